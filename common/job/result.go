@@ -1,0 +1,60 @@
+package job
+
+import (
+	"errors"
+	"fmt"
+)
+
+// Reason is why a job failed, in GitLab's words. Users' `retry:when` rules match on it.
+type Reason string
+
+// The reasons that a runner gives.
+const (
+	ScriptFailure      Reason = "script_failure"
+	SystemFailure      Reason = "runner_system_failure"
+	Timeout            Reason = "job_execution_timeout"
+	ConfigurationError Reason = "runner_configuration_error"
+	DependencyFailure  Reason = "runner_external_dependency_failure"
+	Interrupted        Reason = "runner_interrupted"
+	Canceled           Reason = "job_canceled"
+)
+
+// Symptom is something that the pod noticed, but only the cluster can explain.
+type Symptom string
+
+// The symptoms that the helper reports.
+const (
+	// OutOfMemory means that the kernel killed a process of the failed script.
+	OutOfMemory Symptom = "out_of_memory"
+	// BuildEnded means that the build container went away under the job.
+	BuildEnded Symptom = "build_ended"
+)
+
+// Failure says why a job failed. Wherever a job's result is a *Failure, nil is success.
+type Failure struct {
+	Reason   Reason  `json:"reason"`
+	Message  string  `json:"message"`
+	ExitCode int     `json:"exit_code,omitempty"`
+	Symptom  Symptom `json:"symptom,omitempty"`
+}
+
+func (f *Failure) Error() string { return f.Message }
+
+// Failf makes a Failure whose message is meant for the job's owner.
+func Failf(reason Reason, format string, args ...any) *Failure {
+	return &Failure{Reason: reason, Message: fmt.Sprintf(format, args...)}
+}
+
+// AsFailure turns an error into a job's result. The message keeps what wrapped
+// the Failure, and an error that holds none is the platform's fault.
+func AsFailure(err error) *Failure {
+	if err == nil {
+		return nil
+	}
+	failure := Failure{Reason: SystemFailure}
+	if known, ok := errors.AsType[*Failure](err); ok {
+		failure = *known
+	}
+	failure.Message = err.Error()
+	return &failure
+}

@@ -1,0 +1,35 @@
+package job
+
+import "time"
+
+// TokenGrace is how long GitLab honours a job's token past the job's deadline.
+const TokenGrace = 5 * time.Minute
+
+// Ticket is all that a runner needs to see a job through once it is placed. It
+// is stored with the job, so that another runner can take over.
+type Ticket struct {
+	ID        int64  `json:"id"`
+	Token     string `json:"token"`
+	Name      string `json:"name"`
+	ProjectID int64  `json:"project_id"`
+	Project   string `json:"project"`
+
+	Taken   time.Time     `json:"taken"`
+	Timeout time.Duration `json:"timeout"`
+	Slot    Slot          `json:"slot"`
+
+	DebugTrace     bool     `json:"debug_trace,omitempty"`
+	FailureReasons []Reason `json:"failure_reasons,omitempty"`
+	// CacheObjects are the only objects for which the pod may ask for fresh URLs.
+	CacheObjects []string `json:"cache_objects,omitempty"`
+}
+
+// Deadline is when the job times out. The clock runs from GitLab's hand-out.
+func (t Ticket) Deadline() time.Time { return t.Taken.Add(t.Timeout) }
+
+// Slot holds the lowest numbers that were free among the runner's running jobs,
+// and among those of the job's project.
+type Slot struct {
+	Runner  int `json:"runner"`
+	Project int `json:"project"`
+}

@@ -1,0 +1,82 @@
+// Package plan is the contract between the runner and the pod: all that the
+// helper needs to run a job by itself.
+package plan
+
+import (
+	"time"
+
+	"github.com/podrunner/gitlab-runner/common/job"
+)
+
+// RunnerURL is an address that the helper reaches over the runner's stream,
+// not over the network.
+const RunnerURL = "http://runner.podrunner.invalid"
+
+// Plan is one job, ready to be played.
+type Plan struct {
+	JobID    int64         `json:"job_id"`
+	Token    string        `json:"token"`
+	Deadline time.Time     `json:"deadline"`
+	Timeout  time.Duration `json:"timeout"`
+	Server   Server        `json:"server"`
+	Log      Log           `json:"log"`
+
+	// Variables are expanded, each key once. A file variable holds the file's
+	// content; the file is <ProjectDir>.tmp/<key>.
+	Variables job.Variables `json:"variables"`
+	// Flags holds each feature flag's resolved value, by name.
+	Flags      map[string]bool `json:"flags"`
+	ProjectDir string          `json:"project_dir"`
+	// SharedBuildsDir means that ProjectDir is on a volume that outlives the pod.
+	SharedBuildsDir bool `json:"shared_builds_dir,omitempty"`
+	DebugTrace      bool `json:"debug_trace,omitempty"`
+
+	// ServicePorts must accept connections on localhost before scripts start.
+	ServicePorts []ServicePort `json:"service_ports,omitempty"`
+	Sources      Sources       `json:"sources"`
+	Cache        Cache         `json:"cache"`
+	Artifacts    Artifacts     `json:"artifacts"`
+	// Steps include pre_build_script and post_build_script, and not after_script.
+	Steps       []job.Step `json:"steps"`
+	AfterScript []string   `json:"after_script,omitempty"`
+}
+
+// Server says how to reach GitLab. The certificates are PEM.
+type Server struct {
+	URL  string `json:"url"`
+	CA   string `json:"ca,omitempty"`
+	Cert string `json:"cert,omitempty"`
+	Key  string `json:"key,omitempty"`
+}
+
+// Log says how output becomes the job's log.
+type Log struct {
+	Masks         []string `json:"masks,omitempty"`
+	TokenPrefixes []string `json:"token_prefixes,omitempty"`
+	Timestamps    bool     `json:"timestamps,omitempty"`
+	Sections      bool     `json:"sections,omitempty"`
+	// Limit is in bytes; 0 means none.
+	Limit int64 `json:"limit,omitempty"`
+}
+
+// ServicePort is a service's HEALTHCHECK_TCP_PORT.
+type ServicePort struct {
+	Service string `json:"service"`
+	Port    int    `json:"port"`
+}
+
+// Sources holds what the payload and the config say about the checkout. The
+// GIT_* variables say the rest.
+type Sources struct {
+	// Git.RepoURL has clone_url applied, and holds no credentials.
+	Git        job.Git `json:"git"`
+	AllowFetch bool    `json:"allow_fetch,omitempty"`
+	// ArchiveURL, when set, names a tar.gz that takes the place of a checkout.
+	ArchiveURL string `json:"archive_url,omitempty"`
+
+	Before         []string      `json:"before,omitempty"`
+	After          []string      `json:"after,omitempty"`
+	Timeout        time.Duration `json:"timeout,omitempty"`
+	SafeDirectory  bool          `json:"safe_directory,omitempty"`
+	CleanGitConfig *bool         `json:"clean_git_config,omitempty"`
+}

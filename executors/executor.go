@@ -1,0 +1,113 @@
+// Package executors is the seam between the runner and the place where jobs run.
+package executors
+
+import (
+	"context"
+	"errors"
+	"io"
+	"net/http"
+	"time"
+
+	"github.com/sirupsen/logrus"
+
+	"github.com/podrunner/gitlab-runner/common/config"
+	"github.com/podrunner/gitlab-runner/common/job"
+	"github.com/podrunner/gitlab-runner/common/plan"
+)
+
+// ErrTakenOver means that another runner holds the job now. The caller must
+// drop it: no more log, no result and no Release.
+var ErrTakenOver = errors.New("another runner has taken the job over")
+
+// Options configure an Executor for one [[runners]] entry.
+type Options struct {
+	Runner *config.Runner
+	// Identity is the same for all replicas of a runner, across token rotations.
+	// With none, the executor adopts no jobs, offers none, and keeps no warm pool.
+	Identity string
+	Logger   *logrus.Entry
+	Observer Observer
+}
+
+// Executor runs the jobs of one [[runners]] entry.
+type Executor interface {
+	// Ready returns nil if a job could be placed now, and otherwise what is in
+	// the way. It is cheap: call it before each request for a job.
+	Ready(ctx context.Context) error
+	// Prepare has no effect outside the process. An error that is the job's or
+	// the config's fault is a *job.Failure.
+	Prepare(spec *job.Spec, p *plan.Plan) (Run, error)
+	// Orphans delivers the jobs that were taken over from runners that are gone.
+	// Receive from it from the start: the first Ready waits for those already there.
+	Orphans() <-chan Run
+	// CanHandOver reports whether another runner could find this one's jobs.
+	CanHandOver() bool
+	// Drain stops adopting jobs and keeping capacity for new ones.
+	Drain()
+	// Close offers the jobs that were not released to other runners. Call it
+	// after every Follow has returned.
+	Close(ctx context.Context)
+}
+
+// Run is one job in an Executor's hands.
+type Run interface {
+	Ticket() job.Ticket
+	// Follow places the job if need be, writes its log down to the closing line,
+	// and returns its result. An error is ErrTakenOver or the context's, and
+	// leaves the job running; a job that is not yet safely placed is placed first.
+	Follow(ctx context.Context, link Link) (*job.Failure, error)
+	// Release removes all that the job had. Call it once the result is safe, or
+	// no longer wanted.
+	Release(ctx context.Context)
+}
+
+// Link connects a Run to whoever asked for the job.
+type Link struct {
+	Log Log
+	// Cancel is closed when the user cancels: scripts stop, and after_script runs.
+	Cancel <-chan struct{}
+	// Abort ends the job at once, with the failure that it delivers.
+	Abort <-chan *job.Failure
+	// Handler answers the pod's requests to plan.RunnerURL.
+	Handler http.Handler
+	// OnStage, if set, hears the name of each stage that the job enters.
+	OnStage func(stage string)
+}
+
+// Log is the destination of a job's log, which arrives masked and timestamped.
+// Write may block to hold the sender back, but not past the end of Follow's context.
+type Log interface {
+	io.Writer
+	// Unsent returns a copy of what was written but is not yet safe at the
+	// destination, and the offset in the log at which that starts.
+	Unsent() (offset int64, data []byte)
+}
+
+// Observer counts what an Executor does.
+type Observer interface {
+	// Started is told how long after the hand-out a job reached a phase:
+	// "created", "scheduled", "running" or "attached".
+	Started(phase string, after time.Duration)
+	Adopted()
+	Reaped(kind string)
+	Waited(cause string)
+	WarmPool(hit bool)
+}
+
+// Unobserved is an Observer that counts nothing.
+type Unobserved struct{}
+
+// Started implements Observer.
+func (Unobserved) Started(string, time.Duration) {}
+
+// Adopted implements Observer.
+func (Unobserved) Adopted() {}
+
+// Reaped implements Observer.
+func (Unobserved) Reaped(string) {}
+
+// Waited implements Observer.
+func (Unobserved) Waited(string) {}
+
+// WarmPool implements Observer.
+func (Unobserved) WarmPool(bool) {}

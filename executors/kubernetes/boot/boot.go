@@ -1,0 +1,61 @@
+// Package boot writes the shell commands that bring the helper binary to life
+// in a pod whose images need not contain it.
+package boot
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/podrunner/gitlab-runner/common/wire"
+)
+
+// Words of the dialogue between RelayCommand and the runner, one to a line.
+const (
+	// NeedBinary is followed by `uname -m`. The runner answers with the binary's
+	// size on a line, then the binary.
+	NeedBinary = "podrunner-need "
+	// GotBinary asks for one more line, which proves that the binary was not cut short.
+	GotBinary = "podrunner-got"
+)
+
+// A shell that is a container's first process ignores SIGTERM unless it traps it.
+// Some sleeps take no fractions, and an image may have none at all.
+const await = `trap 'exit 143' TERM; n=0; until [ -x "$b" ]; do n=$((n+1)); t=0.02; [ $n -gt 50 ] && t=0.1; ` +
+	`sleep $t 2>/dev/null || sleep 1 2>/dev/null || :; done; `
+
+// BuildScript waits for the helper's binary, and becomes its agent.
+func BuildScript(dirs wire.Dirs) string {
+	return fmt.Sprintf(`b=%s; %sexec "$b" agent %s`, quote(dirs.Binary()), await, quote(dirs.Scripts))
+}
+
+// BuildCommand is the command of the build container.
+func BuildCommand(dirs wire.Dirs) []string {
+	return []string{"sh", "-c", BuildScript(dirs)}
+}
+
+// HelperCommand is the command of the helper container. It runs the image's own
+// helper if that is of this build, and else waits for the one that the runner sends.
+func HelperCommand(dirs wire.Dirs) []string {
+	serve := fmt.Sprintf("serve %s %s %s", quote(dirs.Scripts), quote(dirs.Logs), quote(dirs.Plan))
+	return []string{"sh", "-c", fmt.Sprintf(`%s && exec podrunner-helper %s; b=%s; %sexec "$b" %[2]s`,
+		imageHasHelper(), serve, quote(dirs.Binary()), await)}
+}
+
+// RelayCommand connects its standard streams to the helper, and first asks for
+// the binary if the pod has none.
+func RelayCommand(dirs wire.Dirs) []string {
+	relay := "relay " + quote(dirs.Logs)
+	return []string{"sh", "-c", fmt.Sprintf(`b=%s; [ -x "$b" ] && exec "$b" %s; %s && exec podrunner-helper %[2]s; `+
+		`echo "%[4]s$(uname -m)" && read -r size && head -c "$size" >"$b.$$" && echo %[5]s && read -r whole && `+
+		`chmod 755 "$b.$$" && mv "$b.$$" "$b" && exec "$b" %[2]s`,
+		quote(dirs.Binary()), relay, imageHasHelper(), NeedBinary, GotBinary)}
+}
+
+// IdleCommand is for an init container that exists only because a patch names it.
+func IdleCommand() []string { return []string{"sh", "-c", ":"} }
+
+func imageHasHelper() string {
+	return "podrunner-helper is " + quote(wire.Build()) + " 2>/dev/null"
+}
+
+func quote(text string) string { return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'" }

@@ -1,0 +1,24 @@
+// Package stage holds what every stage that runs in the helper container works with.
+package stage
+
+import (
+	"net/http"
+
+	"github.com/podrunner/gitlab-runner/common/job"
+	"github.com/podrunner/gitlab-runner/common/joblog"
+	"github.com/podrunner/gitlab-runner/common/plan"
+)
+
+// Job is the job as a stage finds it. Stages run with umask 0, so that any uid
+// can work with the files that they make.
+type Job struct {
+	Plan *plan.Plan
+	// Variables are those that a script would see now: file variables hold
+	// their paths, and the lines of $GITLAB_ENV come last.
+	Variables job.Variables
+	Log       *joblog.Stream
+	// Runner carries requests for plan.RunnerURL. It fails after a short wait if no runner is attached.
+	Runner http.RoundTripper
+	// Home is a writable folder that only the helper container sees.
+	Home string
+}
