@@ -39,6 +39,17 @@ type Plan struct {
 	// Steps include pre_build_script and post_build_script, and not after_script.
 	Steps       []job.Step `json:"steps"`
 	AfterScript []string   `json:"after_script,omitempty"`
+
+	Resources Resources `json:"resources,omitzero"`
+}
+
+// Resources are those of the build container, as Kubernetes spells them. The
+// log shows them beside what the job used. Empty means not set.
+type Resources struct {
+	CPURequest    string `json:"cpu_request,omitempty"`
+	CPULimit      string `json:"cpu_limit,omitempty"`
+	MemoryRequest string `json:"memory_request,omitempty"`
+	MemoryLimit   string `json:"memory_limit,omitempty"`
 }
 
 // Server says how to reach GitLab. The certificates are PEM.

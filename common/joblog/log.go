@@ -1,0 +1,165 @@
+// Package joblog turns output into a job's log, in the form that GitLab stores:
+// masked, valid UTF-8, with timestamps and sections, and no longer than its limit.
+package joblog
+
+import (
+	"bytes"
+	"fmt"
+	"io"
+	"sync"
+	"time"
+	"unicode/utf8"
+
+	"github.com/podrunner/gitlab-runner/common/job"
+	"github.com/podrunner/gitlab-runner/common/plan"
+)
+
+// Log merges streams into one log. It and its streams are safe for concurrent use.
+type Log struct {
+	dst        io.Writer
+	rules      *rules
+	timestamps bool
+	sections   bool
+	limit      int64
+
+	mu      sync.Mutex
+	streams []*Stream
+	open    *Stream // the stream whose unfinished line ends the log
+	size    int64
+	full    bool
+	err     error
+}
+
+// New starts a log. Each write to dst is whole lines, with one exception: a log
+// without timestamps cannot mark a line as continued, so it writes a slow or
+// long line in pieces.
+func New(dst io.Writer, settings plan.Log) *Log {
+	return &Log{
+		dst:        dst,
+		rules:      newRules(settings.Masks, settings.TokenPrefixes),
+		timestamps: settings.Timestamps,
+		sections:   settings.Sections,
+		limit:      settings.Limit,
+	}
+}
+
+// Stream returns the one stream with that id.
+func (l *Log) Stream(id StreamID) *Stream {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for _, s := range l.streams {
+		if s.id == id {
+			return s
+		}
+	}
+	s := &Stream{log: l, id: id, masker: masker{rules: l.rules}}
+	l.streams = append(l.streams, s)
+	return s
+}
+
+// Verdict writes the closing line, which the limit does not hold back.
+func (l *Log) Verdict(failure *job.Failure) {
+	text := paint(green, "Job succeeded")
+	if failure != nil {
+		text = paint(red, "ERROR: Job failed: "+failure.Message)
+	}
+	runner := l.Stream(Runner)
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.flush()
+	l.write(l.frame(nil, runner, appendValid(nil, l.rules.mask(text+"\n"))))
+}
+
+// Close flushes all streams, and returns the first error that dst gave.
+func (l *Log) Close() error {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.flush()
+	return l.err
+}
+
+func (l *Log) flush() {
+	for _, s := range l.streams {
+		s.flush()
+	}
+}
+
+// emit adds masked text to the log. The last line of it may be unfinished.
+func (l *Log) emit(from *Stream, text []byte) {
+	if l.full || len(text) == 0 {
+		return
+	}
+	if !utf8.Valid(text) {
+		valid := borrow()
+		defer valid.release()
+		valid.bytes = appendValid(valid.bytes, text)
+		text = valid.bytes
+	}
+	out := borrow()
+	defer out.release()
+	out.bytes = l.frame(out.bytes, from, text)
+	if room := l.limit - l.size; l.limit > 0 && int64(len(out.bytes)) > room {
+		out.bytes = l.cut(out.bytes, int(max(room, 0)))
+	}
+	l.write(out.bytes)
+}
+
+// stampSize is the length of "2026-03-04T09:15:02.000417Z 01O ".
+const stampSize = 32
+
+// frame appends text to out as lines of that stream.
+func (l *Log) frame(out []byte, from *Stream, text []byte) []byte {
+	continues, interrupts := l.open == from, l.open != nil && l.open != from
+	l.open = nil
+	if text[len(text)-1] != '\n' {
+		l.open = from
+	}
+	if !l.timestamps {
+		if interrupts {
+			out = append(out, '\n')
+		}
+		return append(out, text...)
+	}
+
+	const hex = "0123456789abcdef"
+	stamp := time.Now().UTC().AppendFormat(make([]byte, 0, stampSize), "2006-01-02T15:04:05.000000Z ")
+	stamp = append(stamp, hex[from.id>>4], hex[from.id&15], 'O', ' ')
+	first := len(out)
+	for line := range bytes.Lines(text) {
+		out = append(append(out, stamp...), line...)
+	}
+	// GitLab joins a "+" line to the one before it, whichever stream wrote that.
+	if continues {
+		out[first+stampSize-1] = '+'
+	}
+	if l.open != nil {
+		out = append(out, '\n')
+	}
+	return out
+}
+
+// cut keeps what fits of framed lines, and ends the log with a notice.
+func (l *Log) cut(lines []byte, room int) []byte {
+	for room > 0 && !utf8.RuneStart(lines[room]) {
+		room--
+	}
+	start := bytes.LastIndexByte(lines[:room], '\n') + 1
+	if l.timestamps && room-start <= stampSize {
+		room = start
+	}
+	lines = lines[:room]
+	if room > start || room == 0 && !l.timestamps {
+		lines = append(lines, '\n')
+	}
+	l.full, l.open = true, nil
+	notice := fmt.Sprintf("The log reached its limit of %d bytes, which output_limit sets. "+
+		"The job goes on, and the rest of its output is dropped.", l.limit)
+	return l.frame(lines, &Stream{id: Runner}, []byte(paint(yellow, notice)+"\n"))
+}
+
+func (l *Log) write(lines []byte) {
+	l.size += int64(len(lines))
+	if _, err := l.dst.Write(lines); l.err == nil {
+		l.err = err
+	}
+}
