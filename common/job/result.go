@@ -3,6 +3,7 @@ package job
 import (
 	"errors"
 	"fmt"
+	"time"
 )
 
 // Reason is why a job failed, in GitLab's words. Users' `retry:when` rules match on it.
@@ -43,6 +44,11 @@ func (f *Failure) Error() string { return f.Message }
 // Failf makes a Failure whose message is meant for the job's owner.
 func Failf(reason Reason, format string, args ...any) *Failure {
 	return &Failure{Reason: reason, Message: fmt.Sprintf(format, args...)}
+}
+
+// TimedOut is the result of a job that reached its timeout.
+func TimedOut(timeout time.Duration) *Failure {
+	return Failf(Timeout, "execution took longer than the job's timeout of %s", timeout)
 }
 
 // AsFailure turns an error into a job's result. The message keeps what wrapped

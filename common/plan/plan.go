@@ -30,6 +30,8 @@ type Plan struct {
 	// SharedBuildsDir means that ProjectDir is on a volume that outlives the pod.
 	SharedBuildsDir bool `json:"shared_builds_dir,omitempty"`
 	DebugTrace      bool `json:"debug_trace,omitempty"`
+	// KeepShell leaves the file variables in place, and a script that opens a shell among them.
+	KeepShell bool `json:"keep_shell,omitempty"`
 
 	// ServicePorts must accept connections on localhost before scripts start.
 	ServicePorts []ServicePort `json:"service_ports,omitempty"`

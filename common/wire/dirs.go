@@ -1,18 +1,6 @@
-// Package wire is the stream between the runner and the helper in a job's pod.
 package wire
 
-import (
-	"fmt"
-	"path"
-
-	"github.com/podrunner/gitlab-runner/common/version"
-)
-
-// Version is the format of the stream.
-const Version = 1
-
-// Build tells apart helpers that cannot stand in for each other.
-func Build() string { return fmt.Sprintf("%s/%d", version.Version, Version) }
+import "path"
 
 // Files in Dirs.Plan, which are also their keys in the job's Secret.
 const (
@@ -20,6 +8,10 @@ const (
 	// StartFile is there if the job may start without word from the runner.
 	StartFile = "start"
 )
+
+// WarmVariable is set in the containers of a pod that was started ahead of its
+// job. Such a pod ends by itself when no runner attends to it.
+const WarmVariable = "PODRUNNER_WARM"
 
 // Dirs are the volumes that the helper works with, by mount path.
 type Dirs struct {
@@ -33,3 +25,9 @@ type Dirs struct {
 
 // Binary is where both containers find the helper's program.
 func (d Dirs) Binary() string { return path.Join(d.Scripts, "podrunner-helper") }
+
+// ShellScript opens an interactive shell with the job's variables, under Plan.KeepShell.
+func (d Dirs) ShellScript() string { return path.Join(d.Scripts, "shell.sh") }
+
+// StageFile names the stage that the job is in.
+func (d Dirs) StageFile() string { return path.Join(d.Logs, "stage") }

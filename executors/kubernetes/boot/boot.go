@@ -19,8 +19,10 @@ const (
 )
 
 // A shell that is a container's first process ignores SIGTERM unless it traps it.
-// Some sleeps take no fractions, and an image may have none at all.
+// Some sleeps take no fractions, and an image may have none at all. A warm pod
+// gives up after about five minutes: its runner is gone.
 const await = `trap 'exit 143' TERM; n=0; until [ -x "$b" ]; do n=$((n+1)); t=0.02; [ $n -gt 50 ] && t=0.1; ` +
+	`[ $n -gt 3000 ] && [ -n "$` + wire.WarmVariable + `" ] && exit 0; ` +
 	`sleep $t 2>/dev/null || sleep 1 2>/dev/null || :; done; `
 
 // BuildScript waits for the helper's binary, and becomes its agent.

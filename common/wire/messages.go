@@ -1,0 +1,71 @@
+package wire
+
+import (
+	"time"
+
+	"github.com/podrunner/gitlab-runner/common/job"
+	"github.com/podrunner/gitlab-runner/common/joblog"
+)
+
+// Order goes from the runner to the helper. The first one is a Hello. All but
+// Say may be repeated, so that a runner need not know what an earlier one sent.
+type Order struct {
+	Hello *Hello `json:"hello,omitempty"`
+	// Plan is for a helper that has none.
+	Plan []byte `json:"plan,omitempty"`
+	// Start lets user code run.
+	Start bool  `json:"start,omitempty"`
+	Say   *Line `json:"say,omitempty"`
+	// BuildEnded tells the helper not to wait for the build container.
+	BuildEnded bool         `json:"build_ended,omitempty"`
+	Cancel     bool         `json:"cancel,omitempty"`
+	Abort      *job.Failure `json:"abort,omitempty"`
+	// Seal answers a Result with the one that stands, and closes the log with it.
+	Seal *Result `json:"seal,omitempty"`
+	// Release lets the pod's containers exit.
+	Release bool `json:"release,omitempty"`
+}
+
+// Hello opens the control stream.
+type Hello struct {
+	// Epoch grows with each takeover. The helper refuses one lower than it has seen.
+	Epoch int `json:"epoch"`
+	// The runner's log so far is Offset bytes that are safe in GitLab, then Unsent.
+	// The helper sends what follows. It keeps those of the first Hello as the
+	// start of the log, so that any later runner can go on from GitLab's size.
+	Offset int64  `json:"offset"`
+	Unsent []byte `json:"unsent,omitempty"`
+	// Remaining is the time to the job's deadline, whatever the node's clock says.
+	Remaining time.Duration `json:"remaining"`
+}
+
+// Report goes from the helper to the runner: once after Hello, then with each change.
+type Report struct {
+	Refused   bool    `json:"refused,omitempty"`
+	NeedsPlan bool    `json:"needs_plan,omitempty"`
+	Stage     string  `json:"stage,omitempty"`
+	Result    *Result `json:"result,omitempty"`
+}
+
+// Result is how the job ended. It is also the helper's termination message.
+type Result struct {
+	Failure *job.Failure `json:"failure"`
+	// Disrupted means that the pod had been told to stop.
+	Disrupted bool `json:"disrupted,omitempty"`
+	Sealed    bool `json:"sealed,omitempty"`
+}
+
+// Line is a line of the job's log that comes from the runner.
+type Line struct {
+	Text    string `json:"text"`
+	Warning bool   `json:"warning,omitempty"`
+}
+
+// Print writes the line to the runner's stream of a log.
+func (l Line) Print(stream *joblog.Stream) {
+	if l.Warning {
+		stream.Warnf("%s", l.Text)
+	} else {
+		stream.Printf("%s", l.Text)
+	}
+}

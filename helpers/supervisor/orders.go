@@ -1,0 +1,78 @@
+//go:build linux
+
+package supervisor
+
+import (
+	"time"
+
+	"github.com/podrunner/gitlab-runner/common/job"
+	"github.com/podrunner/gitlab-runner/common/joblog"
+	"github.com/podrunner/gitlab-runner/common/plan"
+	"github.com/podrunner/gitlab-runner/common/wire"
+)
+
+func (s *supervisor) obey(order wire.Order) {
+	if order.Plan != nil {
+		s.update(func() { s.takePlan(order.Plan) })
+	}
+	if order.Say != nil {
+		s.mu.Lock()
+		log := s.log
+		s.mu.Unlock()
+		order.Say.Print(log.Stream(joblog.Runner))
+	}
+	if order.Abort != nil {
+		s.abort(order.Abort)
+	}
+	if order.Cancel {
+		s.canceled.set()
+	}
+	if order.BuildEnded {
+		s.pod.giveUpOnBuild()
+	}
+	if order.Start {
+		s.started.set()
+	}
+	if order.Seal != nil {
+		s.update(func() { s.seal(order.Seal.Failure) })
+	}
+	if order.Release {
+		s.release.set()
+		s.abort(job.Failf(job.Canceled, "the runner gave the job up"))
+	}
+}
+
+func (s *supervisor) takePlan(encoded []byte) {
+	if s.plan != nil {
+		return
+	}
+	p, err := plan.Decode(encoded)
+	if err != nil {
+		s.abort(err)
+		return
+	}
+	s.plan, s.log = p, joblog.New(s.spool, p.Log)
+	if s.deadline.IsZero() {
+		s.deadline = p.Deadline
+	}
+	s.timeout = time.AfterFunc(time.Until(s.deadline), func() { s.abort(job.TimedOut(p.Timeout)) })
+}
+
+// moveDeadline puts the runner's clock above the node's.
+func (s *supervisor) moveDeadline(remaining time.Duration) {
+	s.deadline = time.Now().Add(remaining)
+	if s.timeout != nil {
+		s.timeout.Reset(remaining)
+	}
+}
+
+func (s *supervisor) seal(failure *job.Failure) {
+	if s.result == nil || s.result.Sealed {
+		return
+	}
+	s.result = &wire.Result{Failure: failure, Sealed: true}
+	s.pod.recordResult(*s.result)
+	s.log.Close()
+	s.log.Verdict(failure)
+	s.spool.seal()
+}

@@ -1,0 +1,123 @@
+//go:build linux
+
+// Package supervisor is the first process of the helper container. It plays the
+// job whether or not a runner is attached, and keeps the log and the result until
+// a runner has taken them.
+package supervisor
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"net"
+	"os"
+	"os/signal"
+	"path/filepath"
+	"syscall"
+
+	"github.com/podrunner/gitlab-runner/common/job"
+	"github.com/podrunner/gitlab-runner/common/wire"
+	"github.com/podrunner/gitlab-runner/helpers/agent"
+	"github.com/podrunner/gitlab-runner/helpers/stages"
+)
+
+const terminationMessage = "/dev/termination-log"
+
+// Serve runs the pod's one job, and returns when the pod may end.
+func Serve(dirs wire.Dirs) error {
+	syscall.Umask(0)
+	terminated, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM)
+	defer stop()
+
+	// The agent connects as soon as it sees the binary, so listen first.
+	build, err := agent.Listen(dirs.Scripts)
+	if err != nil {
+		return fmt.Errorf("listening for the build container: %w", err)
+	}
+	defer build.Close()
+	if err := install(dirs.Binary()); err != nil {
+		return fmt.Errorf("copying the helper for the build container: %w", err)
+	}
+	home := filepath.Join(dirs.Logs, "home")
+	if err := os.MkdirAll(home, 0o700); err != nil {
+		return err
+	}
+	log, err := newSpool(filepath.Join(dirs.Logs, "log"))
+	if err != nil {
+		return err
+	}
+
+	s := newSupervisor(log, terminated.Done(), pod{
+		warm: os.Getenv(wire.WarmVariable) != "",
+		play: func(ctx context.Context, setup stages.Setup) *job.Failure {
+			setup.Agent, setup.ScriptsDir, setup.Home = build, dirs.Scripts, home
+			return stages.Play(ctx, setup)
+		},
+		giveUpOnBuild: func() { build.Close() },
+		// Both records are extras: the stream tells the same to an attached runner.
+		recordStage: func(stage string) { _ = os.WriteFile(dirs.StageFile(), []byte(stage+"\n"), 0o600) },
+		recordResult: func(result wire.Result) {
+			message, _ := json.Marshal(abridged(result))
+			_ = os.WriteFile(terminationMessage, message, 0o600)
+		},
+	})
+	if err := obeySecret(s, dirs.Plan); err != nil {
+		return err
+	}
+	runners, err := net.Listen("unix", socket(dirs.Logs))
+	if err != nil {
+		return fmt.Errorf("listening for the runner: %w", err)
+	}
+	defer runners.Close()
+	go s.accept(runners)
+	s.run()
+	return nil
+}
+
+// obeySecret takes the orders that the runner left in the job's Secret.
+func obeySecret(s *supervisor, dir string) error {
+	encoded, err := os.ReadFile(filepath.Join(dir, wire.PlanFile))
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	if err != nil {
+		return err
+	}
+	_, err = os.Stat(filepath.Join(dir, wire.StartFile))
+	s.obey(wire.Order{Plan: encoded, Start: err == nil})
+	return nil
+}
+
+// install puts this program at path, unless the runner has.
+func install(path string) error {
+	if _, err := os.Stat(path); err == nil {
+		return nil
+	}
+	self, err := os.Open("/proc/self/exe")
+	if err != nil {
+		return err
+	}
+	defer self.Close()
+	partial, err := os.OpenFile(path+".partial", os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o755)
+	if err != nil {
+		return err
+	}
+	_, err = io.Copy(partial, self)
+	if err := errors.Join(err, partial.Close()); err != nil {
+		return err
+	}
+	return os.Rename(partial.Name(), path)
+}
+
+// abridged keeps a failure's words out of the pod's status: they are not masked.
+func abridged(result wire.Result) wire.Result {
+	if result.Failure != nil {
+		failure := *result.Failure
+		failure.Message = ""
+		result.Failure = &failure
+	}
+	return result
+}

@@ -1,0 +1,138 @@
+//go:build linux
+
+package supervisor
+
+import (
+	"context"
+	"errors"
+	"io"
+	"net"
+	"net/http"
+	"time"
+
+	"github.com/hashicorp/yamux"
+
+	"github.com/podrunner/gitlab-runner/common/wire"
+)
+
+// runnerPatience is how long a request to the runner waits for one to attach.
+const runnerPatience = 5 * time.Second
+
+type control = wire.Control[wire.Report, wire.Order]
+
+func (s *supervisor) accept(runners net.Listener) {
+	for {
+		conn, err := runners.Accept()
+		if err != nil {
+			return
+		}
+		// A broken stream is the runner's to mend, by coming back.
+		go func() { _ = s.attend(conn) }()
+	}
+}
+
+// attend serves one runner until its stream ends.
+func (s *supervisor) attend(conn io.ReadWriteCloser) error {
+	defer conn.Close()
+	s.update(func() { s.connections++ })
+	defer s.update(func() { s.connections-- })
+
+	session, err := wire.Server(conn)
+	if err != nil {
+		return err
+	}
+	defer session.Close()
+	stream, err := session.Accept()
+	if err != nil {
+		return err
+	}
+	orders := wire.NewControl[wire.Report, wire.Order](stream)
+	first, err := orders.Receive()
+	if err != nil || first.Hello == nil {
+		return err
+	}
+	hello := first.Hello
+	if !s.admit(session, hello) {
+		if err := orders.Send(wire.Report{Refused: true}); err != nil {
+			return err
+		}
+		<-session.CloseChan() // closing first could lose the answer
+		return nil
+	}
+
+	ctx, stop := context.WithCancel(context.Background())
+	defer stop()
+	go s.report(ctx, orders)
+	go s.sendLog(ctx, session, hello.Offset+int64(len(hello.Unsent)))
+	for order := first; err == nil; order, err = orders.Receive() {
+		s.obey(order)
+	}
+	return err
+}
+
+// admit makes session the one runner of this job, unless a later holder has been here.
+func (s *supervisor) admit(session *yamux.Session, hello *wire.Hello) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if hello.Epoch < s.epoch {
+		return false
+	}
+	if s.runner != nil {
+		go s.runner.Close()
+	}
+	s.epoch, s.runner = hello.Epoch, session
+	s.moveDeadline(hello.Remaining)
+	s.spool.anchor(hello.Offset, hello.Unsent)
+	s.changed.notify()
+	return true
+}
+
+func (s *supervisor) report(ctx context.Context, to *control) {
+	for {
+		s.mu.Lock()
+		report := wire.Report{NeedsPlan: s.plan == nil, Stage: s.stage, Result: s.result}
+		changed := s.changed.wait()
+		s.mu.Unlock()
+		if to.Send(report) != nil {
+			return
+		}
+		select {
+		case <-changed:
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+// sendLog ends its stream in good order only at the log's end.
+func (s *supervisor) sendLog(ctx context.Context, session *yamux.Session, offset int64) {
+	stream, err := session.Accept()
+	if err == nil && s.spool.follow(ctx, stream, offset) == nil {
+		stream.Close()
+	} else {
+		session.Close()
+	}
+}
+
+// transport carries HTTP to whichever runner is attached.
+func (s *supervisor) transport() http.RoundTripper {
+	return &http.Transport{DialContext: s.dialRunner, DisableKeepAlives: true, DisableCompression: true}
+}
+
+func (s *supervisor) dialRunner(ctx context.Context, _, _ string) (net.Conn, error) {
+	ctx, stop := context.WithTimeout(ctx, runnerPatience)
+	defer stop()
+	for {
+		s.mu.Lock()
+		runner, changed := s.runner, s.changed.wait()
+		s.mu.Unlock()
+		if runner != nil && !runner.IsClosed() {
+			return runner.Open()
+		}
+		select {
+		case <-changed:
+		case <-ctx.Done():
+			return nil, errors.New("no runner is attached")
+		}
+	}
+}

@@ -1,0 +1,179 @@
+//go:build linux
+
+package supervisor
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"github.com/hashicorp/yamux"
+
+	"github.com/podrunner/gitlab-runner/common/job"
+	"github.com/podrunner/gitlab-runner/common/joblog"
+	"github.com/podrunner/gitlab-runner/common/plan"
+	"github.com/podrunner/gitlab-runner/common/wire"
+	"github.com/podrunner/gitlab-runner/helpers/stages"
+)
+
+// warmPatience is how long a warm pod waits with no runner connected.
+const warmPatience = 30 * time.Second
+
+// pod is what a supervisor needs of the place where it runs.
+type pod struct {
+	warm          bool
+	play          func(context.Context, stages.Setup) *job.Failure
+	giveUpOnBuild func()
+	recordStage   func(string)
+	recordResult  func(wire.Result)
+}
+
+type supervisor struct {
+	pod        pod
+	spool      *spool
+	terminated <-chan struct{}
+
+	ctx                        context.Context // ends the job, with a *job.Failure as its cause
+	abort                      context.CancelCauseFunc
+	started, canceled, release latch
+
+	mu          sync.Mutex
+	changed     broadcast
+	plan        *plan.Plan
+	log         *joblog.Log
+	deadline    time.Time
+	timeout     *time.Timer
+	stage       string
+	result      *wire.Result
+	connections int
+	epoch       int
+	runner      *yamux.Session
+}
+
+func newSupervisor(log *spool, terminated <-chan struct{}, pod pod) *supervisor {
+	s := &supervisor{
+		pod: pod, spool: log, terminated: terminated,
+		started: newLatch(), canceled: newLatch(), release: newLatch(),
+		log: joblog.New(log, plan.Log{}),
+	}
+	s.ctx, s.abort = context.WithCancelCause(context.Background())
+	return s
+}
+
+// run is the life of the pod.
+func (s *supervisor) run() {
+	if !s.awaitPlan() {
+		return
+	}
+	s.conclude(s.play())
+	s.awaitRelease()
+}
+
+// awaitPlan returns false if the pod should end without a job.
+func (s *supervisor) awaitPlan() bool {
+	for {
+		s.mu.Lock()
+		planned, alone, changed := s.plan != nil, s.connections == 0, s.changed.wait()
+		s.mu.Unlock()
+		if planned {
+			return true
+		}
+		var forgotten <-chan time.Time
+		if s.pod.warm && alone {
+			forgotten = time.After(warmPatience)
+		}
+		select {
+		case <-changed:
+		case <-s.ctx.Done():
+			return true
+		case <-forgotten:
+			return false
+		case <-s.terminated:
+			return false
+		case <-s.release.done:
+			return false
+		}
+	}
+}
+
+// play goes on through SIGTERM, so that a drain's grace period is the job's to use.
+func (s *supervisor) play() *job.Failure {
+	select {
+	case <-s.started.done:
+	case <-s.canceled.done:
+	case <-s.ctx.Done():
+	}
+	switch {
+	case s.ctx.Err() != nil:
+		return job.AsFailure(context.Cause(s.ctx))
+	case closed(s.canceled.done):
+		return job.Failf(job.Canceled, "canceled")
+	}
+	return s.pod.play(s.ctx, stages.Setup{
+		Plan: s.plan, Log: s.log, Cancel: s.canceled.done, Runner: s.transport(), OnStage: s.enter,
+	})
+}
+
+func (s *supervisor) enter(stage string) {
+	s.pod.recordStage(stage)
+	s.update(func() { s.stage = stage })
+}
+
+func (s *supervisor) conclude(failure *job.Failure) {
+	result := wire.Result{Failure: failure, Disrupted: closed(s.terminated)}
+	s.pod.recordResult(result)
+	s.update(func() { s.result = &result })
+}
+
+// awaitRelease holds the log and the result for as long as someone may want them.
+func (s *supervisor) awaitRelease() {
+	for terminated := s.terminated; ; {
+		s.mu.Lock()
+		deadline, alone, changed := s.deadline, s.connections == 0, s.changed.wait()
+		s.mu.Unlock()
+		var unwanted <-chan time.Time
+		switch {
+		case alone && terminated == nil:
+			// The kubelet enforces the pod's deadline: do not sit out the grace period.
+			unwanted = time.After(time.Until(deadline))
+		case alone:
+			unwanted = time.After(time.Until(deadline.Add(job.TokenGrace)))
+		}
+		select {
+		case <-changed:
+		case <-terminated:
+			terminated = nil
+		case <-unwanted:
+			return
+		case <-s.release.done:
+			return
+		}
+	}
+}
+
+func (s *supervisor) update(change func()) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	change()
+	s.changed.notify()
+}
+
+// latch is an event that happens once, however often it is set.
+type latch struct {
+	done chan struct{}
+	set  func()
+}
+
+func newLatch() latch {
+	done := make(chan struct{})
+	return latch{done, sync.OnceFunc(func() { close(done) })}
+}
+
+func closed(c <-chan struct{}) bool {
+	select {
+	case <-c:
+		return true
+	default:
+		return false
+	}
+}
