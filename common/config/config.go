@@ -1,0 +1,77 @@
+// Package config defines config.toml, and reads, checks and edits it.
+//
+// The types here are the only definition of the file. The decoder, lint, the
+// flags of `register`, the manual's page and the JSON Schema all follow their
+// tags:
+//
+//	toml         the key; "prefix_,inline" lifts a struct's keys into its parent
+//	doc          what the key does; a key with neither of the next two works
+//	unneeded     why the key makes no difference here
+//	unsupported  what happens instead of what the key asks for
+//	default      what an unset key means, in the manual's words
+//	check        the rule in checks.go that its value must pass
+//	oneof        the values that it may take
+//	flag, env    its flag and variable, where they do not follow from the key
+//	secret       its value is never shown
+//
+// A key that no code reads is a blank field. A pointer tells unset from false
+// or zero. A method named Effective… gives a value with its default applied.
+package config
+
+import (
+	"cmp"
+	"time"
+)
+
+// Config is a whole config.toml.
+type Config struct {
+	Concurrent       int               `toml:"concurrent" default:"1" check:"positive" doc:"The most jobs that run at once, over all runners."`
+	CheckInterval    int               `toml:"check_interval" default:"3" doc:"Seconds between requests for a job while there is none."`
+	LogLevel         string            `toml:"log_level" default:"info" oneof:"trace debug info warn warning error fatal panic" doc:"How much the runner logs. The --log-level flag wins."`
+	LogFormat        string            `toml:"log_format" default:"runner" oneof:"runner text json" doc:"The form of the runner's log. The --log-format flag wins."`
+	ListenAddress    string            `toml:"listen_address" doc:"Where metrics and health are served. A change needs a restart."`
+	ConnectionMaxAge *time.Duration    `toml:"connection_max_age" default:"15m" doc:"How long a connection to GitLab is reused."`
+	ShutdownTimeout  int               `toml:"shutdown_timeout" default:"30" doc:"Seconds that a stop may take before the process exits anyway."`
+	AbortOnSIGTERM   bool              `toml:"abort_on_sigterm" doc:"Fails running jobs on SIGTERM, as GitLab Runner does, instead of handing them to the next runner."`
+	Labels           map[string]string `toml:"labels" doc:"Labels that every runner reports to GitLab. They are not put on pods."`
+	Runners          []*Runner         `toml:"runners" doc:"One entry for each runner that is registered with GitLab."`
+
+	_ string             `toml:"user" unneeded:"Jobs never run on the runner's host."`
+	_ string             `toml:"sentry_dsn" secret:"true" unsupported:"Errors go to the runner's log only."`
+	_ sessionServer      `toml:"session_server" unsupported:"Jobs have no web terminal and no service proxy."`
+	_ globalExperimental `toml:"experimental" unsupported:"No usage records are written."`
+	_ foreign            `toml:"machine"`
+}
+
+// EffectiveConcurrent is concurrent, and at least 1.
+func (c *Config) EffectiveConcurrent() int { return positiveOr(c.Concurrent, 1) }
+
+// EffectiveCheckInterval is check_interval or its default.
+func (c *Config) EffectiveCheckInterval() time.Duration { return secondsOr(c.CheckInterval, 3) }
+
+// EffectiveShutdownTimeout is shutdown_timeout or its default.
+func (c *Config) EffectiveShutdownTimeout() time.Duration { return secondsOr(c.ShutdownTimeout, 30) }
+
+// EffectiveConnectionMaxAge is connection_max_age or its default. Zero means no limit.
+func (c *Config) EffectiveConnectionMaxAge() time.Duration {
+	return setOr(c.ConnectionMaxAge, 15*time.Minute)
+}
+
+func positiveOr[T cmp.Ordered](value, fallback T) T {
+	var zero T
+	if value > zero {
+		return value
+	}
+	return fallback
+}
+
+func secondsOr(seconds, fallback int) time.Duration {
+	return time.Duration(positiveOr(seconds, fallback)) * time.Second
+}
+
+func setOr[T any](value *T, fallback T) T {
+	if value != nil {
+		return *value
+	}
+	return fallback
+}

@@ -1,0 +1,151 @@
+package config
+
+import (
+	"cmp"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+)
+
+// Kubernetes is [runners.kubernetes].
+type Kubernetes struct {
+	Host                        string `toml:"host" default:"the pod's own cluster, else the kubeconfig" doc:"The API server's address."`
+	Context                     string `toml:"context" doc:"The kubeconfig context to use where host is not set."`
+	CertFile                    string `toml:"cert_file" doc:"A client certificate for host."`
+	KeyFile                     string `toml:"key_file" doc:"That certificate's key."`
+	CAFile                      string `toml:"ca_file" doc:"The CA that signed the API server's certificate."`
+	BearerToken                 string `toml:"bearer_token" secret:"true" doc:"A token for the API server."`
+	BearerTokenOverwriteAllowed bool   `toml:"bearer_token_overwrite_allowed" doc:"Lets a job bring its own token, in KUBERNETES_BEARER_TOKEN."`
+
+	Namespace                      string `toml:"namespace" default:"default" doc:"Where pods are made."`
+	NamespaceOverwriteAllowed      string `toml:"namespace_overwrite_allowed" check:"regexp" doc:"Lets a job set KUBERNETES_NAMESPACE_OVERWRITE to what this regular expression matches."`
+	NamespacePerJob                bool   `toml:"namespace_per_job" doc:"Gives each job a namespace, ci-job-ID, that goes with it."`
+	ServiceAccount                 string `toml:"service_account" doc:"The pod's service account."`
+	ServiceAccountOverwriteAllowed string `toml:"service_account_overwrite_allowed" check:"regexp" doc:"Lets a job set KUBERNETES_SERVICE_ACCOUNT_OVERWRITE to what this regular expression matches."`
+	AutomountServiceAccountToken   *bool  `toml:"automount_service_account_token" doc:"Whether the pod gets its service account's token."`
+
+	Image                             string    `toml:"image" doc:"The image for jobs that name none. Job variables are expanded."`
+	HelperImage                       string    `toml:"helper_image" default:"GitLab's helper image" doc:"The helper container's image: any with sh and git. Job variables are expanded."`
+	HelperImageFlavor                 string    `toml:"helper_image_flavor" default:"alpine" doc:"Which variant of the default helper image to use."`
+	HelperImageAutosetArchAndOS       bool      `toml:"helper_image_autoset_arch_and_os" doc:"Picks the default helper image for the runner's own architecture, not for amd64."`
+	AllowedImages                     []string  `toml:"allowed_images" check:"glob" default:"all" doc:"Patterns for the images that jobs may name. * stops at a slash, and ** does not."`
+	AllowedServices                   []string  `toml:"allowed_services" check:"glob" default:"all" doc:"Patterns for the services that jobs may name."`
+	PullPolicy                        OneOrMore `toml:"pull_policy" oneof:"always if-not-present never" default:"the cluster's" doc:"When images are pulled. With a list, the next is tried after a failed pull."`
+	AllowedPullPolicies               []string  `toml:"allowed_pull_policies" oneof:"always if-not-present never" default:"those in pull_policy" doc:"The pull policies that jobs may ask for."`
+	ImagePullSecrets                  []string  `toml:"image_pull_secrets" doc:"Existing Secrets to pull images with."`
+	UseServiceAccountImagePullSecrets bool      `toml:"use_service_account_image_pull_secrets" doc:"Pulls with the service account's Secrets alone, and not with the job's credentials."`
+	Services                          []Service `toml:"services" doc:"Services that every job gets, ahead of its own."`
+
+	BuildResources   Resources `toml:",inline" doc:"the job's container"`
+	HelperResources  Resources `toml:"helper_,inline" doc:"the helper container"`
+	ServiceResources Resources `toml:"service_,inline" doc:"each service"`
+	PodResources     Resources `toml:"pod_,inline" without:"ephemeral_storage_" doc:"the pod as a whole"`
+
+	Privileged                              *bool              `toml:"privileged" doc:"Makes every container privileged."`
+	AllowPrivilegeEscalation                *bool              `toml:"allow_privilege_escalation" doc:"Whether processes in any container may gain privileges."`
+	CapAdd                                  []string           `toml:"cap_add" doc:"Capabilities that every container gains."`
+	CapDrop                                 []string           `toml:"cap_drop" doc:"Capabilities that every container loses. NET_RAW goes too, unless cap_add names it."`
+	AllowedUsers                            []string           `toml:"allowed_users" default:"all but 0" doc:"The user ids that a job may ask for with image:kubernetes:user."`
+	AllowedGroups                           []string           `toml:"allowed_groups" default:"all but 0" doc:"The group ids that a job may ask for there."`
+	PodSecurityContext                      PodSecurityContext `toml:"pod_security_context"`
+	BuildContainerSecurityContext           SecurityContext    `toml:"build_container_security_context" doc:"Security settings of the job's container."`
+	HelperContainerSecurityContext          SecurityContext    `toml:"helper_container_security_context" doc:"Security settings of the helper container."`
+	ServiceContainerSecurityContext         SecurityContext    `toml:"service_container_security_context" doc:"Security settings of each service."`
+	InitPermissionsContainerSecurityContext SecurityContext    `toml:"init_permissions_container_security_context" doc:"Security settings of the init container, which a pod has only if a patch addresses it."`
+
+	NodeSelector                    map[string]string `toml:"node_selector" check:"node_selector" doc:"Labels that the node must have. kubernetes.io/arch also picks the default helper image."`
+	NodeSelectorOverwriteAllowed    string            `toml:"node_selector_overwrite_allowed" check:"regexp" doc:"Lets a job set KUBERNETES_NODE_SELECTOR_* to a key=value that this regular expression matches."`
+	NodeTolerations                 map[string]string `toml:"node_tolerations" doc:"Taints to tolerate: from key or key=value to the effect."`
+	NodeTolerationsOverwriteAllowed string            `toml:"node_tolerations_overwrite_allowed" check:"regexp" doc:"Lets a job set KUBERNETES_NODE_TOLERATIONS_* to what this regular expression matches."`
+	Affinity                        corev1.Affinity   `toml:"affinity" flag:"-" doc:"The pod's affinity: Kubernetes' fields, in snake_case."`
+	PriorityClassName               string            `toml:"priority_class_name" doc:"The pod's priority class."`
+	SchedulerName                   string            `toml:"scheduler_name" doc:"The scheduler that places the pod."`
+	RuntimeClassName                string            `toml:"runtime_class_name" doc:"The pod's runtime class."`
+
+	PodLabels                      map[string]string `toml:"pod_labels" doc:"Labels for the pod. Job variables are expanded in the values."`
+	PodLabelsOverwriteAllowed      string            `toml:"pod_labels_overwrite_allowed" check:"regexp" doc:"Lets a job set KUBERNETES_POD_LABELS_* to a key=value that this regular expression matches."`
+	PodAnnotations                 map[string]string `toml:"pod_annotations" doc:"Annotations for the pod. Job variables are expanded in the values."`
+	PodAnnotationsOverwriteAllowed string            `toml:"pod_annotations_overwrite_allowed" check:"regexp" doc:"Lets a job set KUBERNETES_POD_ANNOTATIONS_* to a key=value that this regular expression matches."`
+
+	Volumes                          Volumes             `toml:"volumes" flag:"-"`
+	LogsBaseDir                      string              `toml:"logs_base_dir" doc:"The directory under which the logs volume is mounted."`
+	ScriptsBaseDir                   string              `toml:"scripts_base_dir" doc:"The directory under which the scripts volume is mounted."`
+	HostAliases                      []corev1.HostAlias  `toml:"host_aliases" doc:"More lines for the pod's /etc/hosts: Kubernetes' fields."`
+	DNSPolicy                        string              `toml:"dns_policy" default:"cluster-first" oneof:"none default cluster-first cluster-first-with-host-net" doc:"Where the pod resolves names."`
+	DNSConfig                        corev1.PodDNSConfig `toml:"dns_config" flag:"-" doc:"The pod's resolver settings: Kubernetes' fields."`
+	ContainerLifecycle               corev1.Lifecycle    `toml:"container_lifecycle" flag:"-" doc:"Hooks for every container: Kubernetes' fields, in snake_case."`
+	PodTerminationGracePeriodSeconds *int64              `toml:"pod_termination_grace_period_seconds" doc:"The pod's terminationGracePeriodSeconds."`
+	PodDisruptionBudget              bool                `toml:"pod_disruption_budget" doc:"Gives each pod a disruption budget, so that a drain waits for the job."`
+	PodSpec                          []PodSpecPatch      `toml:"pod_spec" doc:"Patches for the pod's spec, applied last and in order, under FF_USE_ADVANCED_POD_SPEC_CONFIGURATION."`
+
+	PollInterval                         int            `toml:"poll_interval" default:"3" doc:"Seconds between looks at a pod, where the runner may not watch it."`
+	PollTimeout                          int            `toml:"poll_timeout" default:"180" doc:"Seconds that a pod may take to start, with scheduling and pulls."`
+	ResourceAvailabilityCheckMaxAttempts int            `toml:"resource_availability_check_max_attempts" doc:"How often to look for the service account and the pull secrets before making the pod. 0 does not look."`
+	RetryLimit                           int            `toml:"retry_limit" default:"until poll_timeout" doc:"How often to try a call to the API server that fails for a passing reason."`
+	RetryLimits                          map[string]int `toml:"retry_limits" doc:"The same for errors that hold a given text, which makes those worth another try."`
+	RetryBackoffMax                      int            `toml:"retry_backoff_max" default:"2000" doc:"The longest wait between those tries, in milliseconds; at least 500."`
+	CleanupGracePeriodSeconds            *int64         `toml:"cleanup_grace_period_seconds" doc:"The grace period with which a finished job's pod is deleted."`
+	CleanupResourcesTimeout              time.Duration  `toml:"cleanup_resources_timeout" default:"5m" doc:"How long to keep trying to delete a finished job's objects."`
+	PrintPodWarningEvents                *bool          `toml:"print_pod_warning_events" default:"true" doc:"Shows the pod's warning events in the job's log."`
+	WarmPool                             WarmPool       `toml:"warm_pool"`
+
+	_ autoscaler `toml:"autoscaler" flag:"-" unsupported:"No placeholder pods are made. [runners.kubernetes.warm_pool] keeps pods ready instead."`
+	_ string     `toml:"suspend_pvc_size" unsupported:"A job's files go with its pod."`
+	_ string     `toml:"suspend_pvc_storage_class" unsupported:"A job's files go with its pod."`
+}
+
+// OneOrMore is a list that may be written as a single string.
+type OneOrMore []string
+
+// Service is one [[runners.kubernetes.services]] entry.
+type Service struct {
+	Name        string   `toml:"name" doc:"The image. Job variables are expanded."`
+	Alias       string   `toml:"alias" doc:"Host names for the service, apart by commas or spaces."`
+	Entrypoint  []string `toml:"entrypoint" doc:"Replaces the image's entrypoint."`
+	Command     []string `toml:"command" doc:"Replaces the image's command."`
+	Environment []string `toml:"environment" check:"assignment" doc:"NAME=value variables for this service."`
+
+	_ string `toml:"suspend_data_path" unsupported:"A service's files go with its pod."`
+}
+
+// PodSpecPatch is one [[runners.kubernetes.pod_spec]] entry.
+type PodSpecPatch struct {
+	Name      string `toml:"name" doc:"What messages call this patch."`
+	Patch     string `toml:"patch" doc:"The patch, in YAML or JSON."`
+	PatchPath string `toml:"patch_path" doc:"A file on the runner that holds the patch instead."`
+	PatchType string `toml:"patch_type" default:"strategic" oneof:"strategic merge json" doc:"The kind of patch."`
+}
+
+// WarmPool is [runners.kubernetes.warm_pool].
+type WarmPool struct {
+	Size   int           `toml:"size" doc:"How many started pods wait for a job, for each image. 0 keeps none."`
+	Images []string      `toml:"images" default:"the runner's image" doc:"The images to keep pods for."`
+	MaxAge time.Duration `toml:"max_age" default:"30m" doc:"How long a pod waits before it is replaced."`
+}
+
+// EffectiveMaxAge is max_age or its default.
+func (w WarmPool) EffectiveMaxAge() time.Duration { return positiveOr(w.MaxAge, 30*time.Minute) }
+
+// EffectiveNamespace is namespace or its default.
+func (k *Kubernetes) EffectiveNamespace() string { return cmp.Or(k.Namespace, "default") }
+
+// EffectivePollInterval is poll_interval or its default.
+func (k *Kubernetes) EffectivePollInterval() time.Duration { return secondsOr(k.PollInterval, 3) }
+
+// EffectivePollTimeout is poll_timeout or its default.
+func (k *Kubernetes) EffectivePollTimeout() time.Duration { return secondsOr(k.PollTimeout, 180) }
+
+// EffectiveRetryBackoffMax is retry_backoff_max or its default, and no less than its minimum.
+func (k *Kubernetes) EffectiveRetryBackoffMax() time.Duration {
+	return time.Duration(max(positiveOr(k.RetryBackoffMax, 2000), 500)) * time.Millisecond
+}
+
+// EffectiveCleanupResourcesTimeout is cleanup_resources_timeout or its default.
+func (k *Kubernetes) EffectiveCleanupResourcesTimeout() time.Duration {
+	return positiveOr(k.CleanupResourcesTimeout, 5*time.Minute)
+}
+
+// EffectivePrintPodWarningEvents is print_pod_warning_events or its default.
+func (k *Kubernetes) EffectivePrintPodWarningEvents() bool {
+	return setOr(k.PrintPodWarningEvents, true)
+}
