@@ -22,6 +22,8 @@ type Ticket struct {
 	FailureReasons []Reason `json:"failure_reasons,omitempty"`
 	// CacheObjects are the only objects for which the pod may ask for fresh URLs.
 	CacheObjects []string `json:"cache_objects,omitempty"`
+	// CacheUploads are those of them that it may also write.
+	CacheUploads []string `json:"cache_uploads,omitempty"`
 }
 
 // Deadline is when the job times out. The clock runs from GitLab's hand-out.
