@@ -1,0 +1,108 @@
+package gitlab
+
+import (
+	"cmp"
+	"crypto/x509"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/url"
+	"strconv"
+	"strings"
+	"time"
+)
+
+// ErrRejected means that GitLab does not take a runner's or a registration token.
+var ErrRejected = errors.New("GitLab rejects the token")
+
+// No call waits longer than this for a Retry-After, as a job's token would die meanwhile.
+const longestRetryAfter = 5 * time.Minute
+
+// statusError is an answer that the call did not hope for.
+type statusError struct {
+	status     int
+	detail     string
+	requestID  string
+	retryAfter time.Duration
+}
+
+func (e *statusError) Error() string {
+	return strings.TrimSpace(fmt.Sprintf("GitLab answers %d %s", e.status, http.StatusText(e.status))) + e.detail
+}
+
+// RequestID finds the call in GitLab's logs.
+func (e *statusError) RequestID() string { return e.requestID }
+
+func (a answer) err() error {
+	return &statusError{status: a.status, detail: a.detail(), requestID: a.header.Get("X-Request-Id"), retryAfter: retryAfter(a.header)}
+}
+
+// runnerErr is err for a call made under a runner's token.
+func (a answer) runnerErr() error {
+	if a.status == http.StatusForbidden || a.status == http.StatusUnprocessableEntity {
+		return fmt.Errorf("%w (%d %s%s): check url and token, or register the runner again", ErrRejected, a.status, http.StatusText(a.status), a.detail())
+	}
+	return a.err()
+}
+
+func (a answer) detail() string {
+	if to, err := url.Parse(a.header.Get("Location")); err == nil && a.status/100 == 3 {
+		return fmt.Sprintf(", and points to %s://%s%s: set url to GitLab's own address", to.Scheme, to.Host, to.EscapedPath())
+	}
+	// Proxies answer in HTML, which says no more than the status.
+	var body struct{ Message, Error json.RawMessage }
+	_ = json.Unmarshal(a.body, &body)
+	message := strings.Join(strings.Fields(strings.Trim(cmp.Or(string(body.Message), string(body.Error)), `"`)), " ")
+	message = strings.TrimLeft(strings.TrimPrefix(message, fmt.Sprintf("%d %s", a.status, http.StatusText(a.status))), " -")
+	if message == "" {
+		return ""
+	}
+	return fmt.Sprintf(": %.300s", message)
+}
+
+func retryAfter(header http.Header) time.Duration {
+	wait := seconds(header.Get("Retry-After"))
+	if reset, err := http.ParseTime(cmp.Or(header.Get("RateLimit-ResetTime"), header.Get("Retry-After"))); err == nil && wait == 0 {
+		wait = time.Until(reset)
+	}
+	return min(max(wait, 0), longestRetryAfter)
+}
+
+func seconds(text string) time.Duration {
+	count, _ := strconv.ParseUint(text, 10, 31)
+	return time.Duration(count) * time.Second
+}
+
+// RetryAfter returns how long GitLab asked to be left alone, or zero.
+func RetryAfter(err error) time.Duration {
+	if refusal, ok := errors.AsType[*statusError](err); ok {
+		return refusal.retryAfter
+	}
+	return 0
+}
+
+// Transient reports whether the call that gave err may work if it is repeated.
+func Transient(err error) bool {
+	if refusal, ok := errors.AsType[*statusError](err); ok {
+		status := refusal.status
+		return status >= 500 || status == http.StatusRequestTimeout || status == http.StatusConflict || status == http.StatusTooManyRequests
+	}
+	return errors.Is(err, errUnreachable)
+}
+
+var errUnreachable = errors.New("cannot reach GitLab")
+
+func (c *Client) unreachable(err error) error {
+	if failed, ok := errors.AsType[*url.Error](err); ok {
+		err = failed.Err
+	}
+	var cure string
+	if _, ok := errors.AsType[x509.UnknownAuthorityError](err); ok {
+		cure = ": name GitLab's CA in tls-ca-file"
+	} else if strings.Contains(err.Error(), "tls: certificate required") { // The alert's type is not exported.
+		cure = ": set tls-cert-file and tls-key-file"
+	}
+	base, _ := url.Parse(c.url)
+	return fmt.Errorf("%w at %s: %w%s", errUnreachable, base.Redacted(), err, cure)
+}
