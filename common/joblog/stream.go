@@ -53,19 +53,26 @@ func (s *Stream) Write(p []byte) (int, error) {
 	s.log.emit(s, text.bytes[:ready])
 	s.partial = append(s.partial[:0], text.bytes[ready:]...)
 	if len(s.partial) > 0 && s.timer == nil {
-		s.timer = time.AfterFunc(partialDelay, s.showPartial)
+		s.timer = time.AfterFunc(partialDelay, s.Sync)
 	}
 	return len(p), nil
 }
 
-// showPartial leaves with the masker what may yet become a secret.
-func (s *Stream) showPartial() {
+// Sync shows the unfinished line now, but for an end that may yet become a secret.
+func (s *Stream) Sync() {
 	s.log.mu.Lock()
 	defer s.log.mu.Unlock()
+	s.stopTimer()
 	ready := wholeRunes(s.partial)
 	s.log.emit(s, s.partial[:ready])
 	s.partial = append(s.partial[:0], s.partial[ready:]...)
-	s.timer = nil
+}
+
+func (s *Stream) stopTimer() {
+	if s.timer != nil {
+		s.timer.Stop()
+		s.timer = nil
+	}
 }
 
 // Flush writes all that the stream holds back, and ends its line. Call it when
@@ -77,11 +84,9 @@ func (s *Stream) Flush() {
 }
 
 func (s *Stream) flush() {
-	if s.timer != nil {
-		s.timer.Stop()
-	}
+	s.stopTimer()
 	text := s.masker.append(s.partial, nil, true)
-	s.partial, s.timer = nil, nil
+	s.partial = nil
 	if len(text) > 0 && text[len(text)-1] != '\n' || len(text) == 0 && s.log.open == s && !s.log.timestamps {
 		text = append(text, '\n')
 	}
