@@ -28,8 +28,9 @@ type S3 struct {
 	Accelerate                          bool   `toml:"Accelerate" doc:"Goes through S3 Transfer Acceleration."`
 	RoleARN                             string `toml:"RoleARN" doc:"A role to assume for all transfers."`
 	UploadRoleARN                       string `toml:"UploadRoleARN" doc:"A role to assume for uploads, where RoleARN is not set."`
-	AssumeRoleMaxConcurrency            int    `toml:"AssumeRoleMaxConcurrency" default:"5" doc:"The most requests to assume a role that are open at once. -1 means no limit."`
 	DisableAssumeRoleCredentialsCaching bool   `toml:"DisableAssumeRoleCredentialsCaching" doc:"Assumes the role anew each time."`
+
+	_ int `toml:"AssumeRoleMaxConcurrency" unneeded:"All jobs share one request for the role."`
 }
 
 // GCS is [runners.cache.gcs].

@@ -53,7 +53,7 @@ type Kubernetes struct {
 	ServiceContainerSecurityContext         SecurityContext    `toml:"service_container_security_context" doc:"Security settings of each service."`
 	InitPermissionsContainerSecurityContext SecurityContext    `toml:"init_permissions_container_security_context" doc:"Security settings of the init container, which a pod has only if a patch addresses it."`
 
-	NodeSelector                    map[string]string `toml:"node_selector" check:"node_selector" doc:"Labels that the node must have. kubernetes.io/arch also picks the default helper image."`
+	NodeSelector                    map[string]string `toml:"node_selector" doc:"Labels that the node must have. kubernetes.io/arch also picks the default helper image."`
 	NodeSelectorOverwriteAllowed    string            `toml:"node_selector_overwrite_allowed" check:"regexp" doc:"Lets a job set KUBERNETES_NODE_SELECTOR_* to a key=value that this regular expression matches."`
 	NodeTolerations                 map[string]string `toml:"node_tolerations" doc:"Taints to tolerate: from key or key=value to the effect."`
 	NodeTolerationsOverwriteAllowed string            `toml:"node_tolerations_overwrite_allowed" check:"regexp" doc:"Lets a job set KUBERNETES_NODE_TOLERATIONS_* to what this regular expression matches."`

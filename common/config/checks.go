@@ -1,0 +1,181 @@
+package config
+
+import (
+	"errors"
+	"fmt"
+	"net/url"
+	"os"
+	"reflect"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/bmatcuk/doublestar/v4"
+	"k8s.io/apimachinery/pkg/api/resource"
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	"github.com/podrunner/gitlab-runner/common/config/internal/tomldoc"
+	"github.com/podrunner/gitlab-runner/featureflags"
+)
+
+// textChecks are the rules that a check tag can name. An error's text follows the key's name.
+var textChecks = map[string]func(text string) error{
+	"quantity": func(text string) error {
+		_, err := parseQuantity(text)
+		return err
+	},
+	"regexp": func(text string) error {
+		if _, err := regexp.Compile(text); err != nil {
+			return fmt.Errorf(`is not a regular expression (".*" allows everything): %w`, err)
+		}
+		return nil
+	},
+	"glob": func(text string) error {
+		if !doublestar.ValidatePattern(text) {
+			return fmt.Errorf("holds %q, which matches nothing: close each [ and {", shorten(text))
+		}
+		return nil
+	},
+	"url": func(text string) error {
+		if text = os.ExpandEnv(text); text == "" {
+			return nil
+		}
+		if u, err := url.Parse(text); err != nil || u.Host == "" || u.Scheme != "http" && u.Scheme != "https" {
+			return errors.New(`must be an address such as "https://gitlab.example.com"`)
+		}
+		return nil
+	},
+	"assignment": func(text string) error {
+		if strings.Index(text, "=") < 1 {
+			return errors.New("has an entry that is ignored: write it as NAME=value")
+		}
+		return nil
+	},
+	"shell": func(text string) error {
+		if text != "bash" && text != "sh" {
+			return fmt.Errorf("%q is not supported. Scripts run in bash or sh", shorten(text))
+		}
+		return nil
+	},
+}
+
+// Kubernetes takes minutes to compare a quantity such as 1e999999999.
+var hugeExponent = regexp.MustCompile(`[eE][-+]?\d{3}`)
+
+func parseQuantity(text string) (resource.Quantity, error) {
+	if len(text) <= 64 && !hugeExponent.MatchString(text) {
+		if quantity, err := resource.ParseQuantity(text); err == nil && quantity.Sign() >= 0 {
+			return quantity, nil
+		}
+	}
+	return resource.Quantity{}, fmt.Errorf(`is %q, which is not a quantity such as "500m", "2" or "512Mi"`, shorten(text))
+}
+
+// checkValue looks at a scalar, and gives a choice its proper letter case.
+func (d *decoder) checkValue(k *key, node *tomldoc.Node, value reflect.Value) {
+	if n, ok := node.Scalar.(int64); ok {
+		if shapeOf(value.Type()) == durationShape && n > 0 && n < int64(time.Millisecond) {
+			d.warn(node, `%s is a bare number, which means %d nanoseconds: write "%ds" for seconds`, k.path(), n, n)
+		}
+		if k.tag.Get("check") == "positive" && n < 1 {
+			d.warn(node, "%s must be at least 1, which is used instead", k.path())
+		}
+	}
+	text := node.Text()
+	if text == "" {
+		return
+	}
+	if choices := k.choices(); len(choices) > 0 {
+		if i := slices.IndexFunc(choices, func(choice string) bool { return strings.EqualFold(choice, text) }); i >= 0 {
+			value.SetString(choices[i])
+		} else {
+			d.warn(node, "%s is %q, but must be one of: %s", k.path(), shorten(text), strings.Join(choices, ", "))
+		}
+	}
+	if check := textChecks[k.tag.Get("check")]; check != nil {
+		if err := check(text); err != nil {
+			d.warn(node, "%s %v", k.path(), err)
+		}
+	}
+	if name, setting, _ := strings.Cut(text, "="); k.parent == runnerKey() && k.name == "environment" {
+		if on, err := strconv.ParseBool(setting); err == nil {
+			d.checkFlag(node, name, on, false)
+		}
+	}
+}
+
+// checkEntry looks at one entry of a table whose names are the user's.
+func (d *decoder) checkEntry(k *key, name string, entry *tomldoc.Node) {
+	switch k.name {
+	case "feature_flags":
+		d.checkFlag(entry, name, !entry.IsZero(), true)
+	case "node_selector":
+		if name == "kubernetes.io/os" && entry.Text() == "windows" || name == "node.kubernetes.io/windows-build" {
+			d.warn(entry, "Windows nodes are not supported. Jobs cannot start on them")
+		}
+		if faults := append(validation.IsQualifiedName(name), validation.IsValidLabelValue(entry.Text())...); len(faults) > 0 {
+			d.warn(entry, "%s has %q, which is no label: %s", k.path(), shorten(name), faults[0])
+		}
+	case "node_tolerations":
+		if effects := []string{"NoSchedule", "PreferNoSchedule", "NoExecute", ""}; !slices.Contains(effects, entry.Text()) {
+			d.warn(entry, `%s gives %q the effect %q, but it must be NoSchedule, PreferNoSchedule, NoExecute or ""`, k.path(), shorten(name), shorten(entry.Text()))
+		}
+	}
+}
+
+func (d *decoder) checkFlag(at *tomldoc.Node, name string, on, inTable bool) {
+	var names []string
+	for _, flag := range featureflags.All() {
+		if string(flag.Flag) != name {
+			names = append(names, string(flag.Flag))
+			continue
+		}
+		if flag.Unsupported != "" && on != flag.Default {
+			d.warn(at, "%s is not supported. %s", name, flag.Unsupported)
+		} else if flag.TableOnly && !inTable {
+			d.warn(at, "%s has no effect in environment: set it in [runners.feature_flags]", name)
+		}
+		return
+	}
+	if inTable && !d.full() {
+		meant, _ := nearest(name, names)
+		d.warn(at, "unknown feature flag %q is ignored%s", shorten(name), didYouMean(meant))
+	}
+}
+
+// checkTable looks at keys that only make sense together.
+func (d *decoder) checkTable(k *key, node *tomldoc.Node, value reflect.Value) {
+	for _, child := range k.children {
+		if child.tag.Get("required") != "" && value.FieldByIndex(child.field).IsZero() {
+			d.warn(node, "%s needs %s", k.header(), child.name)
+		}
+		if stem, ok := strings.CutSuffix(child.name, "_request"); ok {
+			d.checkRequest(k, node.Child(child.name), node.Child(stem+"_limit"))
+		}
+	}
+	switch table := value.Addr().Interface().(type) {
+	case *Profile:
+		if table.Type == "Localhost" && table.LocalhostProfile == "" {
+			d.warn(node, "%s is ignored: the type Localhost needs localhost_profile", k.header())
+		}
+	case *Service:
+		if table.Name == "" {
+			d.warn(node, "%s is ignored: put its image in name", k.header())
+		}
+	case *PodSpecPatch:
+		d.checkPatch(node, table)
+	case *Runner:
+		d.checkPatchFlag(node, table)
+	}
+}
+
+func (d *decoder) checkRequest(table *key, request, limit *tomldoc.Node) {
+	wanted, requestErr := parseQuantity(request.Text())
+	most, limitErr := parseQuantity(limit.Text())
+	if requestErr == nil && limitErr == nil && !most.IsZero() && wanted.Cmp(most) > 0 {
+		d.warn(request, "%s.%s (%s) is above %s (%s), so Kubernetes refuses the pod: lower the request or raise the limit",
+			table.path(), request.Name, request.Text(), limit.Name, limit.Text())
+	}
+}

@@ -1,0 +1,220 @@
+package config
+
+import (
+	"fmt"
+	"reflect"
+	"strings"
+	"time"
+
+	"k8s.io/apimachinery/pkg/util/intstr"
+
+	"github.com/podrunner/gitlab-runner/common/config/internal/tomldoc"
+)
+
+// decoder puts a document's values into the types, and notes all that is wrong on the way.
+type decoder struct {
+	report
+	// strict adds the checks that are lint's alone.
+	strict bool
+}
+
+// written remembers which node set each key, to catch a second spelling of it.
+type written map[*key]*tomldoc.Node
+
+func (d *decoder) table(k *key, node *tomldoc.Node, target reflect.Value, seen written) {
+	for _, child := range node.Children {
+		childKey := k.child(child.Name)
+		if childKey == nil {
+			if !d.full() { // looking for what was meant is the costly part
+				d.warn(child, "%s", unknownKey(k, child.Name))
+			}
+			continue
+		}
+		// Two spellings of a table add up. Of anything else, either might be meant.
+		first, isTable := seen[childKey], shapeOf(childKey.typ) == tableShape || shapeOf(childKey.typ) == mapShape
+		if first != nil && !isTable {
+			d.fail(child, "%s is written both as %q and, on line %d, as %q: spell it the same way throughout",
+				childKey.path(), child.Name, d.line(first), first.Name)
+			continue
+		}
+		seen[childKey] = child
+		field := reflect.New(childKey.typ).Elem()
+		if childKey.field != nil {
+			field = target.FieldByIndex(childKey.field)
+		}
+		if d.value(childKey, child, field, seen) && childKey.unsupported != "" && k.unsupported == "" && asksForSomething(childKey, child) {
+			d.warn(child, "%s is not supported. %s", childKey.path(), childKey.unsupported)
+		}
+	}
+}
+
+// asksForSomething is false for the empty tables and defaults that `register` writes.
+func asksForSomething(k *key, node *tomldoc.Node) bool {
+	if k == nil || k.unneeded != "" {
+		return false
+	}
+	if shapeOf(k.typ) != tableShape {
+		return !node.IsZero()
+	}
+	for _, child := range node.Children {
+		if asksForSomething(k.child(child.Name), child) {
+			return true
+		}
+	}
+	return false
+}
+
+// value decodes a key's value, or an element of it, and reports whether it had the right shape.
+func (d *decoder) value(k *key, node *tomldoc.Node, target reflect.Value, seen written) bool {
+	if target.Kind() == reflect.Pointer {
+		if target.IsNil() {
+			target.Set(reflect.New(target.Type().Elem()))
+		}
+		target = target.Elem()
+	}
+	switch want := shapeOf(target.Type()); {
+	case want == foreignShape:
+	case want == tableShape && node.Kind == tomldoc.Table:
+		d.table(k, node, target, seen)
+		d.checkTable(k, node, target)
+	case want == mapShape && node.Kind == tomldoc.Table:
+		d.entries(k, node, target)
+	case want == mapShape:
+		// GitLab Runner passes over this mistake, so working files hold it.
+		d.warn(node, "%s must be a table, not %s, and is ignored: write it as %s with a line for each entry", k.path(), node.Kind, k.header())
+		return false
+	case (want == listShape || want == oneOrMoreShape) && node.Kind == tomldoc.Array:
+		d.list(k, node.Children, target)
+	case want == oneOrMoreShape && node.Kind == tomldoc.String:
+		if node.Text() != "" {
+			d.list(k, []*tomldoc.Node{node}, target)
+		}
+	case setScalar(target, want, node):
+		d.checkValue(k, node, target)
+	default:
+		d.fail(node, "%s", mismatch(k, target.Type(), node))
+		return false
+	}
+	return true
+}
+
+func (d *decoder) list(k *key, elements []*tomldoc.Node, target reflect.Value) {
+	target.Set(reflect.MakeSlice(target.Type(), len(elements), len(elements)))
+	for i, element := range elements {
+		d.value(k, element, target.Index(i), written{})
+	}
+}
+
+func (d *decoder) entries(k *key, node *tomldoc.Node, target reflect.Value) {
+	if target.IsNil() {
+		target.Set(reflect.MakeMap(target.Type()))
+	}
+	for _, entry := range node.Children {
+		name, value := entry.Name, reflect.New(target.Type().Elem()).Elem()
+		if k.name == "feature_flags" {
+			name = strings.ToUpper(name)
+		}
+		want := shapeOf(value.Type())
+		switch {
+		case target.MapIndex(reflect.ValueOf(name)).IsValid():
+			d.fail(entry, "%s holds %q twice, in different letter case: keep one", k.path(), name)
+		case setScalar(value, want, entry):
+			target.SetMapIndex(reflect.ValueOf(name), value)
+			d.checkEntry(k, name, entry)
+		case entry.Kind == tomldoc.Table:
+			d.fail(entry, "%s.%s must be %s, not a table: put a name that has dots in quotes", k.path(), entry.Name, want)
+		default:
+			d.fail(entry, "%s.%s must be %s, not %s%s", k.path(), entry.Name, want, found(entry), quotingCure(want, entry))
+		}
+	}
+}
+
+func setScalar(target reflect.Value, want shape, node *tomldoc.Node) bool {
+	switch value := node.Scalar.(type) {
+	case string:
+		return setText(target, want, value)
+	case int64:
+		return setInteger(target, want, value)
+	case float64:
+		return want == numberShape && set(target, value)
+	case bool:
+		return want == boolShape && set(target, value)
+	case time.Time:
+		return want == dateShape && set(target, value)
+	}
+	return false
+}
+
+func setText(target reflect.Value, want shape, text string) bool {
+	switch want {
+	case stringShape:
+		return set(target, text)
+	case portShape:
+		return set(target, intstr.Parse(text))
+	case durationShape:
+		duration, err := time.ParseDuration(text)
+		return err == nil && set(target, duration)
+	case dateShape:
+		date, err := time.Parse(time.RFC3339, text)
+		return err == nil && set(target, date)
+	}
+	return false
+}
+
+func setInteger(target reflect.Value, want shape, n int64) bool {
+	switch want {
+	case integerShape, durationShape:
+		return !target.OverflowInt(n) && set(target, n)
+	case numberShape:
+		return set(target, n)
+	case portShape:
+		return n == int64(uint16(n)) && set(target, intstr.FromInt32(int32(n)))
+	}
+	return false
+}
+
+// set returns true, to end a chain of conditions.
+func set[T any](target reflect.Value, value T) bool {
+	target.Set(reflect.ValueOf(value).Convert(target.Type()))
+	return true
+}
+
+// mismatch never shows the value, which may be a secret.
+func mismatch(k *key, t reflect.Type, node *tomldoc.Node) string {
+	subject, want := k.path(), shapeOf(t)
+	if node.Name == "" {
+		subject = "each element of " + subject
+	}
+	switch {
+	case want == listShape && len(k.children) > 0:
+		return fmt.Sprintf("%s must be a list of tables, not %s: open each with %s, in double brackets", subject, found(node), k.header())
+	case want == listShape:
+		return fmt.Sprintf("%s must be a list, not %s: put it in [ ]", subject, found(node))
+	case want == tableShape && node.Kind == tomldoc.Array:
+		return fmt.Sprintf("%s must be a table, not a list: open it with [%s], in single brackets", subject, k.path())
+	case want == durationShape:
+		return fmt.Sprintf(`%s must be a duration with its unit, such as "90s" or "1h30m"`, subject)
+	case want == dateShape:
+		return fmt.Sprintf("%s must be a date, such as 2030-01-31T12:00:00Z", subject)
+	case node.Kind == tomldoc.Integer && (want == integerShape || want == portShape):
+		return subject + " is out of range"
+	}
+	return fmt.Sprintf("%s must be %s, not %s%s", subject, want, found(node), quotingCure(want, node))
+}
+
+func found(node *tomldoc.Node) string {
+	if node.Kind == tomldoc.Bool {
+		return "a boolean"
+	}
+	return string(node.Kind)
+}
+
+func quotingCure(want shape, node *tomldoc.Node) string {
+	switch {
+	case want == stringShape && node.Scalar != nil:
+		return ": put it in quotes"
+	case node.Kind == tomldoc.String && (want == integerShape || want == boolShape):
+		return ": write it without quotes"
+	}
+	return ""
+}

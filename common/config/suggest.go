@@ -1,0 +1,94 @@
+package config
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/xrash/smetrics"
+)
+
+// removedKeys are keys that GitLab Runner once had, with what took their place.
+var removedKeys = map[string]string{
+	"metrics_server":                                   "listen_address",
+	"runners.pre_clone_script":                         "pre_get_sources_script",
+	"runners.post_clone_script":                        "post_get_sources_script",
+	"runners.kubernetes.cpus":                          "cpu_limit",
+	"runners.kubernetes.memory":                        "memory_limit",
+	"runners.kubernetes.helper_cpus":                   "helper_cpu_limit",
+	"runners.kubernetes.helper_memory":                 "helper_memory_limit",
+	"runners.kubernetes.service_cpus":                  "service_cpu_limit",
+	"runners.kubernetes.service_memory":                "service_memory_limit",
+	"runners.kubernetes.terminationgraceperiodseconds": "pod_termination_grace_period_seconds",
+}
+
+// unknownKey says that a table has no such key, and what may have been meant.
+func unknownKey(table *key, name string) string {
+	message := fmt.Sprintf("unknown key %q in %s is ignored", shorten(name), table.header())
+	if table.parent == nil {
+		message = fmt.Sprintf("unknown top-level key %q is ignored", shorten(name))
+	}
+	if successor, ok := removedKeys[strings.TrimPrefix(table.path()+"."+strings.ToLower(name), ".")]; ok {
+		return fmt.Sprintf("%s: it was replaced by %q", message, successor)
+	}
+	names := make([]string, len(table.children))
+	for i, child := range table.children {
+		names[i] = child.name
+	}
+	meant, distance := nearest(name, names)
+	if home := homeOf(table, name); home != nil && (meant == "" || distance > 1) {
+		if home.parent == nil {
+			return message + ": it belongs at the top of the file, above every table"
+		}
+		return fmt.Sprintf("%s: it belongs in %s", message, home.header())
+	}
+	return message + didYouMean(meant)
+}
+
+func didYouMean(name string) string {
+	if name == "" {
+		return ""
+	}
+	return fmt.Sprintf(": did you mean %q?", name)
+}
+
+// homeOf returns the table with a working key of that name that is fewest steps away.
+func homeOf(from *key, name string) *key {
+	visited := map[*key]bool{from: true}
+	for queue := []*key{from}; len(queue) > 0; queue = queue[1:] {
+		table := queue[0]
+		if k := table.child(name); k != nil && k.field != nil {
+			return table
+		}
+		for _, next := range append([]*key{table.parent}, table.children...) {
+			if next != nil && !visited[next] && len(next.children) > 0 {
+				visited[next], queue = true, append(queue, next)
+			}
+		}
+	}
+	return nil
+}
+
+// nearest returns the candidate that is a few slips away from name, if there is
+// one. Letter case, dashes and underscores do not count.
+func nearest(name string, candidates []string) (best string, distance int) {
+	name = plain(shorten(name))
+	distance = min(len(name)/3, 4) + 2
+	for _, candidate := range candidates {
+		if d := smetrics.WagnerFischer(name, plain(candidate), 1, 1, 1); d < distance && d < len(name) {
+			best, distance = candidate, d
+		}
+	}
+	return best, distance
+}
+
+var separators = strings.NewReplacer("_", "", "-", "")
+
+func plain(name string) string { return separators.Replace(strings.ToLower(name)) }
+
+func shorten(text string) string {
+	const longest = 100
+	if len(text) > longest {
+		return strings.ToValidUTF8(text[:longest], "") + "…"
+	}
+	return text
+}
