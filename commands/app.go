@@ -14,6 +14,7 @@ import (
 
 	"github.com/podrunner/gitlab-runner/common/logging"
 	"github.com/podrunner/gitlab-runner/common/version"
+	"github.com/podrunner/gitlab-runner/executors"
 )
 
 // Exit codes. A command picks another by returning cli.Exit.
@@ -21,6 +22,9 @@ const (
 	exitFailure = 1
 	exitUsage   = 2
 )
+
+// registry holds the executors that an entry may name.
+var registry = executors.Registry{}
 
 func commands() []*cli.Command {
 	return []*cli.Command{
