@@ -1,0 +1,81 @@
+package tree
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/xrash/smetrics"
+)
+
+// Report gathers what reading a configuration has to say. It keeps only the
+// first error, so a reader may carry on with zero values and look once, at the end.
+type Report struct {
+	err   error
+	notes []string
+	noted map[string]bool
+}
+
+// Failf records an error, unless there is one already.
+func (r *Report) Failf(at Position, format string, args ...any) {
+	if r.err == nil {
+		r.err = fmt.Errorf("%s: %w", at, fmt.Errorf(format, args...))
+	}
+}
+
+// Notef records a remark, unless the same words were recorded for another place.
+func (r *Report) Notef(at Position, format string, args ...any) {
+	text := fmt.Sprintf(format, args...)
+	if r.noted[text] {
+		return
+	}
+	if r.noted == nil {
+		r.noted = map[string]bool{}
+	}
+	r.noted[text] = true
+	r.notes = append(r.notes, at.String()+": "+text)
+}
+
+// Failed reports whether there is an error.
+func (r *Report) Failed() bool { return r.err != nil }
+
+// Err returns the first error.
+func (r *Report) Err() error { return r.err }
+
+// Notes returns the remarks, in order.
+func (r *Report) Notes() []string { return r.notes }
+
+// Nearest finds the choice that a wrong name most likely meant.
+func Nearest(name string, choices []string) (string, bool) {
+	const longestName = 255
+	if len(name) > longestName {
+		return "", false
+	}
+	best, bestDistance := "", max(2, len(name)/3)+1
+	for _, choice := range choices {
+		if distance := smetrics.WagnerFischer(strings.ToLower(name), strings.ToLower(choice), 1, 1, 1); distance < bestDistance {
+			best, bestDistance = choice, distance
+		}
+	}
+	return best, best != ""
+}
+
+// Advice says what to write in place of a wrong name.
+func Advice(name string, choices []string) string {
+	const mostListed = 12
+	if nearest, ok := Nearest(name, choices); ok {
+		return fmt.Sprintf("did you mean %q?", nearest)
+	}
+	switch {
+	case len(choices) == 0:
+		return "there is none to choose from"
+	case len(choices) > mostListed:
+		choices = append(slices.Clone(choices[:mostListed]), "...")
+	}
+	return "choose from " + strings.Join(choices, ", ")
+}
+
+// Cycle spells out the loop that name closes, when path led to it.
+func Cycle(path []string, name string) string {
+	return strings.Join(slices.Concat(path[slices.Index(path, name):], []string{name}), " -> ")
+}
