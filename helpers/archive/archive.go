@@ -1,0 +1,105 @@
+// Package archive chooses files in a project folder, packs them, and unpacks
+// them again. Contents are streamed: memory grows with the number of files,
+// never with their size.
+package archive
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"runtime"
+	"time"
+)
+
+// Format is a kind of archive, by the name that GitLab gives it.
+type Format string
+
+// The formats that Write produces.
+const (
+	Zip     Format = "zip"
+	ZipZstd Format = "zipzstd"
+	TarZstd Format = "tarzstd"
+	// Gzip is one gzip member for each file, and nothing around them.
+	Gzip Format = "gzip"
+	// Raw is a single file as it is.
+	Raw Format = "raw"
+)
+
+// Level trades time for size.
+type Level int
+
+// Fastest stores zip entries without compression.
+const (
+	Fastest Level = iota - 2
+	Fast
+	Default
+	Slow
+	Slowest
+)
+
+// Options say how to pack.
+type Options struct {
+	Format Format
+	Level  Level
+	// Workers is the number of cores to use; 0 leaves the choice to the package.
+	Workers int
+}
+
+// File is a regular file, a folder or a symlink.
+type File struct {
+	// Name is its path in the archive, with slashes and no trailing one.
+	Name string
+	// Path is where it is on disk.
+	Path     string
+	Mode     fs.FileMode
+	Size     int64
+	Modified time.Time
+	UID, GID uint32
+
+	// changed is the inode's change time, which no tool can set back.
+	changed int64
+}
+
+// ErrNoContent means that a format which holds only content was given only folders.
+var ErrNoContent = errors.New("none of the paths is a file")
+
+const copyBuffer = 128 << 10
+
+// Write packs files into w.
+func Write(ctx context.Context, w io.Writer, files []File, options Options) error {
+	switch options.Format {
+	case Zip, ZipZstd:
+		return writeZip(ctx, w, files, options)
+	case TarZstd:
+		return writeTarZstd(ctx, w, files, options)
+	case Gzip:
+		return writeGzip(ctx, w, files, options.Level)
+	case Raw:
+		return writeRaw(ctx, w, files)
+	}
+	return fmt.Errorf("the archive format %q is not supported: use zip, zipzstd, tarzstd, gzip or raw", options.Format)
+}
+
+// workers bounds the default, because each worker holds a few MiB, and a pod
+// with no CPU limit sees all of its node's cores.
+func workers(wanted int) int {
+	if wanted > 0 {
+		return wanted
+	}
+	return min(runtime.GOMAXPROCS(0), 8)
+}
+
+// interruptible ends a long copy when its context does.
+type interruptible struct {
+	ctx context.Context
+	io.Reader
+}
+
+func (r interruptible) Read(p []byte) (int, error) {
+	if r.ctx.Err() != nil {
+		return 0, context.Cause(r.ctx)
+	}
+	return r.Reader.Read(p)
+}

@@ -1,0 +1,158 @@
+package archive
+
+import (
+	"archive/tar"
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"slices"
+	"sync/atomic"
+
+	"github.com/klauspost/compress/gzip"
+	"github.com/klauspost/compress/zip"
+	"github.com/klauspost/compress/zstd"
+	"golang.org/x/sync/errgroup"
+)
+
+const (
+	// maxWindow bounds the memory that a zstd stream can ask for.
+	maxWindow = 64 << 20
+	// maxLinkTarget is Linux's PATH_MAX.
+	maxLinkTarget = 4096
+)
+
+var zstdMagic = []byte{0x28, 0xb5, 0x2f, 0xfd}
+
+// Extraction is what came of unpacking.
+type Extraction struct {
+	// Files counts all that was written but folders.
+	Files int
+	// Warnings are lines for the job's log.
+	Warnings []string
+}
+
+// Extract unpacks a zip, or a tar in zstd, into dir. No entry can reach outside
+// dir, by its name or through a symlink. Under umask 0, any uid can change the result.
+func Extract(ctx context.Context, dir string, archive *io.SectionReader, workerCount int) (Extraction, error) {
+	magic := make([]byte, len(zstdMagic))
+	if _, err := archive.ReadAt(magic, 0); err != nil || !bytes.Equal(magic, zstdMagic) {
+		return plant(dir, func(t *tree) error { return extractZip(ctx, t, archive, workers(workerCount)) })
+	}
+	plain, err := zstd.NewReader(io.NewSectionReader(archive, 0, archive.Size()),
+		zstd.WithDecoderMaxWindow(maxWindow), zstd.WithDecoderConcurrency(2))
+	if err != nil {
+		return Extraction{}, err
+	}
+	defer plain.Close()
+	return plant(dir, func(t *tree) error { return extractTar(ctx, t, plain) })
+}
+
+// ExtractTarGzip is Extract for a stream of tar in gzip.
+func ExtractTarGzip(ctx context.Context, dir string, archive io.Reader) (Extraction, error) {
+	plain, err := gzip.NewReader(archive)
+	if err != nil {
+		return Extraction{}, err
+	}
+	return plant(dir, func(t *tree) error { return extractTar(ctx, t, plain) })
+}
+
+func extractZip(ctx context.Context, t *tree, archive *io.SectionReader, workerCount int) error {
+	index, err := zip.NewReader(archive, archive.Size())
+	if err != nil && !errors.Is(err, zip.ErrInsecurePath) { // Names are judged below.
+		return fmt.Errorf("the archive is damaged, or is neither zip nor tar in zstd: %w", err)
+	}
+	index.RegisterDecompressor(zstd.ZipMethodWinZip, zstd.ZipDecompressor(zstd.WithDecoderMaxWindow(maxWindow)))
+
+	// Of two entries with one name the later wins, as it would if they were written in turn.
+	var files []*zip.File
+	positions := map[string]int{}
+	for _, f := range index.File {
+		e := zipEntry(f)
+		if e.name, err = localName(e.name); err != nil {
+			return err
+		}
+		switch at, repeated := positions[e.name]; {
+		case !e.mode.IsRegular():
+			err = addZipEntry(ctx, t, nil, f)
+		case repeated:
+			files[at] = f
+		default:
+			positions[e.name], files = len(files), append(files, f)
+		}
+		if err != nil {
+			return err
+		}
+	}
+
+	// Workers take runs of neighbours: those share a folder, and so do not contend for its lock.
+	runs := slices.Collect(slices.Chunk(files, min(max(len(files)/(8*workerCount), 1), batchPieces)))
+	var taken atomic.Int64
+	group, ctx := errgroup.WithContext(ctx)
+	for range workerCount {
+		group.Go(func() error {
+			w := t.newWriter()
+			defer w.close()
+			for next := taken.Add(1); next <= int64(len(runs)); next = taken.Add(1) {
+				for _, f := range runs[next-1] {
+					if err := addZipEntry(ctx, t, w, f); err != nil {
+						return err
+					}
+				}
+			}
+			return nil
+		})
+	}
+	return group.Wait()
+}
+
+func zipEntry(f *zip.File) entry {
+	return entry{name: f.Name, mode: f.Mode(), modified: f.Modified, owner: zipOwner(f.Extra)}
+}
+
+func addZipEntry(ctx context.Context, t *tree, w *fileWriter, f *zip.File) error {
+	e := zipEntry(f)
+	content, err := f.Open()
+	if err != nil {
+		return fmt.Errorf("%s: %w", f.Name, err)
+	}
+	defer content.Close()
+	if e.mode.Type() == fs.ModeSymlink {
+		target, err := io.ReadAll(io.LimitReader(content, maxLinkTarget))
+		if err != nil {
+			return fmt.Errorf("%s: %w", f.Name, err)
+		}
+		e.target = string(target)
+	}
+	return t.add(w, e, interruptible{ctx, content})
+}
+
+func extractTar(ctx context.Context, t *tree, archive io.Reader) error {
+	w := t.newWriter()
+	defer w.close()
+	archive = interruptible{ctx, archive}
+	entries := tar.NewReader(archive)
+	for {
+		h, err := entries.Next()
+		if errors.Is(err, io.EOF) {
+			// The checksum comes after tar's own end.
+			_, err = io.Copy(io.Discard, archive)
+			return err
+		}
+		if err != nil && !errors.Is(err, tar.ErrInsecurePath) {
+			return fmt.Errorf("reading the archive: %w", err)
+		}
+		if h.Typeflag == tar.TypeXGlobalHeader {
+			continue
+		}
+		e := entry{
+			name: h.Name, mode: h.FileInfo().Mode(), modified: h.ModTime, owner: owner{h.Uid, h.Gid},
+			target: h.Linkname, hardLink: h.Typeflag == tar.TypeLink,
+		}
+		if err := t.add(w, e, entries); err != nil {
+			return err
+		}
+	}
+}

@@ -1,0 +1,136 @@
+package archive
+
+import (
+	"archive/tar"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/klauspost/compress/gzip"
+	"github.com/klauspost/compress/zstd"
+	"golang.org/x/sys/unix"
+)
+
+func writeTarZstd(ctx context.Context, w io.Writer, files []File, options Options) error {
+	packed, err := zstd.NewWriter(w, zstd.WithEncoderLevel(zstdLevels[options.Level]),
+		zstd.WithEncoderConcurrency(workers(options.Workers)), zstd.WithWindowSize(4<<20))
+	if err != nil {
+		return err
+	}
+	return errors.Join(writeTar(ctx, packed, files), packed.Close())
+}
+
+func writeTar(ctx context.Context, w io.Writer, files []File) (err error) {
+	out := tar.NewWriter(w)
+	buffer := make([]byte, copyBuffer)
+	for _, f := range files {
+		h := &tar.Header{
+			Typeflag: tar.TypeReg, Name: f.Name, Size: f.Size, Mode: int64(f.Mode.Perm()),
+			ModTime: f.Modified.Truncate(time.Second), Uid: int(f.UID), Gid: int(f.GID),
+		}
+		switch f.Mode.Type() {
+		case fs.ModeDir:
+			h.Typeflag, h.Name = tar.TypeDir, f.Name+"/"
+		case fs.ModeSymlink:
+			h.Typeflag = tar.TypeSymlink
+			if h.Linkname, err = os.Readlink(f.Path); err != nil {
+				return err
+			}
+		}
+		if err := out.WriteHeader(h); err != nil {
+			return fmt.Errorf("%s: %w", f.Name, err)
+		}
+		if f.Size > 0 {
+			if err := f.copyTo(ctx, out, buffer); err != nil {
+				return err
+			}
+		}
+		if err := out.Flush(); err != nil {
+			return fmt.Errorf("%s shrank while it was packed: %w", f.Name, err)
+		}
+	}
+	return out.Close()
+}
+
+func writeGzip(ctx context.Context, w io.Writer, files []File, level Level) error {
+	member, err := gzip.NewWriterLevel(w, deflateLevels[level])
+	if err != nil {
+		return err
+	}
+	if files, err = contents(files); err != nil {
+		return err
+	}
+	buffer := make([]byte, copyBuffer)
+	for _, f := range files {
+		member.Reset(w)
+		member.Name, member.Comment, member.ModTime = ascii(path.Base(f.Name)), ascii(f.Name), f.Modified
+		if err := errors.Join(f.copyTo(ctx, member, buffer), member.Close()); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// ascii fits a name into a gzip header, where some readers take at most 511 bytes.
+func ascii(name string) string {
+	name = strings.Map(func(r rune) rune {
+		if r < ' ' || r > '~' {
+			return '_'
+		}
+		return r
+	}, name)
+	return name[max(0, len(name)-511):]
+}
+
+func writeRaw(ctx context.Context, w io.Writer, files []File) error {
+	files, err := contents(files)
+	if err != nil {
+		return err
+	}
+	if len(files) > 1 {
+		return fmt.Errorf("this report is a single file, but %d match, among them %s and %s: narrow the path",
+			len(files), files[0].Name, files[1].Name)
+	}
+	return files[0].copyTo(ctx, w, nil)
+}
+
+// contents suits formats that hold nothing but content: it drops folders, and follows symlinks.
+func contents(files []File) ([]File, error) {
+	files = slices.Clone(files)
+	for i, f := range files {
+		if f.Mode.Type() == fs.ModeSymlink {
+			info, err := os.Stat(f.Path)
+			if err != nil {
+				return nil, err
+			}
+			files[i].Mode, files[i].Size = info.Mode(), info.Size()
+		}
+	}
+	files = slices.DeleteFunc(files, func(f File) bool { return !f.Mode.IsRegular() })
+	if len(files) == 0 {
+		return nil, ErrNoContent
+	}
+	return files, nil
+}
+
+// open does not block, should a pipe have taken the file's place.
+func (f *File) open() (*os.File, error) {
+	return os.OpenFile(f.Path, os.O_RDONLY|unix.O_NONBLOCK, 0)
+}
+
+func (f *File) copyTo(ctx context.Context, w io.Writer, buffer []byte) error {
+	content, err := f.open()
+	if err != nil {
+		return err
+	}
+	defer content.Close()
+	_, err = io.CopyBuffer(struct{ io.Writer }{w}, interruptible{ctx, io.LimitReader(content, f.Size)}, buffer)
+	return err
+}

@@ -1,0 +1,119 @@
+package artifacts
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/url"
+	"os"
+	"slices"
+
+	"github.com/podrunner/gitlab-runner/common/job"
+	"github.com/podrunner/gitlab-runner/common/plan"
+	"github.com/podrunner/gitlab-runner/featureflags"
+	"github.com/podrunner/gitlab-runner/helpers/internal/setting"
+	"github.com/podrunner/gitlab-runner/helpers/internal/workspace"
+	"github.com/podrunner/gitlab-runner/helpers/stage"
+	"github.com/podrunner/gitlab-runner/helpers/transfer"
+)
+
+// PendingDownload reports whether Download has anything to do.
+func PendingDownload(p *plan.Plan) bool {
+	return slices.ContainsFunc(p.Artifacts.Dependencies, hasArchive)
+}
+
+func hasArchive(d job.Dependency) bool { return d.File != nil && d.File.Name != "" }
+
+// Download unpacks the archives of the job's dependencies, each over the one before.
+func Download(ctx context.Context, j stage.Job) error {
+	client, err := transfer.NewClient(j, 0)
+	if err != nil {
+		return verdict(ctx, err)
+	}
+	defer client.Close()
+	attempts := setting.Attempts(j, "ARTIFACT_DOWNLOAD_ATTEMPTS")
+	for _, dependency := range j.Plan.Artifacts.Dependencies {
+		if !hasArchive(dependency) {
+			continue
+		}
+		j.Log.Noticef("Downloading artifacts for %s (%d)...", dependency.Name, dependency.ID)
+		d := download{j, client, dependency}
+		err := d.run(ctx)
+		for attempt := 2; err != nil && ctx.Err() == nil && attempt <= attempts; attempt++ {
+			j.Log.Warnf("%v. Starting attempt %d of %d", err, attempt, attempts)
+			err = d.run(ctx)
+		}
+		if err != nil {
+			return verdict(ctx, fmt.Errorf("downloading the artifacts of %s (%d): %w", dependency.Name, dependency.ID, err))
+		}
+	}
+	return nil
+}
+
+type download struct {
+	stage.Job
+	client *transfer.Client
+	from   job.Dependency
+}
+
+func (d download) run(ctx context.Context) error {
+	file, err := workspace.Scratch(d.Job)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	if err := d.fetch(ctx, file); err != nil {
+		return err
+	}
+	count, err := workspace.Unpack(ctx, d.Job, file)
+	if err == nil {
+		d.Log.Printf("Unpacked %d files", count)
+	}
+	return err
+}
+
+func (d download) fetch(ctx context.Context, file *os.File) error {
+	defer d.client.Meter("Downloading artifacts")()
+	direct := setting.Flag(d.Job, featureflags.UseDirectDownload)
+	err := d.client.Retry(ctx, patience, func() error {
+		err := d.fetchOnce(ctx, file, direct)
+		// The pod may have no way to the object store, so later tries go through GitLab.
+		if direct && err != nil && !refusedByGitLab(err) {
+			err = transfer.Again(err)
+		}
+		direct = false
+		return err
+	})
+	if refusedByGitLab(err) {
+		return fmt.Errorf("%w: they may have expired or been erased, so run that job again", err)
+	}
+	return err
+}
+
+func (d download) fetchOnce(ctx context.Context, file *os.File, direct bool) error {
+	query := url.Values{}
+	if direct {
+		query.Set("direct_download", "true")
+	}
+	response, err := d.client.Open(ctx, transfer.Request{
+		Method: http.MethodGet, URL: endpoint(d.Plan.Server.URL, d.from.ID, query),
+		Header: http.Header{transfer.TokenHeader: {cmp.Or(d.from.Token, d.Plan.Token)}},
+	})
+	if err != nil {
+		return err
+	}
+	defer response.Body.Close()
+	var parts transfer.Parts
+	// Ranges would count against GitLab's rate limit, so only a store is asked for them.
+	if response.Request.Response != nil && setting.Flag(d.Job, featureflags.UseParallelArtifactTransfer) {
+		parts = transfer.DefaultParts()
+	}
+	return d.client.Receive(ctx, file, response, parts)
+}
+
+func refusedByGitLab(err error) bool {
+	e, ok := errors.AsType[*transfer.StatusError](err)
+	return ok && !e.Redirected && (e.Code == http.StatusUnauthorized || e.Code == http.StatusForbidden || e.Code == http.StatusNotFound)
+}

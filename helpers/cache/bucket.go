@@ -1,0 +1,202 @@
+package cache
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"math"
+	"net/http"
+	"os"
+	"sync/atomic"
+	"time"
+
+	"github.com/podrunner/gitlab-runner/common/plan"
+	"github.com/podrunner/gitlab-runner/featureflags"
+	"github.com/podrunner/gitlab-runner/helpers/internal/setting"
+	"github.com/podrunner/gitlab-runner/helpers/internal/workspace"
+	"github.com/podrunner/gitlab-runner/helpers/stage"
+	"github.com/podrunner/gitlab-runner/helpers/transfer"
+)
+
+const (
+	// patience is short, because a job is better off without its cache than waiting for it.
+	patience = 5 * time.Second
+	// linkTimeout allows for the runner's own requests for credentials.
+	linkTimeout = 30 * time.Second
+	// maxWhole is Azure's limit for a single upload, which is just under S3's 5 GiB.
+	maxWhole = 5000 << 20
+)
+
+var errNoRunner = errors.New("no runner is attached to sign the request")
+
+// bucket keeps caches in an object store, which it reaches through signed links alone.
+type bucket struct {
+	stage.Job
+	client  *transfer.Client
+	timeout time.Duration
+	// parts is zero unless the job wants parallel transfers.
+	parts    transfer.Parts
+	maxWhole int64
+	// runnerAway spares each further request of the stage the wait for a runner.
+	runnerAway atomic.Bool
+}
+
+func newBucket(j stage.Job) (*bucket, error) {
+	client, err := transfer.NewClient(j, 0)
+	if err != nil {
+		return nil, err
+	}
+	b := &bucket{Job: j, client: client, maxWhole: maxWhole}
+	b.timeout = time.Duration(cmp.Or(setting.Number(j, "CACHE_REQUEST_TIMEOUT", 0, 0, 24*60), 10)) * time.Minute
+	if setting.Flag(j, featureflags.UseParallelCacheTransfer) {
+		defaults := transfer.DefaultParts()
+		b.parts.Size = cmp.Or(setting.Number(j, "CACHE_CHUNK_SIZE", 0, 0, maxWhole), defaults.Size)
+		b.parts.Size = max(b.parts.Size, minPart)
+		b.parts.AtOnce = cmp.Or(int(setting.Number(j, "CACHE_CONCURRENCY", 0, 0, 128)), defaults.AtOnce)
+	}
+	setting.Unneeded(j, "CACHE_TRANSFER_BUFFER_SIZE")
+	return b, nil
+}
+
+func (b *bucket) close() { b.client.Close() }
+
+// begin starts the clock and the meter of one transfer.
+func (b *bucket) begin(ctx context.Context, label string) (_ context.Context, end func()) {
+	ctx, cancel := context.WithTimeoutCause(ctx, b.timeout,
+		fmt.Errorf("the transfer took more than %s: raise CACHE_REQUEST_TIMEOUT, which is in minutes", b.timeout))
+	stop := b.client.Meter(label)
+	return ctx, func() { stop(); cancel() }
+}
+
+// link prefers a fresh link, because the plan's dies with the credentials that signed it.
+func (b *bucket) link(ctx context.Context, request plan.LinkRequest, planned plan.Link) (plan.Link, error) {
+	link, err := b.askRunner(ctx, request)
+	if err != nil && planned.URL != "" {
+		return planned, nil
+	}
+	return link, err
+}
+
+func (b *bucket) askRunner(ctx context.Context, request plan.LinkRequest) (link plan.Link, err error) {
+	if b.runnerAway.Load() {
+		return link, errNoRunner
+	}
+	question, err := json.Marshal(request)
+	if err != nil {
+		return link, err
+	}
+	ctx, cancel := context.WithTimeout(ctx, linkTimeout)
+	defer cancel()
+	reply, err := b.client.Send(ctx, transfer.Request{
+		Method: http.MethodPost, URL: plan.RunnerURL + plan.CacheLinkPath,
+		Body: []*io.SectionReader{transfer.Text(string(question))},
+	})
+	if err == nil {
+		return link, json.Unmarshal(reply.Body, &link)
+	}
+	if transfer.Status(err) == 0 {
+		b.runnerAway.Store(true)
+		return link, errNoRunner
+	}
+	return link, fmt.Errorf("the runner could not sign the request: %w", err)
+}
+
+func (b *bucket) open(ctx context.Context, key string) (_ *os.File, inPlace bool, err error) {
+	objects := b.Plan.Cache.Objects[key]
+	if len(objects) == 0 {
+		return nil, false, errEmptyKey
+	}
+	file, err := workspace.Scratch(b.Job)
+	if err != nil {
+		return nil, false, err
+	}
+	ctx, end := b.begin(ctx, "Downloading cache")
+	defer end()
+	err = b.client.Retry(ctx, patience, func() error {
+		response, name, err := b.getNewest(ctx, objects)
+		if err != nil {
+			return err
+		}
+		defer response.Body.Close()
+		inPlace = name == objects[0].Name
+		return b.client.Receive(ctx, file, response, b.parts)
+	})
+	if err != nil {
+		file.Close()
+		return nil, false, err
+	}
+	return file, inPlace, nil
+}
+
+// getNewest starts to download each object, and goes on with one: that takes no more requests, or rights, than asking first.
+func (b *bucket) getNewest(ctx context.Context, objects []plan.CacheObject) (newest *http.Response, name string, err error) {
+	absence := errMiss
+	for _, object := range objects {
+		response, err := b.get(ctx, object) //nolint:bodyclose // Closed below, or by the caller.
+		switch status := transfer.Status(err); {
+		case status == http.StatusNotFound:
+		case status == http.StatusForbidden:
+			absence = fmt.Errorf("%w (a store also says this of a missing cache, if the runner may not list the bucket)", err)
+		case err != nil && newest == nil:
+			return nil, "", err
+		case err != nil:
+		case newest == nil:
+			newest, name = response, object.Name
+		case modified(response).After(modified(newest)):
+			newest.Body.Close()
+			newest, name = response, object.Name
+		default:
+			response.Body.Close()
+		}
+	}
+	if newest == nil {
+		return nil, "", absence
+	}
+	return newest, name, nil
+}
+
+func (b *bucket) get(ctx context.Context, object plan.CacheObject) (*http.Response, error) {
+	link, err := b.link(ctx, plan.LinkRequest{Method: http.MethodGet, Object: object.Name}, object.Get)
+	if err != nil {
+		return nil, err
+	}
+	return b.client.Open(ctx, transfer.Request{Method: http.MethodGet, URL: link.URL, Header: link.Header})
+}
+
+func modified(response *http.Response) time.Time {
+	at, _ := http.ParseTime(response.Header.Get("Last-Modified"))
+	return at
+}
+
+func (b *bucket) save(ctx context.Context, key string, write func(io.Writer) error) (int64, error) {
+	objects := b.Plan.Cache.Objects[key]
+	if len(objects) == 0 {
+		return 0, errEmptyKey
+	}
+	file, err := workspace.Scratch(b.Job)
+	if err != nil {
+		return 0, err
+	}
+	defer file.Close()
+	if err := write(file); err != nil {
+		return 0, err
+	}
+	content, err := workspace.Content(file)
+	if err != nil {
+		return 0, err
+	}
+	limit, source := b.Plan.Cache.MaxUploadSize, "the runner's MaxUploadedArchiveSize"
+	if limit <= 0 {
+		source = "CACHE_MAX_UPLOADED_ARCHIVE_SIZE"
+		limit = setting.Number(b.Job, source, 0, 0, math.MaxInt64)
+	}
+	if limit > 0 && content.Size() > limit {
+		return 0, fmt.Errorf("the archive has %d bytes, and %s allows %d: cache fewer files, or raise it", content.Size(), source, limit)
+	}
+	ctx, end := b.begin(ctx, "Uploading cache")
+	defer end()
+	return content.Size(), upload{b, key, objects[0], content}.run(ctx)
+}

@@ -1,0 +1,58 @@
+// Package cache restores and saves a job's caches, in a bucket or on a volume.
+// A cache only saves time, so whatever goes wrong here is a warning.
+package cache
+
+import (
+	"context"
+	"errors"
+	"io"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/podrunner/gitlab-runner/common/job"
+	"github.com/podrunner/gitlab-runner/common/plan"
+	"github.com/podrunner/gitlab-runner/helpers/archive"
+	"github.com/podrunner/gitlab-runner/helpers/stage"
+)
+
+var (
+	errMiss     = errors.New("no such cache")
+	errEmptyKey = errors.New("nothing is left of the key once dots, slashes and spaces are taken off: choose another")
+)
+
+// store is where archives are kept.
+type store interface {
+	// open gives the newest archive under a key, or errMiss. inPlace means that save would replace this very one.
+	open(ctx context.Context, key string) (file *os.File, inPlace bool, err error)
+	// save keeps what write produces, and gives its size.
+	save(ctx context.Context, key string, write func(io.Writer) error) (int64, error)
+	close()
+}
+
+func newStore(j stage.Job) (store, error) {
+	if len(j.Plan.Cache.Objects) == 0 {
+		return volume{j}, nil
+	}
+	return newBucket(j)
+}
+
+// PendingRestore reports whether Restore has anything to do.
+func PendingRestore(p *plan.Plan) bool { return slices.ContainsFunc(p.Cache.Entries, plan.Pulls) }
+
+// PendingSave reports whether Save has anything to do.
+func PendingSave(p *plan.Plan, succeeded bool) bool { return len(due(p, succeeded)) > 0 }
+
+func due(p *plan.Plan, succeeded bool) []job.Cache {
+	return slices.DeleteFunc(slices.Clone(p.Cache.Entries), func(c job.Cache) bool {
+		return !plan.Pushes(c) || !c.When.Applies(succeeded)
+	})
+}
+
+func rules(c job.Cache) archive.Rules { return archive.Rules{Paths: c.Paths, Untracked: c.Untracked} }
+
+// notePath is where Restore leaves the fingerprint of what it unpacked, for Save.
+func notePath(j stage.Job, c job.Cache) string {
+	return filepath.Join(j.Home, ".cache-"+plan.HashCacheKey(c.Key+"\x00"+strings.Join(c.Paths, "\x00")))
+}

@@ -1,0 +1,68 @@
+package cache
+
+import (
+	"bytes"
+	"context"
+	"io"
+	"os"
+	"strings"
+
+	"github.com/podrunner/gitlab-runner/common/job"
+	"github.com/podrunner/gitlab-runner/helpers/archive"
+	"github.com/podrunner/gitlab-runner/helpers/internal/workspace"
+	"github.com/podrunner/gitlab-runner/helpers/stage"
+	"github.com/podrunner/gitlab-runner/helpers/transfer"
+)
+
+// Save stores the caches that are due for the outcome of the job's scripts.
+func Save(ctx context.Context, j stage.Job, succeeded bool) {
+	s, err := newStore(j)
+	if err != nil {
+		j.Log.Warnf("No cache is saved: %v", err)
+		return
+	}
+	defer s.close()
+	options := workspace.Options(j, format(j), "CACHE_COMPRESSION_LEVEL")
+	for _, c := range due(j.Plan, succeeded) {
+		j.Log.Noticef("Creating cache %s...", c.Key)
+		err := save(ctx, j, s, c, options)
+		if ctx.Err() != nil {
+			return
+		}
+		if err != nil {
+			j.Log.Warnf("Failed to create cache: %v", err)
+		}
+	}
+}
+
+func save(ctx context.Context, j stage.Job, s store, c job.Cache, options archive.Options) error {
+	files, err := workspace.Select(ctx, j, rules(c))
+	if err != nil {
+		return err
+	}
+	if len(files) == 0 {
+		j.Log.Printf("No files to cache")
+		return nil
+	}
+	if restored, err := os.ReadFile(notePath(j, c)); err == nil && bytes.Equal(restored, archive.Fingerprint(files)) {
+		j.Log.Printf("The cache is up to date")
+		return nil
+	}
+	size, err := s.save(ctx, c.Key, func(w io.Writer) error { return archive.Write(ctx, w, files, options) })
+	if err == nil {
+		j.Log.Noticef("Created cache (%s)", transfer.Size(size))
+	}
+	return err
+}
+
+func format(j stage.Job) archive.Format {
+	const key = "CACHE_COMPRESSION_FORMAT"
+	switch chosen := archive.Format(strings.ToLower(strings.TrimSpace(j.Variables.Get(key)))); chosen {
+	case archive.ZipZstd, archive.TarZstd:
+		return chosen
+	case archive.Zip, "":
+	default:
+		j.Log.Warnf("%s is ignored: %q is not one of zip, zipzstd and tarzstd", key, chosen)
+	}
+	return archive.Zip
+}

@@ -1,0 +1,102 @@
+package cache
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/podrunner/gitlab-runner/common/plan"
+	"github.com/podrunner/gitlab-runner/featureflags"
+	"github.com/podrunner/gitlab-runner/helpers/stage"
+)
+
+// These are GitLab Runner's names, whatever the archive's format.
+const (
+	archiveName  = "cache.zip"
+	metadataName = "metadata.json"
+)
+
+// volume keeps caches under cache_dir, which jobs may share.
+type volume struct{ stage.Job }
+
+func (volume) close() {}
+
+// folders gives the places where a key may be. The first is the one to write.
+func (v volume) folders(key string) ([]string, error) {
+	hashed := filepath.Join(v.Plan.Cache.Dir, plan.HashCacheKey(key))
+	var folders []string
+	if clean := plan.CleanCacheKey(key); clean != "" {
+		folders = append(folders, filepath.Join(v.Plan.Cache.Dir, clean))
+	}
+	switch {
+	case v.Plan.Flags[string(featureflags.HashCacheKeys)]:
+		return append([]string{hashed}, folders...), nil
+	case len(folders) == 0:
+		return nil, errEmptyKey
+	}
+	return append(folders, hashed), nil
+}
+
+func (v volume) open(_ context.Context, key string) (*os.File, bool, error) {
+	folders, err := v.folders(key)
+	if err != nil {
+		return nil, false, err
+	}
+	var newest string
+	var newestTime time.Time
+	for _, folder := range folders {
+		info, err := os.Stat(filepath.Join(folder, archiveName))
+		if errors.Is(err, fs.ErrPermission) {
+			return nil, false, err
+		}
+		if err == nil && (newest == "" || info.ModTime().After(newestTime)) {
+			newest, newestTime = folder, info.ModTime()
+		}
+	}
+	if newest == "" {
+		return nil, false, errMiss
+	}
+	file, err := os.Open(filepath.Join(newest, archiveName))
+	return file, newest == folders[0], err
+}
+
+func (v volume) save(_ context.Context, key string, write func(io.Writer) error) (int64, error) {
+	folders, err := v.folders(key)
+	if err != nil {
+		return 0, err
+	}
+	if err := os.MkdirAll(folders[0], fs.ModePerm); err != nil {
+		return 0, fmt.Errorf("%w: give the runner a [runners.cache] bucket, or mount a writable volume at its cache_dir", err)
+	}
+	v.Log.Printf("The runner has no bucket, so the cache lasts only if %s is on a volume that does", v.Plan.Cache.Dir)
+	size, err := replace(filepath.Join(folders[0], archiveName), write)
+	if err != nil {
+		return 0, err
+	}
+	_, err = replace(filepath.Join(folders[0], metadataName), func(w io.Writer) error {
+		return json.NewEncoder(w).Encode(map[string]string{"cachekey": key})
+	})
+	return size, err
+}
+
+// replace swaps a file in one step, because other jobs may be reading or writing it too.
+func replace(path string, write func(io.Writer) error) (int64, error) {
+	file, err := os.CreateTemp(filepath.Dir(path), ".part-")
+	if err != nil {
+		return 0, err
+	}
+	defer os.Remove(file.Name())
+	_ = file.Chmod(0o666) // Some network volumes have one mode for all, and refuse.
+	err = write(file)
+	size, seekErr := file.Seek(0, io.SeekCurrent)
+	if err := errors.Join(err, seekErr, file.Close()); err != nil {
+		return 0, err
+	}
+	return size, os.Rename(file.Name(), path)
+}

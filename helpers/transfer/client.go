@@ -1,0 +1,170 @@
+// Package transfer is the helper's HTTP client. It streams, knows which errors
+// are worth another try, and keeps tokens and signed URLs out of the log.
+package transfer
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"net/url"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"github.com/podrunner/gitlab-runner/common/joblog"
+	"github.com/podrunner/gitlab-runner/common/version"
+	"github.com/podrunner/gitlab-runner/helpers/internal/setting"
+	"github.com/podrunner/gitlab-runner/helpers/stage"
+)
+
+// TokenHeader carries a job's token to GitLab. It follows no redirect to another origin.
+const TokenHeader = "Job-Token"
+
+const (
+	// mountedCA is where users of GitLab's helper image mount their authority.
+	mountedCA = "/etc/gitlab-runner/certs/ca.crt"
+	// silence is how long a server may send nothing before the try is given up.
+	silence      = 2 * time.Minute
+	maxRedirects = 10
+)
+
+// Client makes the requests of one stage.
+type Client struct {
+	http    *http.Client
+	network *http.Transport
+	log     *joblog.Stream
+
+	meterEvery time.Duration
+	moved      atomic.Int64
+}
+
+// NewClient sets up the job's certificates and proxies. answerTimeout bounds
+// the wait for an answer once a request is sent; 0 takes the default.
+func NewClient(j stage.Job, answerTimeout time.Duration) (*Client, error) {
+	tlsConfig, err := newTLSConfig(j.Plan.Server, mountedCA)
+	if err != nil {
+		return nil, err
+	}
+	proxy := proxyConfig(j.Variables).ProxyFunc()
+	network := &http.Transport{
+		Proxy:                 func(r *http.Request) (*url.URL, error) { return proxy(r.URL) },
+		DialContext:           (&net.Dialer{Timeout: 30 * time.Second}).DialContext,
+		TLSClientConfig:       tlsConfig,
+		TLSHandshakeTimeout:   30 * time.Second,
+		ResponseHeaderTimeout: cmp.Or(answerTimeout, silence),
+		MaxIdleConnsPerHost:   16,
+		WriteBufferSize:       64 << 10,
+		DisableCompression:    true,
+	}
+	return &Client{
+		http:    &http.Client{Transport: router{network, j.Runner}, CheckRedirect: checkRedirect},
+		network: network, log: j.Log, meterEvery: setting.Duration(j, "TRANSFER_METER_FREQUENCY"),
+	}, nil
+}
+
+// Close ends the client's connections.
+func (c *Client) Close() { c.network.CloseIdleConnections() }
+
+// Request is one HTTP request.
+type Request struct {
+	Method string
+	URL    string
+	Header http.Header
+	// Body is sent end to end. It is read from its start for each try.
+	Body []*io.SectionReader
+}
+
+// Text makes a part of a request's body.
+func Text(text string) *io.SectionReader {
+	return io.NewSectionReader(strings.NewReader(text), 0, int64(len(text)))
+}
+
+// Open makes a request once, and gives the answer if it is a success. The caller closes its body.
+func (c *Client) Open(ctx context.Context, r Request) (*http.Response, error) {
+	ctx, cancel := context.WithCancelCause(ctx)
+	request, err := c.newRequest(ctx, r)
+	if err != nil {
+		cancel(nil)
+		return nil, err
+	}
+	response, err := c.http.Do(request)
+	if err != nil {
+		cancel(nil)
+		return nil, newNetworkError(request.URL.Host, err)
+	}
+	response.Body = &answer{ReadCloser: response.Body, client: c, host: response.Request.URL.Host, cancel: cancel}
+	if response.StatusCode/100 != 2 {
+		defer response.Body.Close()
+		return nil, newStatusError(request, response)
+	}
+	return response, nil
+}
+
+// Reply is a short answer, read whole.
+type Reply struct {
+	Header http.Header
+	Body   []byte
+}
+
+// Send is Open for requests whose answers are short.
+func (c *Client) Send(ctx context.Context, r Request) (Reply, error) {
+	response, err := c.Open(ctx, r)
+	if err != nil {
+		return Reply{}, err
+	}
+	defer response.Body.Close()
+	body, err := io.ReadAll(io.LimitReader(response.Body, maxReply))
+	return Reply{response.Header, body}, err
+}
+
+func (c *Client) newRequest(ctx context.Context, r Request) (*http.Request, error) {
+	request, err := http.NewRequestWithContext(ctx, r.Method, r.URL, nil)
+	if err != nil || request.URL.Scheme != "http" && request.URL.Scheme != "https" {
+		return nil, errors.New("the server's address is not a valid HTTP URL") // err would quote it.
+	}
+	if r.Header != nil {
+		request.Header = r.Header.Clone()
+	}
+	request.Header.Set("User-Agent", "podrunner-helper/"+version.Version)
+	for _, part := range r.Body {
+		request.ContentLength += part.Size()
+	}
+	if request.ContentLength > 0 {
+		request.GetBody = func() (io.ReadCloser, error) {
+			parts := make([]io.Reader, len(r.Body))
+			for i, part := range r.Body {
+				parts[i] = io.NewSectionReader(part, 0, part.Size())
+			}
+			return io.NopCloser(counted{io.MultiReader(parts...), &c.moved}), nil
+		}
+		request.Body, _ = request.GetBody()
+	}
+	return request, nil
+}
+
+// answer is a response's body. It counts, and gives up on a server that has gone silent.
+type answer struct {
+	io.ReadCloser
+	client *Client
+	host   string
+	cancel context.CancelCauseFunc
+}
+
+func (a *answer) Read(p []byte) (int, error) {
+	watchdog := time.AfterFunc(silence, func() { a.cancel(fmt.Errorf("no data for %s", silence)) })
+	defer watchdog.Stop()
+	n, err := counted{a.ReadCloser, &a.client.moved}.Read(p)
+	if err != nil && err != io.EOF { //nolint:errorlint // Readers return io.EOF itself.
+		err = newNetworkError(a.host, err)
+	}
+	return n, err
+}
+
+func (a *answer) Close() error {
+	defer a.cancel(nil)
+	return a.ReadCloser.Close()
+}
