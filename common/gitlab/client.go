@@ -49,6 +49,7 @@ type Observer interface {
 // Client talks to one GitLab. It is safe for concurrent use.
 type Client struct {
 	url         string
+	shownURL    string
 	options     Options
 	info        info
 	connections *connections
@@ -65,7 +66,7 @@ func New(runner *config.Runner, options Options) (*Client, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Client{url: base.String(), options: options, info: newInfo(runner), connections: connections}, nil
+	return &Client{url: base.String(), shownURL: base.Redacted(), options: options, info: newInfo(runner), connections: connections}, nil
 }
 
 func parseURL(text string) (*url.URL, error) {
@@ -75,6 +76,9 @@ func parseURL(text string) (*url.URL, error) {
 	}
 	return base, nil
 }
+
+// WebURL is GitLab's address, fit to be shown.
+func (c *Client) WebURL() string { return c.shownURL }
 
 // Close drops the idle connections.
 func (c *Client) Close() { c.connections.close() }

@@ -103,6 +103,5 @@ func (c *Client) unreachable(err error) error {
 	} else if strings.Contains(err.Error(), "tls: certificate required") { // The alert's type is not exported.
 		cure = ": set tls-cert-file and tls-key-file"
 	}
-	base, _ := url.Parse(c.url)
-	return fmt.Errorf("%w at %s: %w%s", errUnreachable, base.Redacted(), err, cure)
+	return fmt.Errorf("%w at %s: %w%s", errUnreachable, c.shownURL, err, cure)
 }

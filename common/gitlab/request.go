@@ -119,8 +119,12 @@ func (c *Client) requestJob(ctx context.Context, request JobRequest) (Poll, erro
 // withdrawable ends a request after withdraw if it has not left yet, or once a long poll must be holding it.
 func withdrawable(ctx context.Context, withdraw <-chan struct{}, mayBeHeld bool) (_ context.Context, answered func()) {
 	ctx, cancel := context.WithCancel(ctx)
-	var connected atomic.Pointer[time.Time]
-	done := make(chan struct{})
+	var (
+		connected atomic.Pointer[time.Time]
+		verdict   sync.Once // A request is either answered or canceled.
+		done      = make(chan struct{})
+	)
+	answered = func() { verdict.Do(func() { close(done) }) }
 	go func() {
 		select {
 		case <-withdraw:
@@ -130,15 +134,15 @@ func withdrawable(ctx context.Context, withdraw <-chan struct{}, mayBeHeld bool)
 		since := connected.Load()
 		switch {
 		case since == nil:
-			cancel()
+			verdict.Do(cancel)
 		case mayBeHeld:
 			select {
 			case <-time.After(heldAfter - time.Since(*since)):
-				cancel()
+				verdict.Do(cancel)
 			case <-done:
 			}
 		}
 	}()
 	trace := &httptrace.ClientTrace{GotConn: func(httptrace.GotConnInfo) { connected.Store(new(time.Now())) }}
-	return httptrace.WithClientTrace(ctx, trace), func() { close(done) }
+	return httptrace.WithClientTrace(ctx, trace), answered
 }

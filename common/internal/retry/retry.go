@@ -54,6 +54,14 @@ func (s *Streak) Failed(err error) time.Duration {
 	return s.pause - rand.N(s.pause/4)
 }
 
+// Fatal notes a failure after which there is no attempt.
+func (s *Streak) Fatal(err error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.last = err
+	s.Log.Errorf("%s: %v", s.Failing, err)
+}
+
 // Succeeded ends the run, if there was one.
 func (s *Streak) Succeeded() {
 	s.mu.Lock()

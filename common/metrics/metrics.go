@@ -1,0 +1,136 @@
+// Package metrics counts what the runner does, and serves the pages of
+// listen_address. Names that start with gitlab_runner_ are GitLab Runner's,
+// labels included, so that dashboards and autoscalers keep working.
+package metrics
+
+import (
+	"runtime"
+	"slices"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/collectors"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+	"github.com/sirupsen/logrus"
+
+	"github.com/podrunner/gitlab-runner/common/version"
+)
+
+var (
+	jobBuckets   = []float64{30, 60, 300, 600, 1800, 3600, 7200, 10800, 18000, 36000}
+	waitBuckets  = []float64{1, 3, 10, 30, 60, 120, 300, 900, 1800, 3600}
+	callBuckets  = []float64{0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60}
+	startBuckets = []float64{0.1, 0.25, 0.5, 1, 2, 5, 10, 30, 60, 180, 600}
+)
+
+// Metrics holds the counts of one process. Gauges are not kept: each scrape reads a Status.
+type Metrics struct {
+	registry *prometheus.Registry
+	systemID string
+
+	logged                              *prometheus.CounterVec
+	configsLoaded, configsNotLoaded     prometheus.Counter
+	configsSaved, configsNotSaved       prometheus.Counter
+	calls, retries                      *prometheus.CounterVec
+	callTime                            *prometheus.HistogramVec
+	polls, rests                        *prometheus.CounterVec
+	jobs, modes, failedJobs             *prometheus.CounterVec
+	queueSize, queueDepth               *prometheus.GaugeVec
+	jobTime, queueTime, stageTime       *prometheus.HistogramVec
+	startTime                           *prometheus.HistogramVec
+	adoptions, reaped, waits, poolTries *prometheus.CounterVec
+}
+
+// New starts all counts at zero.
+func New(systemID string) *Metrics {
+	registry := prometheus.NewRegistry()
+	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	define := definer{promauto.With(registry)}
+	define.gauge("gitlab_runner_version_info", "Always 1, with the build in its labels.",
+		"name", "version", "revision", "branch", "go_version", "built_at", "os", "architecture").
+		WithLabelValues("podrunner", version.Version, version.Revision, "", runtime.Version(), "", runtime.GOOS, runtime.GOARCH).Set(1)
+
+	m := &Metrics{
+		registry: registry,
+		systemID: systemID,
+
+		logged:           define.counter("gitlab_runner_errors_total", "Warnings and errors in the runner's log.", "level"),
+		configsLoaded:    define.counter("gitlab_runner_configuration_loaded_total", "Loads of the config.").WithLabelValues(),
+		configsNotLoaded: define.counter("gitlab_runner_configuration_loading_error_total", "Failed loads of the config.").WithLabelValues(),
+		configsSaved:     define.counter("gitlab_runner_configuration_saved_total", "Writes of the config.").WithLabelValues(),
+		configsNotSaved:  define.counter("gitlab_runner_configuration_saving_error_total", "Failed writes of the config.").WithLabelValues(),
+
+		calls: define.counter("gitlab_runner_api_request_statuses_total", "Calls to GitLab. Status 0 is no answer.",
+			"runner", "system_id", "endpoint", "status", "method"),
+		callTime: define.histogram("gitlab_runner_api_request_duration_seconds", "Time until GitLab answers.", callBuckets,
+			"runner", "system_id", "endpoint", "status_class", "method"),
+		retries: define.counter("gitlab_runner_api_request_retries_total", "Repeats of failed calls about a job.", "path", "method"),
+		polls:   define.counter("gitlab_runner_worker_feeds_total", "Requests for a job.", perRunner()...),
+		rests:   define.counter("gitlab_runner_worker_health_check_failures_total", "Rests after unhealthy_requests_limit.", perRunner()...),
+
+		jobs:       define.counter("gitlab_runner_jobs_total", "Jobs taken from GitLab.", perRunner()...),
+		modes:      define.counter("gitlab_runner_job_execution_mode_total", "Jobs taken, by executor.", "mode", "executor"),
+		failedJobs: define.counter("gitlab_runner_failed_jobs_total", "Jobs that failed.", "runner", "runner_name", "failure_reason", "mode"),
+		queueSize:  define.gauge("gitlab_runner_job_queue_size", "Jobs in GitLab's queue at the last hand-out.", perRunner()...),
+		queueDepth: define.gauge("gitlab_runner_job_queue_depth", "The last job's place in GitLab's queue.", perRunner()...),
+		jobTime:    define.histogram("gitlab_runner_job_duration_seconds", "Time from hand-out to result.", jobBuckets, perRunner("mode")...),
+		queueTime: define.histogram("gitlab_runner_job_queue_duration_seconds", "Time that jobs waited in GitLab.", waitBuckets,
+			perRunner("project_jobs_running")...),
+		stageTime: define.histogram("gitlab_runner_job_stage_duration_seconds", "Time per stage, under FF_EXPORT_HIGH_CARDINALITY_METRICS.",
+			waitBuckets, perRunner("stage")...),
+
+		startTime: define.histogram("podrunner_job_start_seconds", "Time from hand-out until the pod reaches a phase.", startBuckets, perRunner("phase")...),
+		adoptions: define.counter("podrunner_adoptions_total", "Jobs taken over from another runner.", perRunner()...),
+		reaped:    define.counter("podrunner_reaped_objects_total", "Left-over objects that were removed.", perRunner("kind")...),
+		waits:     define.counter("podrunner_waits_total", "Times that a job had to wait for the cluster.", perRunner("cause")...),
+		poolTries: define.counter("podrunner_warm_pool_claims_total", "Jobs that did or did not get a warm pod.", perRunner("result")...),
+	}
+	for _, level := range (logCounter{}).Levels() {
+		m.logged.WithLabelValues(level.String())
+	}
+	return m
+}
+
+func perRunner(more ...string) []string {
+	return slices.Concat([]string{"runner", "runner_name", "system_id"}, more)
+}
+
+type definer struct{ factory promauto.Factory }
+
+func (d definer) counter(name, help string, labels ...string) *prometheus.CounterVec {
+	return d.factory.NewCounterVec(prometheus.CounterOpts{Name: name, Help: help}, labels)
+}
+
+func (d definer) gauge(name, help string, labels ...string) *prometheus.GaugeVec {
+	return d.factory.NewGaugeVec(prometheus.GaugeOpts{Name: name, Help: help}, labels)
+}
+
+func (d definer) histogram(name, help string, buckets []float64, labels ...string) *prometheus.HistogramVec {
+	return d.factory.NewHistogramVec(prometheus.HistogramOpts{Name: name, Help: help, Buckets: buckets}, labels)
+}
+
+// ConfigLoaded counts an attempt to load the config.
+func (m *Metrics) ConfigLoaded(err error) { either(err, m.configsLoaded, m.configsNotLoaded).Inc() }
+
+// ConfigSaved counts an attempt to write the config.
+func (m *Metrics) ConfigSaved(err error) { either(err, m.configsSaved, m.configsNotSaved).Inc() }
+
+func either(err error, good, bad prometheus.Counter) prometheus.Counter {
+	if err != nil {
+		return bad
+	}
+	return good
+}
+
+// CountLog counts the log's warnings and errors from now on.
+func (m *Metrics) CountLog(log *logrus.Logger) { log.AddHook(logCounter{m.logged}) }
+
+type logCounter struct{ logged *prometheus.CounterVec }
+
+func (logCounter) Levels() []logrus.Level {
+	return []logrus.Level{logrus.PanicLevel, logrus.FatalLevel, logrus.ErrorLevel, logrus.WarnLevel}
+}
+
+func (c logCounter) Fire(entry *logrus.Entry) error {
+	c.logged.WithLabelValues(entry.Level.String()).Inc()
+	return nil
+}

@@ -1,0 +1,78 @@
+package metrics
+
+import (
+	"fmt"
+	"io"
+	"net/http"
+	"net/http/pprof"
+	"strings"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promhttp"
+)
+
+// Handler serves the pages of listen_address. None of them asks for a login.
+func (m *Metrics) Handler(status func() Status, profiling bool) http.Handler {
+	mux := http.NewServeMux()
+	mux.HandleFunc("GET /metrics", func(w http.ResponseWriter, r *http.Request) {
+		promhttp.HandlerFor(prometheus.Gatherers{m.registry, m.gauges(status())}, promhttp.HandlerOpts{}).ServeHTTP(w, r)
+	})
+	mux.HandleFunc("GET /health/ready", func(w http.ResponseWriter, _ *http.Request) {
+		ready, report := status().readiness()
+		code := http.StatusOK
+		if !ready {
+			code = http.StatusServiceUnavailable
+		}
+		writeText(w, code, report)
+	})
+	mux.HandleFunc("GET /debug/jobs/list", func(w http.ResponseWriter, _ *http.Request) {
+		writeText(w, http.StatusOK, status().jobList())
+	})
+	mux.HandleFunc("GET /debug/process/state", func(w http.ResponseWriter, _ *http.Request) {
+		writeText(w, http.StatusOK, string(status().State))
+	})
+	if profiling {
+		// The page with the command line is left out, as that can hold a token.
+		mux.HandleFunc("GET /debug/pprof/", pprof.Index)
+		mux.HandleFunc("GET /debug/pprof/profile", pprof.Profile)
+		mux.HandleFunc("GET /debug/pprof/trace", pprof.Trace)
+		mux.HandleFunc("/debug/pprof/symbol", pprof.Symbol)
+	}
+	return mux
+}
+
+func writeText(w http.ResponseWriter, code int, text string) {
+	w.Header().Set("Content-Type", "text/plain; charset=utf-8")
+	w.Header().Set("X-Content-Type-Options", "nosniff")
+	w.WriteHeader(code)
+	_, _ = io.WriteString(w, text)
+}
+
+// readiness holds if some entry would take a job, given a free slot.
+func (s Status) readiness() (ready bool, report string) {
+	if s.State != Running {
+		return false, string(s.State) + "\n"
+	}
+	if len(s.Runners) == 0 {
+		return false, "the config has no runners\n"
+	}
+	for _, runner := range s.Runners {
+		verdict := "ready"
+		if runner.Problem != nil {
+			verdict = runner.Problem.Error()
+		}
+		ready = ready || runner.Problem == nil
+		report += fmt.Sprintf("runner %s %q: %s\n", runner.Entry.ShortToken(), runner.Entry.Name, verdict)
+	}
+	return ready, report
+}
+
+func (s Status) jobList() string {
+	var list strings.Builder
+	for _, j := range s.Jobs {
+		fmt.Fprintf(&list, "url=%s state=%s stage=%s executor_stage=%s duration=%s\n",
+			j.URL, j.State, j.Stage, j.ExecutorStage, time.Since(j.Taken).Round(time.Second))
+	}
+	return list.String()
+}
