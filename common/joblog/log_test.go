@@ -1,0 +1,232 @@
+package joblog
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"math/rand/v2"
+	"regexp"
+	"strings"
+	"sync"
+	"testing"
+	"testing/synctest"
+	"time"
+	"unicode/utf8"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"pgregory.net/rapid"
+
+	"github.com/podrunner/gitlab-runner/common/job"
+	"github.com/podrunner/gitlab-runner/common/plan"
+)
+
+type recorder struct {
+	mu     sync.Mutex
+	writes []string
+}
+
+func (r *recorder) Write(p []byte) (int, error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.writes = append(r.writes, string(p))
+	return len(p), nil
+}
+
+func (r *recorder) String() string {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return strings.Join(r.writes, "")
+}
+
+const stampPattern = `\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d{6}Z [0-9a-f]{2}O`
+
+var (
+	continuation = regexp.MustCompile(`\n` + stampPattern + `\+`)
+	lineStart    = regexp.MustCompile(`(?m)^` + stampPattern + ` `)
+	stampedLines = regexp.MustCompile(`^(` + stampPattern + `[ +].*\n)+$`)
+)
+
+// shown is the log without timestamps, and with continued lines joined.
+func (r *recorder) shown() string {
+	return lineStart.ReplaceAllString(continuation.ReplaceAllString(r.String(), ""), "")
+}
+
+func TestFormat(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var out recorder
+		log := New(&out, plan.Log{Timestamps: true, Sections: true, Masks: []string{"hunter2", "9466"}})
+		runner, script := log.Stream(Runner), log.Stream(Job)
+
+		end := runner.Section("step_my script", "Heading hunter2")
+		fmt.Fprint(script, "one\nslow hun")
+		time.Sleep(time.Second)
+		fmt.Fprint(script, "ter2\ncut")
+		script.Sync()
+		log.Stream(Service(1)).Printf("service")
+		fmt.Fprint(script, "off")
+		script.Flush()
+		runner.Warnf("%d%%", 5)
+		end()
+		log.Verdict(job.Failf(job.ScriptFailure, "bad hunter2"))
+
+		assert.Equal(t, ""+
+			"2000-01-01T00:00:00.000000Z 00O section_start:946684800:step_my_script\r\x1b[0K\x1b[36;1mHeading [MASKED]\x1b[0;m\n"+
+			"2000-01-01T00:00:00.000000Z 01O one\n"+
+			"2000-01-01T00:00:00.500000Z 01O slow \n"+
+			"2000-01-01T00:00:01.000000Z 01O+[MASKED]\n"+
+			"2000-01-01T00:00:01.000000Z 01O cut\n"+
+			"2000-01-01T00:00:01.000000Z 10O service\n"+
+			"2000-01-01T00:00:01.000000Z 01O off\n"+
+			"2000-01-01T00:00:01.000000Z 00O \x1b[0;33mWARNING: 5%\x1b[0;m\n"+
+			"2000-01-01T00:00:01.000000Z 00O section_end:946684801:step_my_script\r\x1b[0K\n"+
+			"2000-01-01T00:00:01.000000Z 00O \x1b[31;1mERROR: Job failed: bad [MASKED]\x1b[0;m\n", out.String())
+	})
+}
+
+func TestFormatWithoutTimestampsOrSections(t *testing.T) {
+	var out recorder
+	log := New(&out, plan.Log{})
+	end := log.Stream(Runner).Section("name", "Heading")
+	for _, piece := range []string{"a", "b"} {
+		fmt.Fprint(log.Stream(Job), piece)
+		log.Stream(Job).Sync()
+	}
+	log.Stream(Runner).Printf("runner")
+	fmt.Fprint(log.Stream(Job), "c")
+	log.Stream(Job).Sync()
+	end()
+	log.Verdict(nil)
+	assert.Equal(t, "\x1b[36;1mHeading\x1b[0;m\nab\nrunner\nc\n\x1b[32;1mJob succeeded\x1b[0;m\n", out.String())
+}
+
+func TestLongLineStaysWhole(t *testing.T) {
+	var out recorder
+	log := New(&out, plan.Log{Timestamps: true})
+	line := strings.Repeat("世", 100_000) + "\n"
+	for rest := line; rest != ""; rest = rest[min(1000, len(rest)):] {
+		fmt.Fprint(log.Stream(Job), rest[:min(1000, len(rest))])
+		require.Less(t, len(log.Stream(Job).partial), partialSize)
+	}
+	require.NoError(t, log.Close())
+	assert.Equal(t, line, out.shown())
+}
+
+func TestAnySplitShowsTheSameLog(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		settings := plan.Log{Timestamps: rapid.Bool().Draw(t, "timestamps"), Masks: rapid.SliceOfN(words(2, 4), 0, 3).Draw(t, "masks")}
+		text := words(1, 30).Draw(t, "text")
+		var out recorder
+		log := New(&out, settings)
+		for _, piece := range split(t, text) {
+			fmt.Fprint(log.Stream(Job), piece)
+			if rapid.Bool().Draw(t, "pause") {
+				log.Stream(Job).Sync()
+			}
+		}
+		require.NoError(t, log.Close())
+
+		want := string([]rune(maskSlowly(text, settings.Masks, nil)))
+		require.Equal(t, strings.TrimSuffix(want, "\n")+"\n", out.shown())
+		for _, write := range out.writes {
+			require.True(t, utf8.ValidString(write), "%q", write)
+			require.True(t, !settings.Timestamps || stampedLines.MatchString(write), "%q", write)
+		}
+	})
+}
+
+func TestLimit(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		settings := plan.Log{Timestamps: rapid.Bool().Draw(t, "timestamps"), Limit: rapid.Int64Range(1, 200).Draw(t, "limit")}
+		text := words(0, 20).Draw(t, "text") + strings.Repeat("é", 101)
+		var out recorder
+		log := New(&out, settings)
+		for _, piece := range split(t, text) {
+			fmt.Fprint(log.Stream(Job), piece)
+			log.Stream(Job).Sync()
+		}
+		log.Stream(Runner).Errorf("%s", strings.Repeat("dropped", 30))
+		log.Verdict(nil)
+
+		lines := strings.SplitAfter(out.String(), "\n")
+		kept, closing := strings.Join(lines[:len(lines)-3], ""), lines[len(lines)-3:]
+		require.True(t, utf8.ValidString(kept))
+		require.LessOrEqual(t, len(kept), int(settings.Limit)+1)
+		require.GreaterOrEqual(t, len(kept), int(settings.Limit)-stampSize-utf8.UTFMax)
+		require.NotContains(t, kept, "limit")
+		require.Regexp(t, fmt.Sprintf(`^(%s )?\x1b\[0;33mThe log reached its limit of %d bytes`, stampPattern, settings.Limit), closing[0])
+		require.Contains(t, closing[1], "Job succeeded")
+		require.True(t, !settings.Timestamps || stampedLines.MatchString(out.String()))
+	})
+}
+
+func TestStreamsDoNotMix(t *testing.T) {
+	var out recorder
+	log := New(&out, plan.Log{Timestamps: true, Masks: []string{"hunter2"}})
+	var writers sync.WaitGroup
+	for n := range 4 {
+		writers.Go(func() {
+			for range 100 {
+				fmt.Fprint(log.Stream(Service(n)), "hun")
+				fmt.Fprint(log.Stream(Service(n)), "ter2\n")
+			}
+		})
+	}
+	writers.Wait()
+	assert.Equal(t, strings.Repeat("[MASKED]\n", 400), out.shown())
+}
+
+func TestCloseReportsWhatWriteDoesNot(t *testing.T) {
+	reader, writer := io.Pipe()
+	full := errors.New("disk full")
+	reader.CloseWithError(full)
+	log := New(writer, plan.Log{})
+	_, err := fmt.Fprintln(log.Stream(Job), "text")
+	require.NoError(t, err)
+	assert.ErrorIs(t, log.Close(), full)
+}
+
+func benchmarkSettings() plan.Log {
+	random := rand.New(rand.NewPCG(1, 2))
+	settings := plan.Log{Timestamps: true, Sections: true, TokenPrefixes: strings.Fields(
+		"glpat- gloas- gldt- glrt- glrtr- glcbt- glptt- glft- glimt- glagent- glsoat- glffct- gltok- _gitlab_session=")}
+	const alphabet = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789"
+	for range 50 {
+		mask := make([]byte, 8+random.IntN(56))
+		for i := range mask {
+			mask[i] = alphabet[random.IntN(len(alphabet))]
+		}
+		settings.Masks = append(settings.Masks, string(mask))
+	}
+	return settings
+}
+
+// BenchmarkLog writes a build's output, with a secret in every 100th line, through 50 masks.
+func BenchmarkLog(b *testing.B) {
+	settings := benchmarkSettings()
+	random := rand.New(rand.NewPCG(3, 4))
+	var text []byte
+	for i := 0; len(text) < 1<<20; i++ {
+		text = fmt.Appendf(text, "[%4d/9000] Compiling src/global/module_%x.go → https://example.com/?page=%d\n", i, random.Uint64(), i)
+		if i%100 == 0 {
+			text = fmt.Appendf(text, "Logging in with %s\n", settings.Masks[random.IntN(50)])
+		}
+	}
+	stream := New(io.Discard, settings).Stream(Job)
+	b.SetBytes(1 << 20)
+	b.ReportAllocs()
+	for b.Loop() {
+		for offset := 0; offset < 1<<20; offset += 32 << 10 {
+			_, _ = stream.Write(text[offset : offset+32<<10])
+		}
+	}
+}
+
+// BenchmarkIdleLog's bytes per operation are what the runner holds for each job.
+func BenchmarkIdleLog(b *testing.B) {
+	settings := benchmarkSettings()
+	b.ReportAllocs()
+	for b.Loop() {
+		New(io.Discard, settings).Stream(Runner).Printf("Preparing")
+	}
+}

@@ -1,0 +1,189 @@
+//go:build linux
+
+package agent
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"os"
+	"os/signal"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/podrunner/gitlab-runner/helpers/shell"
+)
+
+const (
+	// killTimeout bounds the wait for processes that SIGKILL cannot end, such as another user's.
+	killTimeout  = time.Second
+	pollInterval = 20 * time.Millisecond
+)
+
+type agent struct {
+	requests chan request
+	events   *json.Encoder
+	children chan os.Signal
+	stdin    *os.File
+	output   int
+	cgroup   cgroup
+	tree     tree
+
+	script   int   // the running script's pid, or 0
+	oomKills int64 // when that script started
+}
+
+// Run is the agent. It takes over the process's signals and children, and
+// returns when the helper has gone and the job's processes have ended.
+func Run(scriptsDir string) error {
+	// Caught, not ignored: scripts would inherit an ignored signal.
+	signal.Notify(make(chan os.Signal, 1))
+	a := &agent{requests: make(chan request, 1), children: make(chan os.Signal, 1), cgroup: findCgroup("/")}
+	signal.Notify(a.children, syscall.SIGCHLD)
+	// Under an entrypoint, or in a shared PID namespace, orphans would go to another process.
+	if err := unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0); err != nil && os.Getpid() != 1 {
+		return fmt.Errorf("becoming the parent of the job's orphans: %w", err)
+	}
+	a.tree = newTree()
+
+	var err error
+	if a.stdin, err = os.Open(os.DevNull); err != nil {
+		return err
+	}
+	defer a.stdin.Close()
+	conn, err := dial(socketPath(scriptsDir))
+	if err == nil {
+		defer conn.Close()
+		a.output, err = receiveDescriptor(conn)
+	}
+	if errors.Is(err, syscall.ECONNREFUSED) || errors.Is(err, syscall.ECONNRESET) || errors.Is(err, io.EOF) {
+		return nil // The job ended before its scripts, or has its agent already.
+	} else if err != nil {
+		return fmt.Errorf("connecting to the helper: %w", err)
+	}
+	a.events = json.NewEncoder(conn)
+	go decode(conn, a.requests)
+	a.serve()
+	return nil
+}
+
+// dial waits for the socket, since both containers may start at once.
+func dial(path string) (*net.UnixConn, error) {
+	for pause := time.Millisecond; ; pause = min(pause+pause/2, 100*time.Millisecond) {
+		conn, err := net.DialUnix("unix", nil, &net.UnixAddr{Name: path})
+		if !errors.Is(err, os.ErrNotExist) {
+			return conn, err
+		}
+		time.Sleep(pause)
+	}
+}
+
+// decode passes on messages until the peer goes, and then closes the channel.
+func decode[T request | event](from io.Reader, to chan<- T) {
+	defer close(to)
+	for decoder := json.NewDecoder(from); ; {
+		var message T
+		if decoder.Decode(&message) != nil {
+			return
+		}
+		to <- message
+	}
+}
+
+func (a *agent) serve() {
+	for {
+		select {
+		case <-a.children:
+			a.reap()
+		case r, connected := <-a.requests:
+			switch {
+			case !connected:
+				a.stop(0)
+				return
+			case r.Run != nil:
+				if err := a.start(r.Run); err != nil {
+					a.send(event{Error: err.Error()})
+				}
+			case r.Stop != nil:
+				a.stop(r.Stop.Grace)
+				a.send(event{Stopped: new(a.cgroup.usage())})
+			}
+		}
+	}
+}
+
+// send fails only when the helper has gone, which serve learns by reading.
+func (a *agent) send(e event) { _ = a.events.Encode(e) }
+
+func (a *agent) start(r *runRequest) error {
+	program, err := shell.Find()
+	if err != nil {
+		return err
+	}
+	env := make([]string, len(r.Env))
+	for i, entry := range r.Env {
+		env[i] = string(entry)
+	}
+	// Some programs leave their output non-blocking, and all scripts share that state.
+	if err := syscall.SetNonblock(a.output, false); err != nil {
+		return err
+	}
+	a.oomKills = a.cgroup.oomKills()
+	// os/exec would compete with reap for the script's status.
+	a.script, err = syscall.ForkExec(program, []string{program, r.Path}, &syscall.ProcAttr{
+		Env:   shell.Overlay(os.Environ(), env),
+		Files: []uintptr{a.stdin.Fd(), uintptr(a.output), uintptr(a.output)},
+		Sys:   &syscall.SysProcAttr{Setsid: true},
+	})
+	if err != nil {
+		return fmt.Errorf("starting %s: %w", program, err)
+	}
+	return nil
+}
+
+// reap collects all children that have ended, and reports the script if it is one.
+func (a *agent) reap() {
+	var exit *Exit
+	for {
+		var status syscall.WaitStatus
+		pid, err := syscall.Wait4(-1, &status, syscall.WNOHANG, nil)
+		if pid <= 0 {
+			if exit != nil {
+				exit.Background = !errors.Is(err, syscall.ECHILD)
+				a.send(event{Exit: exit})
+			}
+			return
+		}
+		if pid == a.script {
+			a.script = 0
+			exit = &Exit{Code: shell.ExitCode(status), OutOfMemory: a.cgroup.oomKills() > a.oomKills}
+		}
+	}
+}
+
+// stop ends all of the job's processes: by SIGTERM if they get any grace, then by SIGKILL.
+func (a *agent) stop(grace time.Duration) {
+	if grace > 0 {
+		a.tree.signal(syscall.SIGTERM)
+		a.tree.signal(syscall.SIGCONT)
+		// A further request means that the helper will not wait.
+		a.await(grace, func() bool { return len(a.requests) > 0 || len(a.tree.processes()) == 0 })
+	}
+	// Each pass catches what was forked during the one before.
+	a.await(killTimeout, func() bool { return a.tree.signal(syscall.SIGKILL) == 0 })
+	a.reap()
+	a.script = 0
+}
+
+func (a *agent) await(limit time.Duration, done func() bool) {
+	for deadline := time.Now().Add(limit); !done() && time.Now().Before(deadline); a.reap() {
+		select {
+		case <-a.children:
+		case <-time.After(pollInterval):
+		}
+	}
+}

@@ -1,0 +1,91 @@
+//go:build linux
+
+package agent
+
+import (
+	"errors"
+	"io"
+	"os"
+	"sync"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+)
+
+// pipe copies the job's output. Background processes keep its write end open,
+// so a script's end is marked by drain, never by the end of the file.
+type pipe struct {
+	file *os.File
+	raw  syscall.RawConn
+	done chan struct{}
+
+	mu     sync.Mutex // held from a read until its bytes are written
+	dst    io.Writer
+	buffer []byte
+}
+
+func newPipe(dst io.Writer) (p *pipe, writeEnd int, err error) {
+	var ends [2]int
+	if err := syscall.Pipe2(ends[:], syscall.O_CLOEXEC); err != nil {
+		return nil, 0, err
+	}
+	// Opening /dev/stdout checks the pipe's mode, and the script's uid may not be ours.
+	// Some sandboxes neither check nor change it.
+	_ = syscall.Fchmod(ends[1], 0o666)
+	blocking := syscall.SetNonblock(ends[0], true)
+	p = &pipe{file: os.NewFile(uintptr(ends[0]), "output"), done: make(chan struct{}), dst: dst, buffer: make([]byte, 64<<10)}
+	p.raw, err = p.file.SyscallConn()
+	if err := errors.Join(blocking, err); err != nil {
+		p.file.Close()
+		syscall.Close(ends[1])
+		return nil, 0, err
+	}
+	go p.pump()
+	return p, ends[1], nil
+}
+
+func (p *pipe) pump() {
+	defer close(p.done)
+	ended := false
+	step := func(fd uintptr) bool {
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		n, err := p.copy(int(fd))
+		if errors.Is(err, syscall.EAGAIN) {
+			return false
+		}
+		ended = n <= 0
+		return true
+	}
+	for p.raw.Read(step) == nil {
+		if ended {
+			return
+		}
+	}
+}
+
+func (p *pipe) copy(fd int) (int, error) {
+	n, err := syscall.Read(fd, p.buffer)
+	if n > 0 {
+		_, _ = p.dst.Write(p.buffer[:n]) // To stop reading would stall the job.
+	}
+	return n, err
+}
+
+// drain copies what is in the pipe now, and does not wait for a writer that keeps filling it.
+func (p *pipe) drain() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	_ = p.raw.Control(func(fd uintptr) { // fails only once the pipe is closed
+		pending, _ := unix.IoctlGetInt(int(fd), unix.TIOCINQ)
+		for n := 1; pending > 0 && n > 0; pending -= n {
+			n, _ = p.copy(int(fd))
+		}
+	})
+}
+
+func (p *pipe) close() {
+	p.drain()
+	p.file.Close()
+	<-p.done
+}

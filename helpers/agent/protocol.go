@@ -1,0 +1,82 @@
+//go:build linux
+
+// Package agent runs scripts in the build container on the helper's behalf.
+//
+// The agent is that container's first process. It connects to a socket that
+// the helper keeps in the scripts volume, and receives the write end of a pipe
+// for all of the job's output. Then requests and events pass as lines of JSON.
+// Both ends are the same binary, so the protocol has no version.
+package agent
+
+import (
+	"errors"
+	"fmt"
+	"net"
+	"path/filepath"
+	"syscall"
+	"time"
+)
+
+func socketPath(scriptsDir string) string { return filepath.Join(scriptsDir, "agent.sock") }
+
+// A request sets one of its fields.
+type request struct {
+	Run  *runRequest  `json:"run,omitempty"`
+	Stop *stopRequest `json:"stop,omitempty"`
+}
+
+type runRequest struct {
+	Path string `json:"path"`
+	// Env is bytes, because JSON would change strings that are not UTF-8.
+	Env [][]byte `json:"env"`
+}
+
+type stopRequest struct {
+	Grace time.Duration `json:"grace"`
+}
+
+// An event answers a runRequest with Exit or Error, and a stopRequest with Stopped.
+type event struct {
+	Exit    *Exit  `json:"exit,omitempty"`
+	Error   string `json:"error,omitempty"`
+	Stopped *Usage `json:"stopped,omitempty"`
+}
+
+// Exit is how a script ended.
+type Exit struct {
+	// Code is 128 plus the signal's number for a shell that was killed.
+	Code int `json:"code"`
+	// OutOfMemory means that the kernel killed a process of the container meanwhile.
+	OutOfMemory bool `json:"out_of_memory,omitempty"`
+	// Background means that processes live on, and may write more output.
+	Background bool `json:"background,omitempty"`
+}
+
+// Usage is what the build container has used. Zero means that its cgroup does not tell.
+type Usage struct {
+	PeakMemory int64         `json:"peak_memory,omitempty"`
+	CPU        time.Duration `json:"cpu,omitempty"`
+}
+
+func sendDescriptor(conn *net.UnixConn, fd int) error {
+	_, _, err := conn.WriteMsgUnix([]byte{0}, syscall.UnixRights(fd), nil)
+	return err
+}
+
+// receiveDescriptor's result is closed on exec.
+func receiveDescriptor(conn *net.UnixConn) (int, error) {
+	control := make([]byte, syscall.CmsgSpace(4))
+	_, size, _, _, err := conn.ReadMsgUnix(make([]byte, 1), control)
+	if err != nil {
+		return 0, err
+	}
+	messages, err := syscall.ParseSocketControlMessage(control[:size])
+	if err != nil || len(messages) != 1 {
+		return 0, errors.Join(errors.New("the helper sent no descriptor"), err)
+	}
+	fds, err := syscall.ParseUnixRights(&messages[0])
+	if err != nil {
+		return 0, fmt.Errorf("reading the helper's descriptor: %w", err)
+	}
+	return fds[0], nil
+}

@@ -1,0 +1,122 @@
+//go:build linux
+
+package agent
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"syscall"
+	"time"
+)
+
+// ErrEnded means that the agent is gone, and so, as a rule, is its container.
+var ErrEnded = errors.New("the build container ended while the job was running")
+
+// sendTimeout is reached only if something has frozen the agent.
+const sendTimeout = 30 * time.Second
+
+// Session runs one job's scripts, one at a time. It is not for concurrent use.
+type Session struct {
+	// UID and GID are those that scripts run with.
+	UID, GID int
+
+	conn   *net.UnixConn
+	events chan event
+	output *pipe
+}
+
+func newSession(conn *net.UnixConn, output io.Writer) (*Session, error) {
+	peer, err := peerCredentials(conn)
+	if err != nil {
+		return nil, fmt.Errorf("identifying the build container's user: %w", err)
+	}
+	pipe, writeEnd, err := newPipe(output)
+	if err != nil {
+		return nil, fmt.Errorf("making the pipe for the job's output: %w", err)
+	}
+	defer syscall.Close(writeEnd)
+	if sendDescriptor(conn, writeEnd) != nil {
+		pipe.close()
+		return nil, ErrEnded
+	}
+	s := &Session{UID: int(peer.Uid), GID: int(peer.Gid), conn: conn, events: make(chan event), output: pipe}
+	go decode(conn, s.events)
+	return s, nil
+}
+
+func peerCredentials(conn *net.UnixConn) (peer *syscall.Ucred, err error) {
+	raw, err := conn.SyscallConn()
+	if err != nil {
+		return nil, err
+	}
+	failed := raw.Control(func(fd uintptr) {
+		peer, err = syscall.GetsockoptUcred(int(fd), syscall.SOL_SOCKET, syscall.SO_PEERCRED)
+	})
+	return peer, errors.Join(failed, err)
+}
+
+// Run runs the script at path, with env on top of the image's environment. When
+// it returns an Exit, all that the script wrote has been copied. If ctx ends
+// first, the script runs on until Stop.
+func (s *Session) Run(ctx context.Context, path string, env []string) (Exit, error) {
+	run := &runRequest{Path: path}
+	for _, entry := range env {
+		run.Env = append(run.Env, []byte(entry))
+	}
+	answer, err := s.call(ctx, request{Run: run}, func(e event) bool { return e.Stopped == nil })
+	switch {
+	case err != nil:
+		return Exit{}, err
+	case answer.Exit == nil:
+		return Exit{}, errors.New(answer.Error)
+	}
+	return *answer.Exit, nil
+}
+
+// Stop ends every process that scripts have started. With a grace period they
+// get SIGTERM first. More scripts may follow.
+func (s *Session) Stop(ctx context.Context, grace time.Duration) (Usage, error) {
+	answer, err := s.call(ctx, request{Stop: &stopRequest{grace}}, func(e event) bool { return e.Stopped != nil })
+	if err != nil {
+		return Usage{}, err
+	}
+	return *answer.Stopped, nil
+}
+
+// call skips the answers to calls that gave up waiting.
+func (s *Session) call(ctx context.Context, r request, answers func(event) bool) (event, error) {
+	defer s.output.drain()
+	if ctx.Err() != nil {
+		return event{}, context.Cause(ctx)
+	}
+	if s.conn.SetWriteDeadline(time.Now().Add(sendTimeout)) != nil || json.NewEncoder(s.conn).Encode(r) != nil {
+		return event{}, ErrEnded
+	}
+	for {
+		select {
+		case <-ctx.Done():
+			return event{}, context.Cause(ctx)
+		case e, connected := <-s.events:
+			if !connected {
+				return event{}, ErrEnded
+			}
+			if answers(e) {
+				return e, nil
+			}
+		}
+	}
+}
+
+// Close stops copying output. The agent lives until the Link is closed, so that
+// the build container does not end before the job has its result.
+func (s *Session) Close() {
+	s.output.close()
+	_ = s.conn.SetReadDeadline(time.Now()) // fails only if the Link is closed, which ends the read too
+	for open := true; open; {
+		_, open = <-s.events
+	}
+}

@@ -1,0 +1,49 @@
+//go:build linux
+
+package git
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/podrunner/gitlab-runner/featureflags"
+	"github.com/podrunner/gitlab-runner/helpers/shell"
+)
+
+// runHook runs commands in the helper container. What they export holds for
+// git and for the next hook, as if all shared one shell.
+func (s *Sources) runHook(ctx context.Context, name string, commands []string) error {
+	if len(commands) == 0 {
+		return nil
+	}
+	program, err := shell.Find()
+	if err != nil {
+		return fmt.Errorf("running %s: %w", name, err)
+	}
+	script, exports := filepath.Join(s.Home, name), filepath.Join(s.Home, name+".env")
+	defer os.Remove(exports)
+	text := shell.Script{
+		Name: name, Dir: s.dir, Commands: commands, Locals: shell.NewEnvironment(s.Variables).Locals,
+		Trace:       s.Plan.DebugTrace,
+		Sections:    s.Plan.Log.Sections && s.On(featureflags.ScriptSections),
+		CheckStatus: s.On(featureflags.EnableBashExitCodeCheck),
+		// A child's environment is exactly what is exported, and not every env has -0.
+		Finally: "command -p cat /proc/self/environ >|" + shell.Quote(exports),
+	}.Text()
+	if err := os.WriteFile(script, text, 0o600); err != nil {
+		return err
+	}
+	if failure, err := s.run(ctx, name, s.command(ctx, program, script)); failure != nil {
+		return failure
+	} else if err != nil {
+		return err
+	}
+	if exported, _ := os.ReadFile(exports); len(exported) > 0 {
+		s.env = strings.Split(strings.TrimSuffix(string(exported), "\x00"), "\x00")
+	}
+	// The hook may have removed the folder, to start from nothing.
+	return os.MkdirAll(s.dir, 0o777)
+}

@@ -1,0 +1,33 @@
+//go:build linux
+
+package git
+
+import (
+	"context"
+	"errors"
+	"os/exec"
+	"path/filepath"
+)
+
+// pullLFS replaces the pointers in the repository at dir. One pull after the
+// checkout fetches in batches, where the smudge filter would fetch file by file.
+func (s *Sources) pullLFS(ctx context.Context, dir string) error {
+	if s.skipLFS {
+		return nil
+	}
+	_, err := s.ask(ctx, "-C", dir, "grep", "--cached", "--quiet", "--threads=1", "-e", "^[^#]*filter=lfs", "--", ":(glob)**/.gitattributes")
+	if failed, ok := errors.AsType[*gitError](err); ok && failed.ExitCode == 1 {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	if _, err := exec.LookPath("git-lfs"); err != nil {
+		s.Log.Warnf("%s uses Git LFS, and the helper image has no git-lfs, so its LFS files stay pointers. "+
+			"Name an image that has it in helper_image.", filepath.Join(s.dir, dir))
+		return nil //nolint:nilerr // as with GitLab Runner, the job may not need those files
+	}
+	s.Log.Noticef("Pulling LFS files of %s...", filepath.Join(s.dir, dir))
+	// Without the filters, which the image need not have set up, the pull leaves the work tree alone.
+	return s.git(ctx, "-C", dir, "-c", "filter.lfs.process=git-lfs filter-process", "-c", "filter.lfs.required=true",
+		"-c", "filter.lfs.clean=git-lfs clean -- %f", "-c", "filter.lfs.smudge=git-lfs smudge -- %f", "lfs", "pull")
+}

@@ -1,0 +1,202 @@
+//go:build linux
+
+// Package stages plays a job's plan, from an empty pod to the job's result.
+package stages
+
+import (
+	"context"
+	"net/http"
+	"time"
+
+	"github.com/podrunner/gitlab-runner/common/job"
+	"github.com/podrunner/gitlab-runner/common/joblog"
+	"github.com/podrunner/gitlab-runner/common/plan"
+	"github.com/podrunner/gitlab-runner/helpers/agent"
+	"github.com/podrunner/gitlab-runner/helpers/artifacts"
+	"github.com/podrunner/gitlab-runner/helpers/cache"
+	"github.com/podrunner/gitlab-runner/helpers/git"
+	"github.com/podrunner/gitlab-runner/helpers/stage"
+)
+
+// Setup is what Play works with.
+type Setup struct {
+	Plan  *plan.Plan
+	Log   *joblog.Log
+	Agent *agent.Link
+	// Cancel is closed to cancel the job gracefully.
+	Cancel <-chan struct{}
+	// Runner carries requests for plan.RunnerURL.
+	Runner http.RoundTripper
+	// ScriptsDir is a folder that the build container can read, at the same path.
+	ScriptsDir string
+	// Home is a folder that only the helper container sees.
+	Home string
+	// OnStage, if set, is told the name of each stage as it starts.
+	OnStage func(string)
+}
+
+// Play runs the job, and returns nil if it succeeded. The caller sets umask 0,
+// aborts the job by cancelling ctx with a *job.Failure as the cause, and writes
+// the log's closing line.
+func Play(ctx context.Context, setup Setup) *job.Failure {
+	p := &player{
+		Setup:     setup,
+		notices:   setup.Log.Stream(joblog.Runner),
+		output:    setup.Log.Stream(joblog.Job),
+		workspace: workspace{dir: setup.Plan.ProjectDir},
+		status:    "running",
+		warned:    map[string]bool{},
+	}
+	err := p.play(ctx)
+	p.endProcesses(ctx)
+	p.cleanUp(ctx)
+	p.reportCost()
+	return job.AsFailure(err)
+}
+
+type player struct {
+	Setup
+	notices, output *joblog.Stream
+	workspace       workspace
+	status          string // CI_JOB_STATUS
+	warned          map[string]bool
+
+	sources *git.Sources   // set by get_sources
+	session *agent.Session // set while scripts can run
+	times   []stageTime
+	usage   agent.Usage
+}
+
+// play is the job's story. An abort, by ctx, ends it wherever it is.
+func (p *player) play(ctx context.Context) error {
+	cancelable, stop := p.untilCanceled(ctx)
+	defer stop()
+
+	if err := p.stage(cancelable, "prepare_script", "Preparing environment", p.prepare); err != nil {
+		return err
+	}
+	err := p.getInputs(cancelable)
+	if err == nil {
+		err = p.awaitContainers(cancelable)
+	}
+	if err == nil {
+		err = p.runSteps(ctx, cancelable)
+		err = p.runAfterScript(ctx, err)
+		p.endProcesses(ctx)
+	} else if job.AsFailure(err).Reason != job.ScriptFailure {
+		return err
+	}
+	if ctx.Err() != nil {
+		return context.Cause(ctx)
+	}
+	return p.saveOutputs(ctx, err)
+}
+
+// untilCanceled gives a context that a graceful cancel ends too.
+func (p *player) untilCanceled(ctx context.Context) (_ context.Context, stop func()) {
+	ctx, cancel := context.WithCancelCause(ctx)
+	go func() {
+		select {
+		case <-p.Cancel:
+			cancel(job.Failf(job.Canceled, "canceled"))
+		case <-ctx.Done():
+		}
+	}()
+	return ctx, func() { cancel(nil) }
+}
+
+func (p *player) getInputs(ctx context.Context) error {
+	if err := p.stage(ctx, "get_sources", "Getting source from Git repository", p.getSources); err != nil {
+		return err
+	}
+	if cache.PendingRestore(p.Plan) {
+		err := p.stage(ctx, "restore_cache", "Restoring cache", func(ctx context.Context) error {
+			cache.Restore(ctx, p.job())
+			return context.Cause(ctx)
+		})
+		if err != nil {
+			return err
+		}
+	}
+	if !artifacts.PendingDownload(p.Plan) {
+		return nil
+	}
+	return p.stage(ctx, "download_artifacts", "Downloading artifacts", func(ctx context.Context) error {
+		return artifacts.Download(ctx, p.job())
+	})
+}
+
+// saveOutputs returns the job's result, given that of its scripts.
+func (p *player) saveOutputs(ctx context.Context, result error) error {
+	succeeded := result == nil
+	cacheStage, uploadStage, outcome := "archive_cache", "upload_artifacts_on_success", "successful"
+	if !succeeded {
+		cacheStage, uploadStage, outcome = "archive_cache_on_failure", "upload_artifacts_on_failure", "failed"
+	}
+	var err error
+	if cache.PendingSave(p.Plan, succeeded) {
+		err = p.stage(ctx, cacheStage, "Saving cache for "+outcome+" job", func(ctx context.Context) error {
+			cache.Save(ctx, p.job(), succeeded)
+			return context.Cause(ctx)
+		})
+	}
+	if artifacts.PendingUpload(p.Plan, succeeded) {
+		err = p.stage(ctx, uploadStage, "Uploading artifacts for "+outcome+" job", func(ctx context.Context) error {
+			return artifacts.Upload(ctx, p.job(), succeeded)
+		})
+	}
+	if succeeded {
+		return err
+	}
+	if err != nil {
+		p.notices.Errorf("%v", err)
+	}
+	return result
+}
+
+// stage runs work as one section of the log. If ctx cuts it short, the error is ctx's cause.
+func (p *player) stage(ctx context.Context, name, heading string, work func(context.Context) error) error {
+	if ctx.Err() != nil {
+		return context.Cause(ctx)
+	}
+	if p.OnStage != nil {
+		p.OnStage(name)
+	}
+	defer p.notices.Section(name, heading)()
+	start := time.Now()
+	err := work(ctx)
+	p.times = append(p.times, stageTime{name, time.Since(start)})
+	if err != nil && ctx.Err() != nil {
+		return context.Cause(ctx)
+	}
+	return err
+}
+
+// job is the job as a stage in the helper container finds it now.
+func (p *player) job() stage.Job {
+	return stage.Job{Plan: p.Plan, Variables: p.variables(), Log: p.output, Runner: p.Runner, Home: p.Home}
+}
+
+// settings reads the variables that steer the stages, which $GITLAB_ENV cannot change.
+func (p *player) settings() stage.Job {
+	return stage.Job{Plan: p.Plan, Variables: p.Plan.Variables, Log: p.notices}
+}
+
+// warnOnce is for what each stage would find again.
+func (p *player) warnOnce(warnings ...string) {
+	for _, warning := range warnings {
+		if !p.warned[warning] {
+			p.warned[warning] = true
+			p.notices.Warnf("%s", warning)
+		}
+	}
+}
+
+func sleep(ctx context.Context, pause time.Duration) error {
+	select {
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	case <-time.After(pause):
+		return nil
+	}
+}

@@ -1,0 +1,119 @@
+//go:build linux
+
+package stages
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"strconv"
+	"time"
+
+	"github.com/podrunner/gitlab-runner/common/plan"
+	"github.com/podrunner/gitlab-runner/common/wire"
+	"github.com/podrunner/gitlab-runner/featureflags"
+	"github.com/podrunner/gitlab-runner/helpers/shell"
+)
+
+// cleanupTimeout bounds the tidying of a persistent builds_dir after an abort.
+const cleanupTimeout = 5 * time.Second
+
+func (p *player) prepare(ctx context.Context) error {
+	if host, err := os.Hostname(); err == nil {
+		p.notices.Printf("Running on %s...", host)
+	}
+	if p.Plan.SharedBuildsDir {
+		if err := p.workspace.lock(ctx, p.notices); err != nil {
+			return err
+		}
+	}
+	if err := p.workspace.open(p.Plan.Variables); err != nil {
+		return fmt.Errorf("preparing the project folder, which the helper's user must be able to write: %w", err)
+	}
+	if p.Plan.DebugTrace {
+		// Unquoted, since quoting would hide a secret from its mask.
+		for _, v := range p.variables() {
+			p.notices.Printf("+ export %s=%s", v.Key, v.Value)
+		}
+	}
+	return nil
+}
+
+// awaitContainers has no timeout of its own: only the runner can tell a slow pull from a failed one.
+func (p *player) awaitContainers(ctx context.Context) (err error) {
+	if len(p.Plan.ServicePorts) > 0 {
+		if err := p.stage(ctx, "wait_for_services", "Waiting for services", p.awaitServices); err != nil {
+			return err
+		}
+	}
+	if p.session, err = p.Agent.Open(ctx, p.output); err != nil {
+		return explain(err)
+	}
+	if p.settings().On(featureflags.DisableUmaskForKubernetesExecutor) {
+		if err := p.workspace.handOver(p.session.UID, p.session.GID); err != nil {
+			p.notices.Warnf("%s needs the helper to run as root or as the build's user, so files stay writable by all: %v",
+				featureflags.DisableUmaskForKubernetesExecutor, err)
+		}
+	}
+	return context.Cause(ctx)
+}
+
+func (p *player) awaitServices(ctx context.Context) error {
+	for _, service := range p.Plan.ServicePorts {
+		p.notices.Printf("Waiting for service %s to accept connections on port %d...", service.Service, service.Port)
+		for pause := 10 * time.Millisecond; !accepts(ctx, service); pause = min(2*pause, 250*time.Millisecond) {
+			if err := sleep(ctx, pause); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// accepts uses addresses, since an image need not be able to resolve "localhost".
+func accepts(ctx context.Context, service plan.ServicePort) bool {
+	dialer := net.Dialer{Timeout: time.Second}
+	for _, host := range []string{"127.0.0.1", "::1"} {
+		if conn, err := dialer.DialContext(ctx, "tcp", net.JoinHostPort(host, strconv.Itoa(service.Port))); err == nil {
+			conn.Close()
+			return true
+		}
+	}
+	return false
+}
+
+// cleanUp runs after an abort too, so that no secret stays on a volume.
+func (p *player) cleanUp(ctx context.Context) {
+	defer p.workspace.unlock()
+	if !p.workspace.opened {
+		return
+	}
+	if p.Plan.KeepShell {
+		script := shell.Interactive(p.Plan.ProjectDir, shell.NewEnvironment(p.variables()))
+		if err := os.WriteFile(wire.Dirs{Scripts: p.ScriptsDir}.ShellScript(), script, 0o644); err != nil {
+			p.notices.Warnf("Could not prepare the debug shell: %v", err)
+		}
+		return
+	}
+	if ctx.Err() != nil {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(context.WithoutCancel(ctx), cleanupTimeout)
+		defer cancel()
+	}
+	_ = p.stage(ctx, "cleanup_file_variables", "Cleaning up project directory and file based variables", func(ctx context.Context) error {
+		err := p.workspace.removeTemporary()
+		// Any other folder goes with the pod, and neither leftovers nor their owners matter.
+		if !p.Plan.SharedBuildsDir {
+			return nil
+		}
+		if p.sources != nil {
+			err = errors.Join(err, p.sources.CleanUp(ctx))
+		}
+		if err != nil {
+			p.notices.Warnf("Could not clean up: %v", err)
+		}
+		return nil
+	})
+}

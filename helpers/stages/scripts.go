@@ -1,0 +1,178 @@
+//go:build linux
+
+package stages
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/url"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"github.com/podrunner/gitlab-runner/common/job"
+	"github.com/podrunner/gitlab-runner/featureflags"
+	"github.com/podrunner/gitlab-runner/helpers/agent"
+	"github.com/podrunner/gitlab-runner/helpers/shell"
+)
+
+const (
+	defaultAfterScriptTimeout = 5 * time.Minute
+	// terminationGrace is the time between SIGTERM and SIGKILL.
+	terminationGrace = 10 * time.Second
+	// agentTimeout bounds the wait for an agent that a script has frozen.
+	agentTimeout = 3 * time.Second
+)
+
+// runSteps runs the job's scripts until limit ends. A script that limit cuts
+// short gets its grace period, for as long as ctx allows.
+func (p *player) runSteps(ctx, limit context.Context) (result error) {
+	limit, cancel := p.withTimeout(limit, "RUNNER_SCRIPT_TIMEOUT", 0)
+	defer cancel()
+	for i, step := range p.Plan.Steps {
+		if len(step.Script) == 0 || !step.When.Applies(result == nil) {
+			continue
+		}
+		name := "step_" + strings.ToLower(step.Name)
+		last := i == len(p.Plan.Steps)-1 && len(p.Plan.AfterScript) == 0
+		err := p.stage(limit, name, fmt.Sprintf("Executing %q stage of the job script", name), func(limit context.Context) error {
+			return p.runScript(ctx, limit, name, step.Script, last)
+		})
+		switch {
+		case err == nil:
+		case job.AsFailure(err).Reason != job.ScriptFailure:
+			return err
+		case step.AllowFailure:
+			p.notices.Warnf("%s failed, which is allowed: %v", name, err)
+		case result == nil:
+			result = err
+		}
+	}
+	return result
+}
+
+// runAfterScript returns the result of all scripts, given that of the steps.
+func (p *player) runAfterScript(ctx context.Context, result error) error {
+	failure := job.AsFailure(result)
+	p.status = status(failure)
+	if len(p.Plan.AfterScript) == 0 || ctx.Err() != nil || failure != nil && failure.Symptom == job.BuildEnded {
+		return result
+	}
+	_ = p.stage(ctx, "after_script", "Running after_script", func(ctx context.Context) error {
+		limit, cancel := p.withTimeout(ctx, "RUNNER_AFTER_SCRIPT_TIMEOUT", defaultAfterScriptTimeout)
+		defer cancel()
+		err := p.runScript(ctx, limit, "after_script", p.Plan.AfterScript, true)
+		switch {
+		case err == nil || ctx.Err() != nil:
+		case result == nil && !p.settings().Bool("AFTER_SCRIPT_IGNORE_ERRORS", true):
+			result = fmt.Errorf("after_script: %w", err)
+		default:
+			p.notices.Warnf("after_script failed, but job will continue unaffected: %v", err)
+		}
+		return nil
+	})
+	return result
+}
+
+// status is CI_JOB_STATUS once the steps have ended.
+func status(failure *job.Failure) string {
+	switch {
+	case failure == nil:
+		return "success"
+	case failure.Reason == job.Canceled:
+		return "canceled"
+	case failure.Reason == job.Timeout:
+		return "timedout"
+	}
+	return "failed"
+}
+
+// withTimeout applies the duration that a variable holds. A fallback of 0 means none.
+func (p *player) withTimeout(ctx context.Context, key string, fallback time.Duration) (context.Context, context.CancelFunc) {
+	timeout := fallback
+	if text := strings.TrimSpace(p.Plan.Variables.Get(key)); text != "" {
+		switch wanted, err := time.ParseDuration(text); {
+		case err != nil || wanted < 0:
+			p.notices.Warnf("Ignoring %s=%s, which is not a duration such as 90s or 1h30m.", key, text)
+		case !p.Plan.Deadline.IsZero() && wanted > time.Until(p.Plan.Deadline):
+			p.notices.Warnf("Ignoring %s=%s, which would end after the job's own timeout.", key, text)
+		case wanted > 0:
+			timeout = wanted
+		}
+	}
+	if timeout == 0 {
+		return context.WithCancel(ctx)
+	}
+	return context.WithTimeoutCause(ctx, timeout, job.Failf(job.Timeout, "the script took longer than %s, which %s sets", timeout, key))
+}
+
+// runScript runs commands in the build container. The last script's background processes end with it.
+func (p *player) runScript(ctx, limit context.Context, name string, commands []string, last bool) error {
+	// An earlier script may have removed it. If it cannot be put back, this one says what it misses.
+	_ = p.workspace.furnish(p.Plan.Variables)
+	env := shell.NewEnvironment(p.variables())
+	p.warnOnce(env.Warnings...)
+	path := filepath.Join(p.ScriptsDir, url.PathEscape(name))
+	text := shell.Script{
+		Name: name, Dir: p.Plan.ProjectDir, Commands: commands, Locals: env.Locals,
+		Trace:       p.Plan.DebugTrace,
+		Sections:    p.Plan.Log.Sections && p.settings().On(featureflags.ScriptSections),
+		CheckStatus: p.settings().On(featureflags.EnableBashExitCodeCheck),
+	}.Text()
+	if err := os.WriteFile(path, text, 0o644); err != nil {
+		return fmt.Errorf("writing the script: %w", err)
+	}
+
+	exit, err := p.session.Run(limit, path, env.Exported)
+	if err != nil && limit.Err() != nil && ctx.Err() == nil {
+		p.terminate(ctx, err)
+	}
+	switch {
+	case last || ctx.Err() != nil:
+		p.endProcesses(ctx)
+	case exit.Background:
+		p.output.Sync() // A process may be halfway through a secret.
+	default:
+		p.output.Flush()
+	}
+	if err != nil || exit.Code == 0 {
+		return explain(err)
+	}
+	failure := &job.Failure{Reason: job.ScriptFailure, ExitCode: exit.Code, Message: fmt.Sprintf("exit code %d", exit.Code)}
+	if exit.OutOfMemory {
+		failure.Symptom = job.OutOfMemory
+	}
+	return failure
+}
+
+func (p *player) terminate(ctx context.Context, cause error) {
+	p.output.Sync()
+	p.notices.Warnf("Sending SIGTERM to the job's processes: %v", cause)
+	ctx, cancel := context.WithTimeout(ctx, terminationGrace+agentTimeout)
+	defer cancel()
+	_, _ = p.session.Stop(ctx, terminationGrace) // cause is the result, however this goes
+}
+
+// endProcesses kills what the scripts left running, so that it can neither
+// change the files that are archived next nor outlive the job.
+func (p *player) endProcesses(ctx context.Context) {
+	if p.session == nil {
+		return
+	}
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), agentTimeout)
+	defer cancel()
+	p.usage, _ = p.session.Stop(ctx, 0) // without an agent, there is nothing to stop or to tell
+	p.session.Close()
+	p.session = nil
+	p.output.Flush()
+}
+
+// explain marks the agent's end, so that the runner looks for its cause.
+func explain(err error) error {
+	if errors.Is(err, agent.ErrEnded) {
+		return &job.Failure{Reason: job.SystemFailure, Symptom: job.BuildEnded, Message: agent.ErrEnded.Error()}
+	}
+	return err
+}

@@ -1,0 +1,52 @@
+//go:build linux
+
+package stages
+
+import (
+	"context"
+	"time"
+
+	"github.com/podrunner/gitlab-runner/common/job"
+	"github.com/podrunner/gitlab-runner/featureflags"
+	"github.com/podrunner/gitlab-runner/helpers/git"
+)
+
+const maxAttempts = 10
+
+func (p *player) getSources(ctx context.Context) (err error) {
+	if timeout := p.Plan.Sources.Timeout; timeout > 0 {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeoutCause(ctx, timeout,
+			job.Failf(job.Timeout, "getting the sources took longer than %s, which get_sources_timeout sets", timeout))
+		defer cancel()
+	}
+	if p.sources, err = git.New(p.job()); err != nil {
+		return err
+	}
+	attempts := min(max(p.settings().Int("GET_SOURCES_ATTEMPTS", 1), 1), maxAttempts)
+	for attempt := 1; ; attempt++ {
+		if err = p.sources.Get(ctx); err == nil {
+			return nil
+		}
+		if ctx.Err() != nil {
+			return context.Cause(ctx)
+		}
+		if attempt == attempts {
+			return err
+		}
+		var pause time.Duration
+		if p.settings().On(featureflags.UseExponentialBackoffStageRetry) {
+			pause = min(5*time.Second<<(attempt-1), 5*time.Minute)
+		}
+		p.notices.Warnf("Attempt %d of %d failed: %v. Trying again in %s.", attempt, attempts, err, pause)
+		if err := sleep(ctx, pause); err != nil {
+			return err
+		}
+		// Later attempts keep what the one before them fetched.
+		if attempt == 1 {
+			if err := p.sources.Wipe(); err != nil {
+				return err
+			}
+		}
+	}
+}
