@@ -28,6 +28,7 @@ var registry = executors.Registry{}
 
 func commands() []*cli.Command {
 	return []*cli.Command{
+		runCommand(),
 		completionCommand(),
 	}
 }

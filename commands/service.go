@@ -1,0 +1,119 @@
+package commands
+
+import (
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"os"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/sirupsen/logrus"
+	"github.com/urfave/cli/v2"
+
+	"github.com/podrunner/gitlab-runner/common/config"
+	"github.com/podrunner/gitlab-runner/common/gitlab"
+	"github.com/podrunner/gitlab-runner/common/manager"
+	"github.com/podrunner/gitlab-runner/common/metrics"
+	"github.com/podrunner/gitlab-runner/common/version"
+)
+
+const defaultListenPort = "9252"
+
+// service is what run and run-single share: a manager under the process's signals.
+type service struct {
+	log           *logrus.Logger
+	gitlab        gitlab.Options
+	metrics       *metrics.Metrics
+	warning       error
+	listenAddress string
+	// reload, if set, gives a new config or nil, after SIGHUP or a token in changed.
+	reload  func() *config.Config
+	changed <-chan struct{}
+}
+
+func newService(c *cli.Context) *service {
+	dir := filepath.Dir(c.String("config"))
+	systemID, warning := gitlab.SystemID(dir)
+	s := &service{log: logger(c), gitlab: gitlab.Options{ConfigDir: dir, SystemID: systemID}, metrics: metrics.New(systemID), warning: warning}
+	s.metrics.CountLog(s.log)
+	return s
+}
+
+func (s *service) run(cfg *config.Config, options manager.Options, signals <-chan os.Signal) error {
+	s.log.WithFields(logrus.Fields{"version": version.Version, "system_id": s.gitlab.SystemID, "pid": os.Getpid()}).Info("Podrunner starts")
+	if s.warning != nil {
+		s.log.Warn(s.warning)
+	}
+	// No job is taken by a process that is about to fail for its port.
+	var listener net.Listener
+	if s.listenAddress != "" {
+		var err error
+		if listener, err = net.Listen("tcp", withDefaultPort(s.listenAddress)); err != nil {
+			return fmt.Errorf("listen_address: %w", err)
+		}
+		s.log.WithField("address", listener.Addr()).Info("Serving metrics and health")
+	}
+
+	options.Executors, options.GitLab, options.Log, options.Metrics = registry, s.gitlab, s.log, s.metrics
+	jobs := manager.Start(cfg, options)
+	if listener != nil {
+		server := &http.Server{Handler: s.metrics.Handler(jobs.Status, cfg.EnableProfiling), ReadHeaderTimeout: 10 * time.Second}
+		defer server.Close()
+		go func() { _ = server.Serve(listener) }()
+	}
+	return s.supervise(jobs, cfg, signals)
+}
+
+func withDefaultPort(address string) string {
+	if _, _, err := net.SplitHostPort(address); err == nil {
+		return address
+	}
+	return net.JoinHostPort(strings.Trim(address, "[]"), defaultListenPort)
+}
+
+func (s *service) supervise(jobs *manager.Manager, cfg *config.Config, signals <-chan os.Signal) error {
+	stopped := make(chan error, 1)
+	go func() { stopped <- jobs.Wait() }()
+	reload := func() {
+		if s.reload == nil {
+			return
+		}
+		if loaded := s.reload(); loaded != nil {
+			cfg = loaded
+			jobs.Apply(cfg)
+		}
+	}
+	for leaving := false; ; {
+		select {
+		case err := <-stopped:
+			if err == nil {
+				s.log.Info("Podrunner has stopped")
+			}
+			return err
+		case <-s.changed:
+			reload()
+		case received := <-signals:
+			switch {
+			case received == syscall.SIGHUP:
+				reload()
+			case received == syscall.SIGQUIT:
+				s.log.Info("SIGQUIT: taking no more jobs, and waiting for the running ones")
+				jobs.Stop(manager.Drain)
+			case leaving:
+				return errors.New("exiting at once, on a second signal")
+			case received == syscall.SIGTERM && !cfg.AbortOnSIGTERM:
+				s.log.Info("SIGTERM: handing the running jobs to the next runner")
+				jobs.Stop(manager.HandOver)
+				leaving = true
+			default:
+				s.log.WithField("signal", received).Warn("Aborting the running jobs")
+				jobs.Stop(manager.Abort)
+				leaving = true
+			}
+		}
+	}
+}

@@ -1,0 +1,223 @@
+package manager
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"sync/atomic"
+	"time"
+
+	"github.com/sirupsen/logrus"
+
+	"github.com/podrunner/gitlab-runner/common/cache"
+	"github.com/podrunner/gitlab-runner/common/config"
+	"github.com/podrunner/gitlab-runner/common/gitlab"
+	"github.com/podrunner/gitlab-runner/common/internal/retry"
+	"github.com/podrunner/gitlab-runner/common/job"
+	"github.com/podrunner/gitlab-runner/common/metrics"
+	"github.com/podrunner/gitlab-runner/executors"
+)
+
+// runner is one [[runners]] entry as it was in one config. It lives until it is
+// retired and its last job is over.
+type runner struct {
+	manager *Manager
+	entry   *config.Runner
+	log     *logrus.Entry
+	metrics *metrics.Runner
+
+	// run sets these.
+	client   *gitlab.Client
+	identity string
+	executor executors.Executor
+	cache    *cache.Store
+	cacheErr error
+
+	// The end of asking stops requests for jobs, that of following hands the
+	// jobs over, and that of sparing aborts them with its cause.
+	asking, following, sparing context.Context
+	retire, handOver           context.CancelFunc
+	abort                      context.CancelCauseFunc
+
+	// work is for serve to run. A nil only waits for serve to be between two tasks.
+	work chan func()
+	// busy and jobEnded wake a poller.
+	busy, jobEnded chan struct{}
+
+	token                                     tokenHealth
+	entryFaults, gitlabFaults, executorFaults retry.Streak
+	started                                   atomic.Bool
+	requests, pollers                         atomic.Int64
+}
+
+func (m *Manager) newRunner(entry *config.Runner) *runner {
+	log := m.options.Log.WithFields(logrus.Fields{"runner": entry.ShortToken(), "runner_name": entry.Name})
+	r := &runner{
+		manager: m, entry: entry, log: log, metrics: m.options.Metrics.Runner(entry),
+		work: make(chan func()), busy: make(chan struct{}), jobEnded: make(chan struct{}, 1),
+		entryFaults:    retry.Streak{Log: log, Failing: "This runner cannot start", Recovered: "This runner can start now"},
+		gitlabFaults:   retry.Streak{Log: log, Failing: "Cannot ask for jobs", Recovered: "GitLab answers again"},
+		executorFaults: retry.Streak{Log: log, Failing: "Taking no jobs for now", Recovered: "Taking jobs again"},
+	}
+	r.asking, r.retire = context.WithCancel(m.life)
+	r.following, r.handOver = context.WithCancel(m.life)
+	r.sparing, r.abort = context.WithCancelCause(m.life)
+	return r
+}
+
+func (r *runner) run() {
+	defer r.abort(nil)
+	defer r.handOver()
+	if !r.usable() || !r.persist(r.newClient) {
+		return
+	}
+	defer r.client.Close()
+	if !r.identify() || !r.persist(r.newExecutor) {
+		return
+	}
+	r.entryFaults.Succeeded()
+	if r.cache, r.cacheErr = cache.New(r.entry); r.cacheErr != nil {
+		r.log.Warnf("Jobs will run without a distributed cache: %v", r.cacheErr)
+	}
+
+	r.serve()
+
+	// Even after shutdown_timeout, offering the jobs is worth a moment.
+	ctx, cancel := outlive(r.manager.life, partingGrace)
+	defer cancel()
+	r.executor.Close(ctx)
+}
+
+// usable turns away an entry that only an edit can mend.
+func (r *runner) usable() bool {
+	var err error
+	if r.manager.options.Executors[r.entry.Executor] == nil {
+		_, err = r.manager.options.Executors.New(executors.Options{Runner: r.entry})
+	} else if r.entry.Token == "" {
+		err = errors.New("it has no token: run gitlab-runner register")
+	}
+	if err != nil {
+		r.entryFaults.Fatal(err)
+	}
+	return err == nil
+}
+
+// persist repeats a step of the start, whose files may yet be mounted or mended.
+func (r *runner) persist(step func() error) bool {
+	for err := step(); err != nil; err = step() {
+		if !retry.Sleep(r.asking, r.entryFaults.Failed(err)) {
+			return false
+		}
+	}
+	return true
+}
+
+func (r *runner) newClient() (err error) {
+	options := r.manager.options.GitLab
+	options.MaxConnectionAge = r.manager.config.Load().EffectiveConnectionMaxAge()
+	options.Observer = r.metrics
+	r.client, err = gitlab.New(r.entry, options)
+	return err
+}
+
+// identify asks GitLab for the runner's id. It waits out an outage, as under a
+// wrong identity no successor would find this runner's jobs.
+func (r *runner) identify() bool {
+	for pause := time.Duration(0); r.token.wait(r.asking, pause); {
+		verified, err := r.client.Verify(r.asking, r.entry.Token)
+		if r.asking.Err() != nil {
+			break
+		}
+		// With an id, a runner whose token has died can still finish the jobs that it finds.
+		if gitlab.Transient(err) || (errors.Is(err, gitlab.ErrRejected) && r.entry.ID == 0) {
+			pause = r.noteAnswer(err)
+			continue
+		}
+		r.noteAnswer(err)
+		r.identity = Identity(r.entry.URL, cmp.Or(verified.ID, r.entry.ID), r.entry.Token)
+		return true
+	}
+	return false
+}
+
+func (r *runner) newExecutor() (err error) {
+	r.executor, err = r.manager.options.Executors.New(executors.Options{
+		Runner: r.entry, Identity: r.identity, Logger: r.log, Observer: r.metrics,
+	})
+	return err
+}
+
+var errAborted = job.Failf(job.Interrupted, "the runner was told to stop, and aborted the job")
+
+// serve owns the runner's goroutines, and returns after the last of them.
+func (r *runner) serve() {
+	tasks, finished := 0, make(chan struct{})
+	start := func(task func()) {
+		tasks++
+		go func() {
+			task()
+			finished <- struct{}{}
+		}()
+	}
+	start(r.pollAll)
+	for retired, leaving, orphans := r.asking.Done(), r.manager.leaving, r.executor.Orphans(); tasks > 0; {
+		select {
+		case task := <-r.work:
+			if task != nil {
+				start(task)
+			}
+		case orphan, ok := <-orphans:
+			if !ok {
+				orphans = nil
+				continue
+			}
+			slot := r.manager.slots.occupy(r.identity, orphan.Ticket())
+			start(func() { r.resumeJob(orphan, slot) })
+		case <-finished:
+			tasks--
+		case <-retired:
+			retired = nil
+			r.executor.Drain()
+		case <-leaving:
+			leaving = nil
+			r.leave()
+		}
+	}
+}
+
+func (r *runner) leave() {
+	switch {
+	case !r.manager.handsOver():
+		r.abort(errAborted)
+	case r.executor.CanHandOver():
+		r.handOver()
+	default:
+		r.log.Warn("Aborting this runner's jobs, as it lacks the rights that let another runner find them")
+		r.abort(errAborted)
+	}
+}
+
+func (r *runner) checkInterval() time.Duration {
+	return r.manager.config.Load().EffectiveCheckInterval()
+}
+
+func (r *runner) problem() error {
+	err := cmp.Or(r.gitlabFaults.Err(), r.entryFaults.Err(), r.executorFaults.Err())
+	if err == nil && !r.started.Load() {
+		return errors.New("starting")
+	}
+	return err
+}
+
+// outlive returns a context that ends some time after ctx does, or after now if it has.
+func outlive(ctx context.Context, grace time.Duration) (context.Context, context.CancelFunc) {
+	longer, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	stop := context.AfterFunc(ctx, func() {
+		retry.Sleep(longer, grace)
+		cancel()
+	})
+	return longer, func() {
+		stop()
+		cancel()
+	}
+}
