@@ -1,30 +1,76 @@
+# docs/contributing.md describes the targets and their settings.
 PREFIX ?= /usr/local
-VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
-REVISION ?= $(shell git rev-parse --short=8 HEAD 2>/dev/null || echo unknown)
+VERSION := $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
+REVISION := $(shell git rev-parse --short=8 HEAD 2>/dev/null || echo unknown)
 
-# One setting for every target but the race run, so that one build cache serves them.
+# One setting for everything but the race run, so that one build cache serves.
 export CGO_ENABLED = 0
 
-module := github.com/podrunner/gitlab-runner
-build := go build -ldflags '-s -w -X $(module)/common/version.Version=$(VERSION) -X $(module)/common/version.Revision=$(REVISION)'
+version := github.com/podrunner/gitlab-runner/common/version
+build = go build $(trimpath) -ldflags '-s -w -X $(version).Version=$(VERSION) -X $(version).Revision=$(REVISION)'
 embedded := executors/kubernetes/helperbin/embedded
-arch := $(shell go env GOARCH)
+cluster := go run ./test/cmd/cluster run --
+architectures := amd64 arm64
 
-.PHONY: build runner helpers controllers install
+.PHONY: build runner helpers controllers install test lint demo bench chaos dist images clean
+.NOTPARALLEL:
 
 build: runner controllers
 
 runner: helpers
 	$(build) -tags embedhelper -o bin/gitlab-runner .
+	install $(embedded)/podrunner-helper-$$(go env GOARCH) bin/podrunner-helper
 
 helpers:
 	GOOS=linux GOARCH=amd64 $(build) -o $(embedded)/podrunner-helper-amd64 ./cmd/podrunner-helper
 	GOOS=linux GOARCH=arm64 $(build) -o $(embedded)/podrunner-helper-arm64 ./cmd/podrunner-helper
-	mkdir -p bin && install $(embedded)/podrunner-helper-$(arch) bin/podrunner-helper
 
 controllers:
 	$(build) -o bin/podrunner-controllers ./cmd/podrunner-controllers
 
-install: runner
-	install -d '$(DESTDIR)$(PREFIX)/bin'
-	install bin/gitlab-runner '$(DESTDIR)$(PREFIX)/bin/gitlab-runner'
+install: helpers
+	$(build) -tags embedhelper -o '$(DESTDIR)$(PREFIX)/bin/gitlab-runner' .
+
+test: build
+	test/run
+
+# golangci-lint runs go vet's checks among its own.
+lint:
+	linter=$$(go run ./test/cmd/tools linter) && "$$linter" run --build-tags e2e
+
+demo: runner
+	$(if $(CONTEXT),,$(cluster)) examples/demo $(if $(CONTEXT),'$(CONTEXT)')
+
+bench: runner
+	$(cluster) go test -tags e2e -timeout 0 -run '^$$' -bench . -benchtime 1x ./test/bench
+
+chaos: export CHAOS_JOBS ?= 200
+chaos: runner
+	$(cluster) go test -tags e2e -timeout 0 -count 1 -v ./test/chaos
+
+dist images: trimpath := -trimpath
+
+dist: helpers
+	rm -rf dist/archives && mkdir -p dist/archives
+	set -e; for os in linux darwin; do for arch in $(architectures); do \
+		GOOS=$$os GOARCH=$$arch $(build) -tags embedhelper -o dist/$$os-$$arch/gitlab-runner .; \
+		tar -czf dist/archives/podrunner-$(VERSION)-$$os-$$arch.tar.gz LICENSE README.md -C dist/$$os-$$arch gitlab-runner; \
+	done; done
+	cd dist/archives && $$(command -v sha256sum || echo shasum -a 256) *.tar.gz >SHA256SUMS
+
+# The arguments are an image's name, its base, and the path of its program with % for the architecture.
+image = go run ./deploy/mkimage -version '$(VERSION)' -base '$(2)' -layout dist/images/$(1) \
+	-push '$(if $(REGISTRY),$(REGISTRY)/$(1):$(VERSION))' $(1) $(foreach arch,$(architectures),$(arch)=$(subst %,$(arch),$(3)))
+
+images: helpers
+	set -e; for arch in $(architectures); do \
+		GOOS=linux GOARCH=$$arch $(build) -tags embedhelper -o dist/linux-$$arch/gitlab-runner .; \
+		GOOS=linux GOARCH=$$arch $(build) -o dist/linux-$$arch/podrunner-controllers ./cmd/podrunner-controllers; \
+	done
+	rm -rf dist/images
+	$(call image,podrunner,$(RUNNER_BASE),dist/linux-%/gitlab-runner)
+	$(call image,podrunner-helper,$(HELPER_BASE),$(embedded)/podrunner-helper-%)
+	$(call image,podrunner-controllers,$(CONTROLLERS_BASE),dist/linux-%/podrunner-controllers)
+
+clean:
+	rm -rf bin dist $(embedded)

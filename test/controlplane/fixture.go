@@ -28,8 +28,7 @@ func Isolate(more ...programs.Program) {
 
 // reexecute returns only if it fails.
 func reexecute(more []programs.Program) error {
-	needed := slices.Concat(Options{Controllers: true, Scheduler: true}.Programs(), more, []programs.Program{programs.Unshare, programs.IP})
-	if err := programs.Install(os.Stderr, needed...); err != nil {
+	if err := programs.Install(os.Stderr, slices.Concat(programs.ForControlPlane, more)...); err != nil {
 		return err
 	}
 	unshare, err1 := programs.Unshare.Find()

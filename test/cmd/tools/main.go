@@ -1,8 +1,9 @@
 // Command tools installs the programs that the checks need.
 //
-//	tools tests   installs those that tests run, apart from the cluster's
-//	tools race    installs the C compiler that the race detector links with
-//	tools linter  installs golangci-lint, and prints its path
+//	tools tests         those that tests run, apart from the cluster's
+//	tools controlplane  etcd and Kubernetes' servers
+//	tools race          the C compiler that the race detector links with
+//	tools linter        golangci-lint, whose path it prints
 package main
 
 import (
@@ -25,6 +26,8 @@ func install(group string) error {
 	switch group {
 	case "tests":
 		return programs.Install(os.Stderr, programs.ForTests...)
+	case "controlplane":
+		return programs.Install(os.Stderr, programs.ForControlPlane...)
 	case "race":
 		return programs.Install(os.Stderr, programs.GCC)
 	case "linter":
@@ -35,5 +38,5 @@ func install(group string) error {
 		fmt.Println(path)
 		return err
 	}
-	return errors.New("usage: go run ./test/cmd/tools tests|race|linter")
+	return errors.New("usage: go run ./test/cmd/tools tests|controlplane|race|linter")
 }
