@@ -29,6 +29,12 @@ var registry = executors.Registry{}
 func commands() []*cli.Command {
 	return []*cli.Command{
 		runCommand(),
+		registerCommand(),
+		verifyCommand(),
+		unregisterCommand(),
+		listCommand(),
+		resetTokenCommand(),
+		lintCommand(),
 		completionCommand(),
 	}
 }

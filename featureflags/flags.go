@@ -14,13 +14,11 @@ const (
 	EnableJobCleanup                  Flag = "FF_ENABLE_JOB_CLEANUP"
 	EnableJobInputsInterpolation      Flag = "FF_ENABLE_JOB_INPUTS_INTERPOLATION"
 	ExportHighCardinalityMetrics      Flag = "FF_EXPORT_HIGH_CARDINALITY_METRICS"
-	GitURLsWithoutTokens              Flag = "FF_GIT_URLS_WITHOUT_TOKENS"
 	HashCacheKeys                     Flag = "FF_HASH_CACHE_KEYS"
 	KubernetesHonorEntrypoint         Flag = "FF_KUBERNETES_HONOR_ENTRYPOINT"
 	LogImagesConfiguredForJob         Flag = "FF_LOG_IMAGES_CONFIGURED_FOR_JOB"
 	MaskAllDefaultTokens              Flag = "FF_MASK_ALL_DEFAULT_TOKENS"
 	PrintPodEvents                    Flag = "FF_PRINT_POD_EVENTS"
-	ResolveFullTLSChain               Flag = "FF_RESOLVE_FULL_TLS_CHAIN"
 	ScriptSections                    Flag = "FF_SCRIPT_SECTIONS"
 	SecretResolvingFailsIfMissing     Flag = "FF_SECRET_RESOLVING_FAILS_IF_MISSING"
 	Timestamps                        Flag = "FF_TIMESTAMPS"
@@ -65,13 +63,11 @@ func All() []Definition {
 		{Flag: EnableJobCleanup, Doc: "Cleans the project directory when the job ends. Useful on a persistent `builds_dir`."},
 		{Flag: EnableJobInputsInterpolation, Default: true, Doc: "Fills in `${{ job.inputs.NAME }}` before the job runs."},
 		{Flag: ExportHighCardinalityMetrics, Doc: "Adds the histogram of stage durations to the metrics."},
-		{Flag: GitURLsWithoutTokens, Doc: "Hands git the job token through a credential helper, so that no remote URL holds it."},
 		{Flag: HashCacheKeys, Doc: "Stores a cache under the SHA-256 of its key."},
 		{Flag: KubernetesHonorEntrypoint, Doc: "Starts the job's container through its image's entrypoint."},
 		{Flag: LogImagesConfiguredForJob, Doc: "Names each job's images in the runner's log."},
 		{Flag: MaskAllDefaultTokens, Default: true, Doc: "Hides whatever looks like a GitLab token (`glpat-`, `glrt-` and so on) in the job's log."},
 		{Flag: PrintPodEvents, Doc: "Shows all of the pod's events in the job's log while the pod starts."},
-		{Flag: ResolveFullTLSChain, TableOnly: true, Doc: "Extends the chain in `CI_SERVER_TLS_CA_FILE` to its root."},
 		{Flag: ScriptSections, Doc: "Shows a command of several lines whole, in a folded section."},
 		{Flag: SecretResolvingFailsIfMissing, Default: true, Doc: "Fails the job when one of its `secrets:` does not exist."},
 		{Flag: Timestamps, Default: true, Doc: "Starts each line of the job's log with its time and its stream."},
@@ -88,9 +84,11 @@ func All() []Definition {
 		{Flag: UseParallelCacheTransfer, Doc: "Moves caches in several parts at once."},
 		{Flag: UsePodActiveDeadlineSeconds, Default: true, Doc: "Sets the pod's `activeDeadlineSeconds` to the job's timeout + 1, so that the pod ends even if the runner is gone."},
 
+		{Flag: "FF_GIT_URLS_WITHOUT_TOKENS", Unneeded: "Git always gets the job's token from a credential helper, and never in a URL."},
 		{Flag: "FF_POSIXLY_CORRECT_ESCAPES", Unneeded: "Scripts are always quoted for any POSIX shell."},
+		{Flag: "FF_RESOLVE_FULL_TLS_CHAIN", Unneeded: "The chain that jobs get always ends in its root."},
 		{Flag: "FF_USE_DUMB_INIT_WITH_KUBERNETES_EXECUTOR", Unneeded: "The first process of the job's container already reaps orphans and passes signals on."},
-		{Flag: "FF_USE_FASTZIP", Default: true, Unneeded: "There is one archiver."},
+		{Flag: "FF_USE_FASTZIP", Default: true, Unneeded: "There is one archiver, and it works in parallel."},
 		{Flag: "FF_USE_LEGACY_BASH_EVAL", Unneeded: "There is one way to run a script, and it keeps the exit code."},
 		{Flag: "FF_USE_LEGACY_GCS_CACHE_ADAPTER", Unneeded: "There is one signer for Google Cloud Storage."},
 		{Flag: "FF_USE_LEGACY_KUBERNETES_EXECUTION_STRATEGY", Unneeded: "The pod runs the job by itself: no script is sent by exec or attach."},

@@ -5,7 +5,7 @@ type Cache struct {
 	Type                   string `toml:"Type" oneof:"s3 s3v2 gcs gcsv2 azure" doc:"The kind of object store. With none, caches stay in cache_dir."`
 	Path                   string `toml:"Path" doc:"A prefix for the names of all objects."`
 	Shared                 bool   `toml:"Shared" doc:"Shares caches between runners, by leaving the runner out of objects' names."`
-	MaxUploadedArchiveSize int64  `toml:"MaxUploadedArchiveSize" flag:"max_uploaded_archive_size" env:"MAXIMUM_UPLOADED_ARCHIVE_SIZE" doc:"Bytes above which an archive is not uploaded. 0 means no limit."`
+	MaxUploadedArchiveSize int64  `toml:"MaxUploadedArchiveSize" env:"MAXIMUM_UPLOADED_ARCHIVE_SIZE" doc:"Bytes above which an archive is not uploaded. 0 means no limit."`
 	S3                     S3     `toml:"s3"`
 	GCS                    GCS    `toml:"gcs"`
 	Azure                  Azure  `toml:"azure"`
@@ -20,7 +20,7 @@ type S3 struct {
 	BucketName                          string `toml:"BucketName" doc:"The bucket."`
 	BucketLocation                      string `toml:"BucketLocation" doc:"The bucket's region."`
 	Insecure                            bool   `toml:"Insecure" doc:"Speaks HTTP to the store, not HTTPS."`
-	AuthenticationType                  string `toml:"AuthenticationType" flag:"authentication_type" default:"access-key if one is given, else iam" oneof:"iam access-key" doc:"Whether to sign with the fixed key or with the runner's own identity."`
+	AuthenticationType                  string `toml:"AuthenticationType" default:"access-key if one is given, else iam" oneof:"iam access-key" doc:"Whether to sign with the fixed key or with the runner's own identity."`
 	ServerSideEncryption                string `toml:"ServerSideEncryption" oneof:"S3 AES256 KMS aws:kms DSSE-KMS aws:kms:dsse" doc:"How the store encrypts uploads."`
 	ServerSideEncryptionKeyID           string `toml:"ServerSideEncryptionKeyID" doc:"The KMS key for that."`
 	DualStack                           *bool  `toml:"DualStack" default:"true" doc:"Uses Amazon's endpoints that also answer on IPv6."`

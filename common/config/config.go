@@ -5,13 +5,15 @@
 // tags:
 //
 //	toml         the key; "prefix_,inline" lifts a struct's keys into its parent
+//	without      the one key or prefix that such a struct leaves out
 //	doc          what the key does; a key with neither of the next two works
 //	unneeded     why the key makes no difference here
 //	unsupported  what happens instead of what the key asks for
 //	default      what an unset key means, in the manual's words
 //	check        the rule in checks.go that its value must pass
 //	oneof        the values that it may take
-//	flag, env    its flag and variable, where they do not follow from the key
+//	required     a table without it is incomplete
+//	flag, env    its part of a flag and a variable, where the key does not give it
 //	secret       its value is never shown
 //
 // A key that no code reads is a blank field. A pointer tells unset from false
@@ -33,6 +35,7 @@ type Config struct {
 	ConnectionMaxAge *time.Duration    `toml:"connection_max_age" default:"15m" doc:"How long a connection to GitLab is reused."`
 	ShutdownTimeout  int               `toml:"shutdown_timeout" default:"30" doc:"Seconds that a stop may take before the process exits anyway."`
 	AbortOnSIGTERM   bool              `toml:"abort_on_sigterm" doc:"Fails running jobs on SIGTERM, as GitLab Runner does, instead of handing them to the next runner."`
+	EnableProfiling  bool              `toml:"enable_profiling" doc:"Also serves Go's profiling pages, under /debug/pprof, on listen_address."`
 	Labels           map[string]string `toml:"labels" doc:"Labels that every runner reports to GitLab. They are not put on pods."`
 	Runners          []*Runner         `toml:"runners" doc:"One entry for each runner that is registered with GitLab."`
 

@@ -16,6 +16,8 @@ type decoder struct {
 	report
 	// strict adds the checks that are lint's alone.
 	strict bool
+	// troubled holds the elements of lists in which something is wrong.
+	troubled map[*tomldoc.Node]bool
 }
 
 // written remembers which node set each key, to catch a second spelling of it.
@@ -101,7 +103,11 @@ func (d *decoder) value(k *key, node *tomldoc.Node, target reflect.Value, seen w
 func (d *decoder) list(k *key, elements []*tomldoc.Node, target reflect.Value) {
 	target.Set(reflect.MakeSlice(target.Type(), len(elements), len(elements)))
 	for i, element := range elements {
+		before := len(d.problems)
 		d.value(k, element, target.Index(i), written{})
+		if d.strict && len(d.problems) > before {
+			d.troubled[element] = true
+		}
 	}
 }
 

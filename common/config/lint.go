@@ -2,40 +2,51 @@ package config
 
 import (
 	"cmp"
-	"path/filepath"
 
 	"github.com/podrunner/gitlab-runner/common/config/internal/tomldoc"
 )
 
+// Trial is what went wrong in making a pod under one entry.
+type Trial struct {
+	// Patches has an error or nil for each pod_spec entry, if they were tried.
+	Patches []error
+	Pod     error
+}
+
 // Lint returns all that Load would warn of or fail on, and what would stop an
-// entry from taking jobs. try may find more in an entry that looks right; its
-// error is placed at that entry. The Config is nil if Load would fail.
-func Lint(path string, try func(*Runner) error) (*Config, []Problem, error) {
+// entry from taking jobs. The faults that try finds are added where no other
+// problem explains them. The Config is nil if Load would fail.
+func Lint(path string, try func(*Runner) Trial) (*Config, []Problem, error) {
 	data, err := readFile(path)
 	if err != nil {
 		return nil, nil, err
 	}
-	doc, problem := parseDocument(path, data)
-	if problem != nil {
-		return nil, []Problem{*problem}, nil
-	}
-	d := decoder{report: report{file: path, doc: doc}, strict: true}
-	config := d.config(doc.Root)
-	config.complete(filepath.Dir(path))
-	clean := len(d.problems) == 0
+	d, config := decode(path, data, true)
 	for i, runner := range config.Runners {
-		entry := doc.Root.Child("runners").Children[i]
-		if entry.Kind != tomldoc.Table || !d.checkIdentity(entry, runner) || !clean {
-			continue
-		}
-		if err := try(runner); err != nil {
-			d.warn(entry, "no job can run under this entry: %v", err)
+		entry := d.doc.Root.Child("runners").Children[i]
+		if entry.Kind == tomldoc.Table && d.checkIdentity(entry, runner) && !d.full() {
+			d.place(entry, try(runner))
 		}
 	}
 	if d.failures > 0 {
 		config = nil
 	}
 	return config, d.sorted(), nil
+}
+
+func (d *decoder) place(entry *tomldoc.Node, trial Trial) {
+	explained := d.troubled[entry]
+	if patches := entry.Child("kubernetes").Child("pod_spec"); patches != nil && len(patches.Children) == len(trial.Patches) {
+		for i, patch := range patches.Children {
+			if err := trial.Patches[i]; err != nil && !d.troubled[patch] {
+				d.warn(cmp.Or(patch.Child("patch"), patch), "%s cannot be applied: %.500v", describePatch(patch), err)
+				explained = true
+			}
+		}
+	}
+	if trial.Pod != nil && !explained {
+		d.warn(entry, "a job would get no pod: %v", trial.Pod)
+	}
 }
 
 // checkIdentity reports whether the entry is one that this runner would serve.

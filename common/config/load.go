@@ -1,7 +1,6 @@
 package config
 
 import (
-	"errors"
 	"fmt"
 	"io"
 	"maps"
@@ -9,7 +8,6 @@ import (
 	"os"
 	"path/filepath"
 	"reflect"
-	"regexp"
 	"strings"
 
 	"github.com/podrunner/gitlab-runner/common/config/internal/tomldoc"
@@ -31,18 +29,37 @@ func Load(path string) (*Config, []Problem, error) {
 
 // Parse is Load for a file that was read already.
 func Parse(path string, data []byte) (*Config, []Problem, error) {
-	doc, problem := parseDocument(path, data)
-	if problem != nil {
-		return nil, nil, errors.New(problem.String())
-	}
-	d := decoder{report: report{file: path, doc: doc}}
-	config := d.config(doc.Root)
+	d, config := decode(path, data, false)
 	warnings, err := d.outcome()
 	if err != nil {
 		return nil, warnings, err
 	}
-	config.complete(filepath.Dir(path))
 	return config, warnings, nil
+}
+
+// decodeFile is Load for callers that need the document too.
+func decodeFile(path string) (*decoder, *Config, error) {
+	data, err := readFile(path)
+	if err != nil {
+		return nil, nil, err
+	}
+	d, config := decode(path, data, false)
+	_, err = d.outcome()
+	return d, config, err
+}
+
+// decode returns as much of the config as it could read, and a decoder that holds the problems.
+func decode(path string, data []byte, strict bool) (*decoder, *Config) {
+	d := &decoder{report: report{file: path}, strict: strict, troubled: map[*tomldoc.Node]bool{}}
+	doc, problem := parseDocument(path, data)
+	if problem != nil {
+		d.problems, d.failures = []Problem{*problem}, 1
+		return d, &Config{}
+	}
+	d.doc = doc
+	config := d.config(doc.Root)
+	config.complete(filepath.Dir(path))
+	return d, config
 }
 
 func (d *decoder) config(root *tomldoc.Node) *Config {
@@ -92,48 +109,3 @@ func readText(path string) ([]byte, error) {
 	}
 	return textfile.Decode(data)
 }
-
-func parseDocument(path string, data []byte) (*tomldoc.Document, *Problem) {
-	text, err := textfile.Decode(data)
-	if err != nil {
-		return nil, &Problem{File: path, Message: err.Error(), fatal: true}
-	}
-	doc, err := tomldoc.Parse(text)
-	if err == nil {
-		return doc, nil
-	}
-	problem := &Problem{File: path, Message: err.Error(), fatal: true}
-	if syntax, ok := errors.AsType[*tomldoc.SyntaxError](err); ok {
-		problem.Line, problem.Column = syntax.Line, syntax.Column
-		problem.Message = "not valid TOML: " + syntax.Message + syntaxCure(string(text), syntax.Line)
-	}
-	return nil, problem
-}
-
-// syntaxCure knows the usual ways in which a line that looks right is not.
-func syntaxCure(text string, number int) string {
-	line := strings.SplitN(text, "\n", number+1)[number-1]
-	name, value, _ := strings.Cut(line, "=")
-	name, value = strings.TrimSpace(name), strings.TrimSpace(value)
-	switch {
-	case strings.ContainsAny(line, "“”‘’"):
-		return ": the line has curly quotes, and needs straight ones"
-	case strings.ContainsAny(line, "\u00a0\u200b\ufeff"):
-		return ": the line has an invisible character, such as a no-break space: type it anew"
-	case strings.Contains(line, "\r"):
-		return ": the line ends in a lone carriage return: save the file with LF or CRLF line ends"
-	case strings.Contains(line, "{{"):
-		return ": the line has a template's {{ }}, which must be rendered first"
-	case value == "" || !bareKey.MatchString(name):
-		return ""
-	case strings.EqualFold(value, "true") || strings.EqualFold(value, "false"):
-		if value != strings.ToLower(value) {
-			return fmt.Sprintf(": write the value of %s in lower case", name)
-		}
-	case !strings.ContainsAny(value[:1], `"'[{`) && strings.Trim(value, "0123456789") != "":
-		return fmt.Sprintf(": if the value of %s is text, put it in quotes", name)
-	}
-	return ""
-}
-
-var bareKey = regexp.MustCompile(`^[\w.-]+$`)

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -25,7 +24,7 @@ func (d *decoder) checkPatchFlag(node *tomldoc.Node, runner *Runner) {
 }
 
 func (d *decoder) checkPatch(node *tomldoc.Node, patch *PodSpecPatch) {
-	subject := strings.Replace(fmt.Sprintf("the pod_spec patch %q", patch.Name), ` ""`, "", 1)
+	subject := describePatch(node)
 	text, at := []byte(patch.Patch), cmp.Or(node.Child("patch"), node)
 	switch {
 	case patch.Patch == "" && patch.PatchPath == "":
@@ -49,13 +48,21 @@ func (d *decoder) checkPatch(node *tomldoc.Node, patch *PodSpecPatch) {
 	}
 }
 
+func describePatch(node *tomldoc.Node) string {
+	if name := node.Child("name").Text(); name != "" {
+		return fmt.Sprintf("the pod_spec patch %q", shorten(name))
+	}
+	return "the pod_spec patch"
+}
+
+// patchFaults finds what can be told without a pod to try the patch on.
 func patchFaults(text []byte, patchType string) []error {
 	text, err := yaml.YAMLToJSON(text)
 	if err != nil {
 		return []error{fmt.Errorf("is neither YAML nor JSON: %w", err)}
 	}
 	if patchType == "json" {
-		return operationFaults(text)
+		return nil
 	}
 	var fields map[string]any
 	if json.Unmarshal(text, &fields) != nil {
@@ -71,29 +78,6 @@ func patchFaults(text []byte, patchType string) []error {
 		unknown[i] = fmt.Errorf("has an %w: a patch starts inside the pod's spec, and uses Kubernetes' names", err)
 	}
 	return unknown
-}
-
-func operationFaults(text []byte) []error {
-	// One operation may stand alone.
-	if text[0] == '{' {
-		text = slices.Concat([]byte("["), text, []byte("]"))
-	}
-	var operations []struct {
-		Op   string
-		Path *string
-	}
-	if json.Unmarshal(text, &operations) != nil {
-		return []error{errors.New("has the type json, so it must be a list of operations, each with op and path")}
-	}
-	var faults []error
-	for i, operation := range operations {
-		if !slices.Contains([]string{"add", "remove", "replace", "move", "copy", "test"}, operation.Op) {
-			faults = append(faults, fmt.Errorf("needs an op of add, remove, replace, move, copy or test in operation %d", i+1))
-		} else if path := operation.Path; path == nil || *path != "" && !strings.HasPrefix(*path, "/") {
-			faults = append(faults, fmt.Errorf("needs a path that starts with / in operation %d", i+1))
-		}
-	}
-	return faults
 }
 
 // dropDirectives removes $patch and its like, which steer a strategic merge and are no fields.

@@ -12,15 +12,15 @@ import (
 
 // Runner is one [[runners]] entry.
 type Runner struct {
-	Name            string    `toml:"name" flag:"name,description" env:"RUNNER_NAME" doc:"The runner's name in logs, metrics and pod labels."`
-	URL             string    `toml:"url" flag:"url,u" env:"CI_SERVER_URL" check:"url" doc:"GitLab's address. $NAME is taken from the runner's process."`
+	Name            string    `toml:"name" flag:"name,description" doc:"The runner's name in logs, metrics and pod labels."`
+	URL             string    `toml:"url" flag:"url,u" env:"=CI_SERVER_URL" check:"url" doc:"GitLab's address. $NAME is taken from the runner's process."`
 	ID              int64     `toml:"id" flag:"-" doc:"The runner's number in GitLab, which register writes."`
-	Token           string    `toml:"token" flag:"token,t" env:"CI_SERVER_TOKEN" secret:"true" doc:"The runner's authentication token. $NAME is taken from the runner's process."`
+	Token           string    `toml:"token" flag:"token,t" env:"=CI_SERVER_TOKEN" secret:"true" doc:"The runner's authentication token. $NAME is taken from the runner's process."`
 	TokenObtainedAt time.Time `toml:"token_obtained_at" flag:"-" doc:"When the token was issued."`
 	TokenExpiresAt  time.Time `toml:"token_expires_at" flag:"-" doc:"When the token expires. It is replaced once three quarters of its life have passed."`
-	TLSCAFile       string    `toml:"tls-ca-file" env:"CI_SERVER_TLS_CA_FILE" default:"certs/HOST.crt beside the config" doc:"A CA to trust for GitLab, besides the system's."`
-	TLSCertFile     string    `toml:"tls-cert-file" env:"CI_SERVER_TLS_CERT_FILE" doc:"A client certificate that the runner and its jobs show to GitLab."`
-	TLSKeyFile      string    `toml:"tls-key-file" env:"CI_SERVER_TLS_KEY_FILE" doc:"The client certificate's key."`
+	TLSCAFile       string    `toml:"tls-ca-file" env:"=CI_SERVER_TLS_CA_FILE" default:"certs/HOST.crt beside the config" doc:"A CA to trust for GitLab, besides the system's."`
+	TLSCertFile     string    `toml:"tls-cert-file" env:"=CI_SERVER_TLS_CERT_FILE" doc:"A client certificate that the runner and its jobs show to GitLab."`
+	TLSKeyFile      string    `toml:"tls-key-file" env:"=CI_SERVER_TLS_KEY_FILE" doc:"The client certificate's key."`
 	Executor        string    `toml:"executor" doc:"Must be kubernetes. An entry with another executor takes no jobs."`
 
 	Limit                          int               `toml:"limit" doc:"The most jobs that this runner holds at once. 0 leaves it to concurrent."`
@@ -34,8 +34,8 @@ type Runner struct {
 
 	BuildsDir             string          `toml:"builds_dir" default:"/builds" doc:"The directory in the pod under which projects are checked out."`
 	CacheDir              string          `toml:"cache_dir" default:"/cache" doc:"The directory in the pod that holds cache archives. Mount a volume there for a cache with no bucket."`
-	CloneURL              string          `toml:"clone_url" env:"CLONE_URL" doc:"The address that git uses in place of GitLab's own."`
-	Environment           []string        `toml:"environment" flag:"env" env:"RUNNER_ENV" check:"assignment" doc:"NAME=value variables for every job. A job's own variables win."`
+	CloneURL              string          `toml:"clone_url" env:"=CLONE_URL" doc:"The address that git uses in place of GitLab's own."`
+	Environment           []string        `toml:"environment" flag:"env" env:"ENV" check:"assignment" doc:"NAME=value variables for every job. A job's own variables win."`
 	PreGetSourcesScript   string          `toml:"pre_get_sources_script" doc:"Commands for the helper container, before the checkout."`
 	PostGetSourcesScript  string          `toml:"post_get_sources_script" doc:"Commands for the helper container, after the checkout."`
 	PreBuildScript        string          `toml:"pre_build_script" doc:"Commands that run before the job's script, in its shell."`
@@ -46,11 +46,11 @@ type Runner struct {
 	SafeDirectoryCheckout *bool           `toml:"safe_directory_checkout" default:"true" doc:"Tells git to trust the project directory, whoever owns it."`
 	CleanGitConfig        *bool           `toml:"clean_git_config" default:"true, but false under GIT_STRATEGY=none" doc:"Removes the git settings and hooks that an earlier job left in the checkout."`
 	Shell                 string          `toml:"shell" default:"bash" check:"shell" doc:"bash or sh. Either way, scripts run in bash where the image has it, and in sh elsewhere."`
-	CustomBuildDir        CustomBuildDir  `toml:"custom_build_dir" flag:"custom_build_dir" env:"CUSTOM_BUILD_DIR"`
-	Artifact              Artifact        `toml:"artifact" env:"ARTIFACT"`
-	FeatureFlags          map[string]bool `toml:"feature_flags" env:"FEATURE_FLAGS" doc:"Feature flags that no job can change."`
-	Cache                 Cache           `toml:"cache" env:"CACHE"`
-	Kubernetes            Kubernetes      `toml:"kubernetes" env:"KUBERNETES"`
+	CustomBuildDir        CustomBuildDir  `toml:"custom_build_dir" env:"=CUSTOM_BUILD_DIR"`
+	Artifact              Artifact        `toml:"artifact" env:"=ARTIFACT"`
+	FeatureFlags          map[string]bool `toml:"feature_flags" env:"=FEATURE_FLAGS" doc:"Feature flags that no job can change."`
+	Cache                 Cache           `toml:"cache" env:"=CACHE"`
+	Kubernetes            Kubernetes      `toml:"kubernetes" env:"=KUBERNETES"`
 
 	_ bool               `toml:"proxy_exec" unsupported:"Scripts cannot add masks while they run."`
 	_ string             `toml:"step_runner_image" unsupported:"Jobs run as shell scripts."`

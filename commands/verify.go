@@ -1,0 +1,55 @@
+package commands
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/urfave/cli/v2"
+
+	"github.com/podrunner/gitlab-runner/common/config"
+	"github.com/podrunner/gitlab-runner/common/gitlab"
+)
+
+func verifyCommand() *cli.Command {
+	return &cli.Command{
+		Name:  "verify",
+		Usage: "Ask GitLab whether it still takes each runner's token",
+		Description: `Exits with 3 if GitLab rejects a token, and with 4 if it cannot be reached.
+
+Examples:
+
+   gitlab-runner verify
+   gitlab-runner verify --name builds
+   gitlab-runner verify --delete`,
+		Flags: []cli.Flag{
+			configFlag(), nameFlag(), urlFlag(), tokenFlag(),
+			&cli.BoolFlag{Name: "delete", Usage: "remove from the config the runners that GitLab rejects", DisableDefaultText: true},
+		},
+		Action: verify,
+	}
+}
+
+func verify(c *cli.Context) error {
+	s, err := selectRunners(c)
+	if err != nil {
+		return err
+	}
+	if len(s.runners) == 0 && !c.Bool("delete") {
+		return fmt.Errorf("%s has no runners: add one with 'gitlab-runner register'", s.path)
+	}
+	return s.each(func(runner *config.Runner) error {
+		err := askGitLab(s.path, logger(c), runner, func(client *gitlab.Client) error {
+			_, err := client.Verify(c.Context, runner.Token)
+			return err
+		})
+		// The probe of GitLab's chart looks for these two words.
+		verdict := "is valid"
+		if errors.Is(err, gitlab.ErrRejected) && c.Bool("delete") && !s.unlisted {
+			verdict, err = "was rejected by GitLab, and is removed from "+s.path, s.remove(runner)
+		}
+		if err == nil {
+			fmt.Fprintln(c.App.Writer, describeRunner(runner), verdict)
+		}
+		return err
+	})
+}

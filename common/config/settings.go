@@ -1,0 +1,130 @@
+package config
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"reflect"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+	"unicode/utf8"
+
+	"github.com/podrunner/gitlab-runner/common/config/internal/tomldoc"
+)
+
+// Setting is a key of a [[runners]] entry as the command line sees it.
+type Setting struct {
+	// Key is the dotted name under [[runners]], such as "kubernetes.namespace".
+	Key string
+	// Flags are its name, and then the other spellings.
+	Flags []string
+	Env   string
+	Doc   string
+	// A Switch needs no value. One that Repeats takes an element each time, or
+	// NAME:VALUE for a table.
+	Switch, Repeats bool
+
+	key *key
+}
+
+// Settings returns every key of a [[runners]] entry that a flag can hold.
+func Settings() []Setting {
+	return settingsUnder(runnerKey(), []string{""}, "RUNNER")
+}
+
+func settingsUnder(table *key, prefixes []string, envPrefix string) []Setting {
+	var settings []Setting
+	for _, k := range table.children {
+		form := shapeOf(k.typ)
+		if k.tag.Get("flag") == "-" || form == foreignShape || form == listShape && len(k.children) > 0 {
+			continue
+		}
+		var flags []string
+		for _, prefix := range prefixes {
+			for _, spelling := range k.spellings() {
+				flags = append(flags, strings.TrimPrefix(prefix+"-"+spelling, "-"))
+			}
+		}
+		// An env tag that starts with = is the whole name.
+		env, whole := strings.CutPrefix(k.tag.Get("env"), "=")
+		if !whole {
+			env = envPrefix + "_" + cmp.Or(env, strings.ToUpper(snakeCase(k.name)))
+		}
+		if form == tableShape {
+			settings = append(settings, settingsUnder(k, flags, env)...)
+			continue
+		}
+		doc := k.doc
+		if k.field == nil {
+			doc = "Has no effect. " + k.unneeded + k.unsupported
+		}
+		settings = append(settings, Setting{
+			Key: strings.TrimPrefix(k.path(), "runners."), Flags: flags, Env: env, Doc: doc, key: k,
+			Switch: form == boolShape, Repeats: form == listShape || form == oneOrMoreShape || form == mapShape,
+		})
+	}
+	return settings
+}
+
+// spellings has both dashes and underscores, because GitLab Runner's flags use either.
+func (k *key) spellings() []string {
+	if flag := k.tag.Get("flag"); flag != "" {
+		return strings.Split(flag, ",")
+	}
+	name := snakeCase(k.name)
+	return slices.Compact([]string{strings.ReplaceAll(name, "_", "-"), name})
+}
+
+// node turns a flag's values into what the file would hold. An error never shows a value.
+func (s Setting) node(values []string) (*tomldoc.Node, error) {
+	if !s.Repeats {
+		return scalarNode(s.key.name, s.key.typ, values[len(values)-1])
+	}
+	node := &tomldoc.Node{Name: s.key.name, Kind: tomldoc.Array}
+	if shapeOf(s.key.typ) == mapShape {
+		node.Kind = tomldoc.Table
+	}
+	for _, value := range values {
+		name := ""
+		if node.Kind == tomldoc.Table {
+			var paired bool
+			if name, value, paired = strings.Cut(value, ":"); name == "" || !paired {
+				return nil, errors.New("takes NAME:VALUE")
+			}
+		}
+		child, err := scalarNode(name, s.key.typ.Elem(), value)
+		if err != nil {
+			return nil, err
+		}
+		node.Children = append(node.Children, child)
+	}
+	return node, nil
+}
+
+func scalarNode(name string, t reflect.Type, text string) (*tomldoc.Node, error) {
+	if !utf8.ValidString(name + text) {
+		return nil, errors.New("takes text in UTF-8")
+	}
+	node := tomldoc.NewScalar(name, text)
+	var err error
+	switch shapeOf(t) {
+	case boolShape:
+		var on bool
+		on, err = strconv.ParseBool(text)
+		node = tomldoc.NewScalar(name, on)
+	case integerShape:
+		var n int64
+		n, err = strconv.ParseInt(text, 10, 64)
+		node = tomldoc.NewScalar(name, n)
+	case durationShape:
+		if _, err := time.ParseDuration(text); err != nil {
+			return nil, errors.New("takes a duration with its unit, such as 90s")
+		}
+	}
+	if err != nil {
+		return nil, fmt.Errorf("takes %s", shapeOf(t))
+	}
+	return node, nil
+}
