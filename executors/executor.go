@@ -19,6 +19,10 @@ import (
 // drop it: no more log, no result and no Release.
 var ErrTakenOver = errors.New("another runner has taken the job over")
 
+// ErrHandOver is the cause with which Follow's context ends when the job is to
+// go on under another runner.
+var ErrHandOver = errors.New("the job is being handed over")
+
 // Options configure an Executor for one [[runners]] entry.
 type Options struct {
 	Runner *config.Runner
@@ -54,7 +58,8 @@ type Run interface {
 	Ticket() job.Ticket
 	// Follow places the job if need be, writes its log down to the closing line,
 	// and returns its result. An error is ErrTakenOver or the context's, and
-	// leaves the job running; a job that is not yet safely placed is placed first.
+	// leaves the job running. At ErrHandOver, a job that no other runner could
+	// finish yet is first placed.
 	Follow(ctx context.Context, link Link) (*job.Failure, error)
 	// Release removes all that the job had. Call it once the result is safe, or
 	// no longer wanted.
