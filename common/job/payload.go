@@ -34,6 +34,7 @@ type Info struct {
 	Stage              string  `json:"stage"`
 	ProjectID          int64   `json:"project_id"`
 	ProjectName        string  `json:"project_name"`
+	RootNamespaceID    int64   `json:"root_namespace_id,omitempty"`
 	SecondsInQueue     float64 `json:"time_in_queue_seconds"`
 	ProjectJobsRunning string  `json:"project_jobs_running_on_instance_runners_count"`
 	QueueSize          int64   `json:"queue_size"`

@@ -8,8 +8,12 @@ type Spec struct {
 	Ticket  Ticket
 	Payload *Payload
 	Flags   featureflags.Set
-	// Variables is the final list, expanded once.
+	// Variables is the final list, expanded once. A file variable holds its content.
 	Variables Variables
+	// SetByJob names the variables in whose value the job had a say.
+	SetByJob map[string]bool
+	// Masks are the values that the job's log hides, longest first.
+	Masks []string
 
 	Build    Container
 	Services []Container

@@ -1,0 +1,86 @@
+package planner
+
+import (
+	"cmp"
+	"fmt"
+	"net/url"
+	"path"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/podrunner/gitlab-runner/common/job"
+)
+
+type dirs struct {
+	builds, project string
+	// shared means that builds is on a volume that other pods see too.
+	shared bool
+	// origin is who chose project.
+	origin origin
+}
+
+func (p *planner) chooseDirs() error {
+	p.dirs.builds = path.Join("/", p.Runner.EffectiveBuildsDir())
+	// Until the choice is made, CI_PROJECT_DIR is empty.
+	vs := expandAll(p.definitions())
+	p.dirs.shared = slices.ContainsFunc(p.lastingMountPaths(), func(mountPath string) bool {
+		return path.Join("/", vs.Expand(mountPath)) == p.dirs.builds
+	})
+	if err := vs.Err(); err != nil {
+		return err
+	}
+	if custom := vs.final.Get("GIT_CLONE_PATH"); custom != "" {
+		return p.useClonePath(custom)
+	}
+
+	p.dirs.project = path.Join(p.dirs.builds, p.ticket.Project)
+	if p.dirs.shared {
+		p.dirs.project = path.Join(p.dirs.builds, p.Runner.ShortToken(), strconv.Itoa(p.Slot.Project), p.ticket.Project)
+	}
+	if vs.final.Get("GIT_STRATEGY") == "empty" {
+		p.dirs.project += "-empty"
+	}
+	return nil
+}
+
+func (p *planner) useClonePath(custom string) error {
+	if !p.Runner.CustomBuildDir.EffectiveEnabled() {
+		return refusef("GIT_CLONE_PATH is not allowed on this runner; unset it, or set custom_build_dir.enabled = true")
+	}
+	p.dirs.project, p.dirs.origin = path.Clean(custom), fromJob
+	// builds_dir itself will not do, since <project dir>.tmp would be off the volume.
+	if below, ok := strings.CutPrefix(p.dirs.project, strings.TrimSuffix(p.dirs.builds, "/")+"/"); !ok || below == "" {
+		return refusef("GIT_CLONE_PATH=%q is not inside the builds directory %s; start it with $CI_BUILDS_DIR/", custom, p.dirs.builds)
+	}
+	return nil
+}
+
+// lastingMountPaths are those of the writable volumes that outlive a pod.
+func (p *planner) lastingMountPaths() []string {
+	var paths []string
+	volumes := p.Runner.Kubernetes.Volumes
+	for _, v := range volumes.HostPath {
+		paths = append(paths, v.MountPath)
+	}
+	for _, v := range volumes.PVC {
+		paths = append(paths, v.MountPath)
+	}
+	for _, v := range volumes.CSI {
+		paths = append(paths, v.MountPath)
+	}
+	for _, v := range volumes.NFS {
+		paths = append(paths, v.MountPath)
+	}
+	return paths
+}
+
+// projectPath is "group/project". It comes from the repository's URL where
+// there is one, because a job can redefine CI_PROJECT_PATH.
+func projectPath(payload *job.Payload) string {
+	name := payload.Variables.Get("CI_PROJECT_PATH")
+	if repository, err := url.Parse(payload.Git.RepoURL); err == nil && repository.Host != "" {
+		name = strings.TrimSuffix(repository.Path, ".git")
+	}
+	return cmp.Or(path.Join("/", name)[1:], fmt.Sprintf("project-%d", payload.Info.ProjectID))
+}

@@ -1,0 +1,137 @@
+// Package planner decides all that follows from a job's payload and the
+// runner's config: the Spec for the executor, and the Plan for the pod.
+package planner
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/podrunner/gitlab-runner/common/config"
+	"github.com/podrunner/gitlab-runner/common/job"
+	"github.com/podrunner/gitlab-runner/common/plan"
+	"github.com/podrunner/gitlab-runner/featureflags"
+)
+
+// Input is a job in the hands of one runner.
+type Input struct {
+	Runner  *config.Runner
+	Payload *job.Payload
+	Slot    job.Slot
+	// Taken is when GitLab handed the job out.
+	Taken  time.Time
+	Server plan.Server
+}
+
+// Output is the planned job. Its cache URLs are not signed yet.
+type Output struct {
+	Spec *job.Spec
+	Plan *plan.Plan
+	// Warnings are for the job's log.
+	Warnings []string
+}
+
+// planner holds what has been decided so far.
+type planner struct {
+	Input
+	ticket    job.Ticket
+	flags     featureflags.Set
+	dirs      dirs
+	secrets   job.Variables
+	variables *variables
+	warnings  []string
+}
+
+// Build plans a job. It asks Vault for the job's `secrets:`, and has no other
+// effect. An error is a *job.Failure, and comes with the warnings so far.
+func Build(ctx context.Context, in Input) (Output, error) {
+	p := &planner{Input: in, ticket: Ticket(in.Payload, in.Taken, in.Slot)}
+	out, err := p.build(ctx)
+	if err != nil {
+		return Output{Warnings: p.warnings}, job.AsFailure(err)
+	}
+	out.Warnings = p.warnings
+	return out, nil
+}
+
+func (p *planner) build(ctx context.Context) (Output, error) {
+	if err := p.refuseUnsupported(); err != nil {
+		return Output{}, err
+	}
+	p.flags, p.warnings = resolveFlags(p.Runner, p.Payload)
+	if err := p.interpolateInputs(); err != nil {
+		return Output{}, err
+	}
+	if err := p.chooseDirs(); err != nil {
+		return Output{}, err
+	}
+	if err := p.resolveSecrets(ctx); err != nil {
+		return Output{}, err
+	}
+	p.variables = expandAll(p.definitions())
+	p.ticket.DebugTrace = p.debugSwitch("CI_DEBUG_TRACE")
+
+	spec, err := p.spec()
+	if err != nil {
+		return Output{}, err
+	}
+	jobPlan, err := p.plan(spec)
+	if err != nil {
+		return Output{}, err
+	}
+	return Output{Spec: spec, Plan: jobPlan}, p.variables.Err()
+}
+
+func (p *planner) spec() (*job.Spec, error) {
+	build, services, err := p.containers()
+	if err != nil {
+		return nil, err
+	}
+	return &job.Spec{
+		Ticket:      p.ticket,
+		Payload:     p.Payload,
+		Flags:       p.flags,
+		Variables:   p.variables.final,
+		SetByJob:    p.variables.setByJob,
+		Masks:       masks(p.Payload, p.variables.all),
+		Build:       build,
+		Services:    services,
+		BuildsDir:   p.dirs.builds,
+		ServiceLogs: p.debugSwitch("CI_DEBUG_SERVICES"),
+	}, nil
+}
+
+func (p *planner) plan(spec *job.Spec) (*plan.Plan, error) {
+	ports, err := servicePorts(spec.Services)
+	if err != nil {
+		return nil, err
+	}
+	steps, afterScript := p.steps()
+	return &plan.Plan{
+		JobID:           p.Payload.ID,
+		Token:           p.Payload.Token,
+		Deadline:        p.ticket.Deadline(),
+		Timeout:         p.ticket.Timeout,
+		Server:          p.Server,
+		Log:             logSettings(p.Runner, p.Payload, p.flags, p.variables.all),
+		Variables:       p.variables.final,
+		Flags:           p.flags.Values(),
+		ProjectDir:      p.dirs.project,
+		SharedBuildsDir: p.dirs.shared,
+		DebugTrace:      p.ticket.DebugTrace,
+		ServicePorts:    ports,
+		Sources:         p.sources(),
+		Cache:           p.cache(),
+		Artifacts:       p.artifacts(),
+		Steps:           steps,
+		AfterScript:     afterScript,
+	}, nil
+}
+
+func (p *planner) warnf(format string, args ...any) {
+	p.warnings = append(p.warnings, fmt.Sprintf(format, args...))
+}
+
+func refusef(format string, args ...any) error {
+	return job.Failf(job.ConfigurationError, format, args...)
+}

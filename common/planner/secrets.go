@@ -1,0 +1,33 @@
+package planner
+
+import (
+	"context"
+	"strconv"
+
+	"github.com/podrunner/gitlab-runner/common/job"
+	"github.com/podrunner/gitlab-runner/common/secrets"
+	"github.com/podrunner/gitlab-runner/featureflags"
+)
+
+const maxAttempts = 10
+
+func (p *planner) resolveSecrets(ctx context.Context) error {
+	if len(p.Payload.Secrets) == 0 {
+		return nil
+	}
+	ctx, cancel := context.WithDeadlineCause(ctx, p.ticket.Deadline(), job.TimedOut(p.ticket.Timeout))
+	defer cancel()
+
+	vs := expandAll(p.definitions())
+	attempts, _ := strconv.Atoi(vs.final.Get("SECRETS_RETRIEVAL_ATTEMPTS"))
+	resolved, warnings, err := secrets.Resolve(ctx, p.Payload.Secrets, secrets.Options{
+		Expand:       vs.Expand,
+		Attempts:     min(attempts, maxAttempts),
+		AllowMissing: !p.flags.On(featureflags.SecretResolvingFailsIfMissing),
+	})
+	if err != nil && ctx.Err() != nil {
+		return context.Cause(ctx)
+	}
+	p.secrets, p.warnings = resolved, append(p.warnings, warnings...)
+	return err
+}
