@@ -1,0 +1,103 @@
+package pod
+
+import (
+	"cmp"
+	"regexp"
+	"runtime"
+	"slices"
+
+	"github.com/bmatcuk/doublestar/v4"
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/podrunner/gitlab-runner/common/job"
+	"github.com/podrunner/gitlab-runner/common/version"
+)
+
+const helperRepository = "registry.gitlab.com/gitlab-org/gitlab-runner/gitlab-runner-helper"
+
+var (
+	imageTag = regexp.MustCompile(`^\w[\w.-]{0,127}$`)
+
+	pullPolicies = map[string]corev1.PullPolicy{
+		"always":         corev1.PullAlways,
+		"if-not-present": corev1.PullIfNotPresent,
+		"never":          corev1.PullNever,
+	}
+)
+
+func (b *builder) checkAllowed(kind, image, key string, patterns []string) {
+	matches := func(pattern string) bool {
+		matched, err := doublestar.Match(pattern, image)
+		return matched && err == nil
+	}
+	if len(patterns) > 0 && !slices.ContainsFunc(patterns, matches) {
+		b.failf("the %s %.300q is not among the runner's %s, %q", kind, image, key, patterns)
+	}
+}
+
+func (b *builder) helperImage(nodeSelector map[string]string) string {
+	k := b.config
+	if image := b.expander.Expand(k.HelperImage); image != "" {
+		if job.Refers(k.HelperImage, b.spec.SetByJob) {
+			b.checkAllowed("helper image, which the job's variables decide,", image, "allowed_images", k.AllowedImages)
+		}
+		return image
+	}
+
+	arch := "amd64"
+	if k.HelperImageAutosetArchAndOS {
+		arch = runtime.GOARCH
+	}
+	if arch = cmp.Or(nodeSelector[corev1.LabelArchStable], arch); arch == "amd64" {
+		arch = "x86_64"
+	}
+	tag := arch + "-v" + version.GitLabRunner
+	if flavor := b.expander.Expand(k.HelperImageFlavor); flavor != "" && flavor != "alpine" {
+		tag = flavor + "-" + tag
+	}
+	if !imageTag.MatchString(tag) {
+		b.failf("helper_image_flavor and the node's architecture give %.200q, which is not an image tag", tag)
+	}
+	return helperRepository + ":" + tag
+}
+
+// pullPolicies lists the policies to try, in order. None leaves it to the cluster.
+func (b *builder) pullPolicies(image job.Image) (policies []corev1.PullPolicy) {
+	configured := slices.DeleteFunc(slices.Clone([]string(b.config.PullPolicy)), func(name string) bool { return name == "" })
+	wanted, allowed := image.PullPolicies, b.config.AllowedPullPolicies
+	if len(wanted) == 0 {
+		wanted = configured
+	}
+	if len(allowed) == 0 {
+		allowed = configured
+	}
+	for _, name := range wanted {
+		policy, known := pullPolicies[name]
+		switch {
+		case !known:
+			b.failf("the pull policy %.50q is none of always, if-not-present and never", name)
+			return nil
+		case slices.Contains(allowed, name):
+			policies = append(policies, policy)
+		}
+	}
+	if len(policies) == 0 && len(wanted) > 0 {
+		b.failf("the pull_policy %q of %s is not among the runner's allowed_pull_policies, %q", wanted, image.Name, allowed)
+	}
+	return policies
+}
+
+// firstPullPolicy keeps the others for Objects.NextPullPolicy. One may come
+// twice: that is how a config asks for another try.
+func (b *builder) firstPullPolicy(container string, policies []corev1.PullPolicy) corev1.PullPolicy {
+	if len(policies) == 0 {
+		return ""
+	}
+	if len(policies) > 1 {
+		if b.out.SparePullPolicies == nil {
+			b.out.SparePullPolicies = map[string][]corev1.PullPolicy{}
+		}
+		b.out.SparePullPolicies[container] = policies[1:]
+	}
+	return policies[0]
+}

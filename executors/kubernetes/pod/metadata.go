@@ -1,0 +1,151 @@
+package pod
+
+import (
+	"fmt"
+	"regexp"
+	"strconv"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/api/validate/content"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/podrunner/gitlab-runner/common/config"
+	"github.com/podrunner/gitlab-runner/common/job"
+)
+
+const (
+	gitLabDomain = "runner.gitlab.com"
+	ownDomain    = "podrunner.dev"
+	// maxStem leaves room in a DNS label for "-" and a suffix of 8.
+	maxStem = 54
+)
+
+var (
+	notInName  = regexp.MustCompile(`[^a-z0-9-]`)
+	notInLabel = regexp.MustCompile(`[^A-Za-z0-9._-]`)
+)
+
+func nameStem(runner *config.Runner, ticket job.Ticket) string {
+	name := fmt.Sprintf("runner-%s-project-%d-concurrent-%d", runner.ShortToken(), ticket.ProjectID, ticket.Slot.Project)
+	return strings.TrimRight(cut(notInName.ReplaceAllString(strings.ToLower(name), ""), maxStem), "-")
+}
+
+func (b *builder) metadata() metav1.ObjectMeta {
+	// GitLab Runner expands labels and annotations with the job's own variables alone.
+	expander := job.NewExpander(b.spec.Payload.Variables)
+	meta := metav1.ObjectMeta{Name: b.stem, Namespace: b.namespace(), Labels: b.labels(expander), Annotations: b.annotations(expander)}
+	if err := expander.Err(); err != nil {
+		b.failf("%v", err)
+	}
+	return meta
+}
+
+func (b *builder) namespace() string {
+	if b.config.NamespacePerJob {
+		return fmt.Sprintf("ci-job-%d", b.spec.Ticket.ID)
+	}
+	gate := gate{"KUBERNETES_NAMESPACE_OVERWRITE", "namespace_overwrite_allowed", b.config.NamespaceOverwriteAllowed}
+	return b.overwrittenName(gate, b.config.EffectiveNamespace(), content.IsDNS1123Label)
+}
+
+func (b *builder) labels(expander *job.Expander) map[string]string {
+	payload := b.spec.Payload
+	labels := map[string]string{
+		"pod":                                         b.stem,
+		"job.runner.gitlab.com/pod":                   b.stem,
+		"project.runner.gitlab.com/id":                strconv.FormatInt(payload.Info.ProjectID, 10),
+		"project.runner.gitlab.com/name":              payload.Info.ProjectName,
+		"project.runner.gitlab.com/namespace":         payload.Variables.Get("CI_PROJECT_NAMESPACE"),
+		"project.runner.gitlab.com/namespace-id":      payload.Variables.Get("CI_PROJECT_NAMESPACE_ID"),
+		"project.runner.gitlab.com/root-namespace":    payload.Variables.Get("CI_PROJECT_ROOT_NAMESPACE"),
+		"project.runner.gitlab.com/root-namespace-id": "",
+		"manager.runner.gitlab.com/name":              b.runner.Name,
+		"manager.runner.gitlab.com/id-short":          b.runner.ShortToken(),
+	}
+	if id := payload.Info.RootNamespaceID; id != 0 {
+		labels["project.runner.gitlab.com/root-namespace-id"] = strconv.FormatInt(id, 10)
+	}
+	for _, key := range sortedKeys(b.config.PodLabels) {
+		if !b.isReservedLabel(key) {
+			labels[key] = expander.Expand(b.config.PodLabels[key])
+		}
+	}
+	for key, value := range labels {
+		labels[key] = labelValue(b.withoutSecrets(value))
+	}
+	b.out.warmth.labels = constants(labels, b.config.PodLabels)
+
+	gate := gate{"KUBERNETES_POD_LABELS_", "pod_labels_overwrite_allowed", b.config.PodLabelsOverwriteAllowed}
+	for _, o := range b.overwrittenPairs(gate) {
+		value := labelValue(b.withoutSecrets(o.value))
+		if o.key == "pod" {
+			b.warnf("The label pod is the runner's, and is left as it is.")
+		} else if !b.isReservedLabel(o.key) && b.passes(gate, o.variable, o.key+"="+value) {
+			labels[o.key], b.out.warmth.labels[o.key] = value, value
+		}
+	}
+	return labels
+}
+
+func (b *builder) annotations(expander *job.Expander) map[string]string {
+	payload := b.spec.Payload
+	annotations := map[string]string{
+		"job.runner.gitlab.com/id":         strconv.FormatInt(payload.ID, 10),
+		"job.runner.gitlab.com/url":        jobURL(b.runner, b.spec.Ticket),
+		"job.runner.gitlab.com/sha":        payload.Git.SHA,
+		"job.runner.gitlab.com/before_sha": payload.Git.BeforeSHA,
+		"job.runner.gitlab.com/ref":        payload.Git.Ref,
+		"job.runner.gitlab.com/name":       payload.Info.Name,
+		"job.runner.gitlab.com/timeout":    b.spec.Ticket.Timeout.String(),
+		"project.runner.gitlab.com/id":     strconv.FormatInt(payload.Info.ProjectID, 10),
+	}
+	for key, value := range b.config.PodAnnotations {
+		annotations[key] = b.withoutSecrets(expander.Expand(value))
+	}
+	b.out.warmth.annotations = constants(annotations, b.config.PodAnnotations)
+
+	gate := gate{"KUBERNETES_POD_ANNOTATIONS_", "pod_annotations_overwrite_allowed", b.config.PodAnnotationsOverwriteAllowed}
+	for _, o := range b.overwrittenPairs(gate) {
+		if inDomain(o.key, ownDomain) {
+			b.warnf("The annotation %s is the runner's, and is left as it is.", o.key)
+			continue
+		}
+		value := b.withoutSecrets(o.value)
+		annotations[o.key], b.out.warmth.annotations[o.key] = value, value
+	}
+	return annotations
+}
+
+func jobURL(runner *config.Runner, ticket job.Ticket) string {
+	server := strings.TrimSuffix(strings.TrimRight(runner.URL, "/"), "/ci")
+	return fmt.Sprintf("%s/%s/-/jobs/%d", server, ticket.Project, ticket.ID)
+}
+
+func (b *builder) isReservedLabel(key string) bool {
+	reserved := inDomain(key, gitLabDomain) || inDomain(key, ownDomain)
+	if reserved {
+		b.warnf("The label %s is the runner's, and is left as it is.", key)
+	}
+	return reserved
+}
+
+func inDomain(key, domain string) bool {
+	prefix, _, _ := strings.Cut(strings.ToLower(key), "/")
+	return prefix == domain || strings.HasSuffix(prefix, "."+domain)
+}
+
+// withoutSecrets hides masked values: anyone who can list pods reads their metadata.
+func (b *builder) withoutSecrets(text string) string {
+	for _, secret := range b.spec.Masks {
+		text = strings.ReplaceAll(text, secret, "[MASKED]")
+	}
+	return text
+}
+
+func labelValue(text string) string {
+	const edges = "-_."
+	text = strings.Trim(notInLabel.ReplaceAllString(text, "_"), edges)
+	return strings.TrimRight(cut(text, content.LabelValueMaxLength), edges)
+}
+
+func cut(text string, length int) string { return text[:min(len(text), length)] }
