@@ -14,6 +14,7 @@ import (
 	"github.com/podrunner/gitlab-runner/common/job"
 	"github.com/podrunner/gitlab-runner/common/plan"
 	"github.com/podrunner/gitlab-runner/featureflags"
+	"github.com/podrunner/gitlab-runner/helpers/internal/setting"
 	"github.com/podrunner/gitlab-runner/helpers/shell"
 )
 
@@ -89,14 +90,14 @@ func (s *Sources) configure() error {
 		// The empty value drops other helpers, which would be asked to store the token.
 		config.set("credential."+origin+".helper", "")
 		config.set("credential."+origin+".helper", "!f() { "+login+"; }; f")
-		if s.On(featureflags.UseGitProactiveAuth) {
+		if setting.Flag(s.Job, featureflags.UseGitProactiveAuth) {
 			config.set("http."+origin+".proactiveAuth", "basic")
 		}
-		if s.On(featureflags.UseGitalyCorrelationID) {
+		if setting.Flag(s.Job, featureflags.UseGitalyCorrelationID) {
 			config.set("http."+origin+".extraHeader", fmt.Sprintf("X-Gitaly-Correlation-ID: job-%d", s.Plan.JobID))
 		}
 	}
-	if s.On(featureflags.UseGitBundleURIs) {
+	if setting.Flag(s.Job, featureflags.UseGitBundleURIs) {
 		config.set("transfer.bundleURI", "true")
 	}
 	if s.submodules.forceHTTPS {

@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/podrunner/gitlab-runner/featureflags"
+	"github.com/podrunner/gitlab-runner/helpers/internal/setting"
 	"github.com/podrunner/gitlab-runner/helpers/shell"
 )
 
@@ -28,8 +29,8 @@ func (s *Sources) runHook(ctx context.Context, name string, commands []string) e
 	text := shell.Script{
 		Name: name, Dir: s.dir, Commands: commands, Locals: shell.NewEnvironment(s.Variables).Locals,
 		Trace:       s.Plan.DebugTrace,
-		Sections:    s.Plan.Log.Sections && s.On(featureflags.ScriptSections),
-		CheckStatus: s.On(featureflags.EnableBashExitCodeCheck),
+		Sections:    s.Plan.Log.Sections && setting.Flag(s.Job, featureflags.ScriptSections),
+		CheckStatus: setting.Flag(s.Job, featureflags.EnableBashExitCodeCheck),
 		// A child's environment is exactly what is exported, and not every env has -0.
 		Finally: "command -p cat /proc/self/environ >|" + shell.Quote(exports),
 	}.Text()

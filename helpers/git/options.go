@@ -3,11 +3,13 @@
 package git
 
 import (
+	"math"
 	"slices"
 	"strings"
 
 	"github.com/podrunner/gitlab-runner/common/job"
 	"github.com/podrunner/gitlab-runner/featureflags"
+	"github.com/podrunner/gitlab-runner/helpers/internal/setting"
 	"github.com/podrunner/gitlab-runner/helpers/stage"
 )
 
@@ -39,8 +41,8 @@ type submoduleOptions struct {
 func readOptions(j stage.Job) (options, error) {
 	o := options{
 		strategy:   readStrategy(j),
-		checkout:   j.Bool("GIT_CHECKOUT", true),
-		skipLFS:    j.Bool("GIT_LFS_SKIP_SMUDGE", false),
+		checkout:   setting.Bool(j, "GIT_CHECKOUT", true),
+		skipLFS:    setting.Bool(j, "GIT_LFS_SKIP_SMUDGE", false),
 		cleanFlags: readFlags(j, "GIT_CLEAN_FLAGS", "-ffdx"),
 		fetchFlags: readFlags(j, "GIT_FETCH_EXTRA_FLAGS", "--prune", "--quiet"),
 		cloneFlags: readFlags(j, "GIT_CLONE_EXTRA_FLAGS"),
@@ -48,7 +50,7 @@ func readOptions(j stage.Job) (options, error) {
 	if !o.usesGit() {
 		return o, nil
 	}
-	o.nativeClone = o.strategy == strategyClone && j.On(featureflags.UseGitNativeClone)
+	o.nativeClone = o.strategy == strategyClone && setting.Flag(j, featureflags.UseGitNativeClone)
 	if len(o.cloneFlags) > 0 && !o.nativeClone {
 		j.Log.Warnf("GIT_CLONE_EXTRA_FLAGS has no effect without GIT_STRATEGY=clone and %s.", featureflags.UseGitNativeClone)
 	}
@@ -82,8 +84,8 @@ func readSubmoduleOptions(j stage.Job) (o submoduleOptions, err error) {
 		o = submoduleOptions{
 			wanted:     true,
 			recursive:  strategy == "recursive",
-			forceHTTPS: j.Bool("GIT_SUBMODULE_FORCE_HTTPS", false),
-			depth:      j.Int("GIT_SUBMODULE_DEPTH", j.Plan.Sources.Git.Depth),
+			forceHTTPS: setting.Bool(j, "GIT_SUBMODULE_FORCE_HTTPS", false),
+			depth:      int(setting.Number(j, "GIT_SUBMODULE_DEPTH", int64(j.Plan.Sources.Git.Depth), 0, math.MaxInt32)),
 			paths:      strings.Fields(j.Variables.Get("GIT_SUBMODULE_PATHS")),
 			flags:      readFlags(j, "GIT_SUBMODULE_UPDATE_FLAGS"),
 		}

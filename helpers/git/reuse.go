@@ -13,6 +13,7 @@ import (
 	"strings"
 
 	"github.com/podrunner/gitlab-runner/featureflags"
+	"github.com/podrunner/gitlab-runner/helpers/internal/setting"
 )
 
 // Wipe empties the project folder. The folder itself may be a mount point.
@@ -46,7 +47,7 @@ func removeAll(path string) error {
 
 // CleanUp readies a project folder that outlives the pod for the next job.
 func (s *Sources) CleanUp(ctx context.Context) error {
-	cleanup := s.On(featureflags.EnableJobCleanup) && s.strategy != strategyNone
+	cleanup := setting.Flag(s.Job, featureflags.EnableJobCleanup) && s.strategy != strategyNone
 	if cleanup && s.strategy != strategyFetch {
 		return s.Wipe()
 	}

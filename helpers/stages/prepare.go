@@ -14,6 +14,7 @@ import (
 	"github.com/podrunner/gitlab-runner/common/plan"
 	"github.com/podrunner/gitlab-runner/common/wire"
 	"github.com/podrunner/gitlab-runner/featureflags"
+	"github.com/podrunner/gitlab-runner/helpers/internal/setting"
 	"github.com/podrunner/gitlab-runner/helpers/shell"
 )
 
@@ -51,7 +52,7 @@ func (p *player) awaitContainers(ctx context.Context) (err error) {
 	if p.session, err = p.Agent.Open(ctx, p.output); err != nil {
 		return explain(err)
 	}
-	if p.settings().On(featureflags.DisableUmaskForKubernetesExecutor) {
+	if setting.Flag(p.settings(), featureflags.DisableUmaskForKubernetesExecutor) {
 		if err := p.workspace.handOver(p.session.UID, p.session.GID); err != nil {
 			p.notices.Warnf("%s needs the helper to run as root or as the build's user, so files stay writable by all: %v",
 				featureflags.DisableUmaskForKubernetesExecutor, err)

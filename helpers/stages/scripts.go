@@ -15,6 +15,7 @@ import (
 	"github.com/podrunner/gitlab-runner/common/job"
 	"github.com/podrunner/gitlab-runner/featureflags"
 	"github.com/podrunner/gitlab-runner/helpers/agent"
+	"github.com/podrunner/gitlab-runner/helpers/internal/setting"
 	"github.com/podrunner/gitlab-runner/helpers/shell"
 )
 
@@ -66,7 +67,7 @@ func (p *player) runAfterScript(ctx context.Context, result error) error {
 		err := p.runScript(ctx, limit, "after_script", p.Plan.AfterScript, true)
 		switch {
 		case err == nil || ctx.Err() != nil:
-		case result == nil && !p.settings().Bool("AFTER_SCRIPT_IGNORE_ERRORS", true):
+		case result == nil && !setting.Bool(p.settings(), "AFTER_SCRIPT_IGNORE_ERRORS", true):
 			result = fmt.Errorf("after_script: %w", err)
 		default:
 			p.notices.Warnf("after_script failed, but job will continue unaffected: %v", err)
@@ -118,8 +119,8 @@ func (p *player) runScript(ctx, limit context.Context, name string, commands []s
 	text := shell.Script{
 		Name: name, Dir: p.Plan.ProjectDir, Commands: commands, Locals: env.Locals,
 		Trace:       p.Plan.DebugTrace,
-		Sections:    p.Plan.Log.Sections && p.settings().On(featureflags.ScriptSections),
-		CheckStatus: p.settings().On(featureflags.EnableBashExitCodeCheck),
+		Sections:    p.Plan.Log.Sections && setting.Flag(p.settings(), featureflags.ScriptSections),
+		CheckStatus: setting.Flag(p.settings(), featureflags.EnableBashExitCodeCheck),
 	}.Text()
 	if err := os.WriteFile(path, text, 0o644); err != nil {
 		return fmt.Errorf("writing the script: %w", err)

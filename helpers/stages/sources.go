@@ -9,9 +9,8 @@ import (
 	"github.com/podrunner/gitlab-runner/common/job"
 	"github.com/podrunner/gitlab-runner/featureflags"
 	"github.com/podrunner/gitlab-runner/helpers/git"
+	"github.com/podrunner/gitlab-runner/helpers/internal/setting"
 )
-
-const maxAttempts = 10
 
 func (p *player) getSources(ctx context.Context) (err error) {
 	if timeout := p.Plan.Sources.Timeout; timeout > 0 {
@@ -23,7 +22,7 @@ func (p *player) getSources(ctx context.Context) (err error) {
 	if p.sources, err = git.New(p.job()); err != nil {
 		return err
 	}
-	attempts := min(max(p.settings().Int("GET_SOURCES_ATTEMPTS", 1), 1), maxAttempts)
+	attempts := setting.Attempts(p.settings(), "GET_SOURCES_ATTEMPTS")
 	for attempt := 1; ; attempt++ {
 		if err = p.sources.Get(ctx); err == nil {
 			return nil
@@ -35,7 +34,7 @@ func (p *player) getSources(ctx context.Context) (err error) {
 			return err
 		}
 		var pause time.Duration
-		if p.settings().On(featureflags.UseExponentialBackoffStageRetry) {
+		if setting.Flag(p.settings(), featureflags.UseExponentialBackoffStageRetry) {
 			pause = min(5*time.Second<<(attempt-1), 5*time.Minute)
 		}
 		p.notices.Warnf("Attempt %d of %d failed: %v. Trying again in %s.", attempt, attempts, err, pause)

@@ -1,0 +1,22 @@
+package setting
+
+import (
+	"strconv"
+	"strings"
+
+	"github.com/podrunner/gitlab-runner/helpers/stage"
+)
+
+// Bool reads true or false, in any letter case.
+func Bool(j stage.Job, key string, fallback bool) bool {
+	text := strings.TrimSpace(j.Variables.Get(key))
+	if text == "" {
+		return fallback
+	}
+	value, err := strconv.ParseBool(strings.ToLower(text))
+	if err != nil {
+		j.Log.Warnf("%s is ignored: %q is neither true nor false", key, text)
+		return fallback
+	}
+	return value
+}
