@@ -29,6 +29,7 @@ var registry = executors.Registry{}
 func commands() []*cli.Command {
 	return []*cli.Command{
 		runCommand(),
+		runSingleCommand(),
 		registerCommand(),
 		verifyCommand(),
 		unregisterCommand(),

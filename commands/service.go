@@ -6,6 +6,7 @@ import (
 	"net"
 	"net/http"
 	"os"
+	"os/signal"
 	"path/filepath"
 	"strings"
 	"syscall"
@@ -29,8 +30,9 @@ type service struct {
 	gitlab        gitlab.Options
 	metrics       *metrics.Metrics
 	warning       error
+	signals       chan os.Signal
 	listenAddress string
-	// reload, if set, gives a new config or nil, after SIGHUP or a token in changed.
+	// reload, if set, gives the config to use after SIGHUP or a token in changed.
 	reload  func() *config.Config
 	changed <-chan struct{}
 }
@@ -40,10 +42,15 @@ func newService(c *cli.Context) *service {
 	systemID, warning := gitlab.SystemID(dir)
 	s := &service{log: logger(c), gitlab: gitlab.Options{ConfigDir: dir, SystemID: systemID}, metrics: metrics.New(systemID), warning: warning}
 	s.metrics.CountLog(s.log)
+	// A signal that comes during the start must find the process listening.
+	s.signals = make(chan os.Signal, 4)
+	signal.Notify(s.signals, syscall.SIGHUP, syscall.SIGQUIT, syscall.SIGINT, syscall.SIGTERM)
 	return s
 }
 
-func (s *service) run(cfg *config.Config, options manager.Options, signals <-chan os.Signal) error {
+func (s *service) close() { signal.Stop(s.signals) }
+
+func (s *service) run(cfg *config.Config, options manager.Options) error {
 	s.log.WithFields(logrus.Fields{"version": version.Version, "system_id": s.gitlab.SystemID, "pid": os.Getpid()}).Info("Podrunner starts")
 	if s.warning != nil {
 		s.log.Warn(s.warning)
@@ -65,7 +72,7 @@ func (s *service) run(cfg *config.Config, options manager.Options, signals <-cha
 		defer server.Close()
 		go func() { _ = server.Serve(listener) }()
 	}
-	return s.supervise(jobs, cfg, signals)
+	return s.supervise(jobs, cfg)
 }
 
 func withDefaultPort(address string) string {
@@ -75,15 +82,12 @@ func withDefaultPort(address string) string {
 	return net.JoinHostPort(strings.Trim(address, "[]"), defaultListenPort)
 }
 
-func (s *service) supervise(jobs *manager.Manager, cfg *config.Config, signals <-chan os.Signal) error {
+func (s *service) supervise(jobs *manager.Manager, cfg *config.Config) error {
 	stopped := make(chan error, 1)
 	go func() { stopped <- jobs.Wait() }()
 	reload := func() {
-		if s.reload == nil {
-			return
-		}
-		if loaded := s.reload(); loaded != nil {
-			cfg = loaded
+		if s.reload != nil {
+			cfg = s.reload()
 			jobs.Apply(cfg)
 		}
 	}
@@ -96,7 +100,7 @@ func (s *service) supervise(jobs *manager.Manager, cfg *config.Config, signals <
 			return err
 		case <-s.changed:
 			reload()
-		case received := <-signals:
+		case received := <-s.signals:
 			switch {
 			case received == syscall.SIGHUP:
 				reload()

@@ -113,11 +113,25 @@ func (m *Manager) Apply(cfg *config.Config) {
 			old = slices.Delete(old, i, i+1)
 			continue
 		}
-		r := m.newRunner(entry)
-		m.runners = append(m.runners, r)
-		m.running.Go(r.run)
+		m.runners = append(m.runners, m.startRunner(entry))
 	}
 	for _, r := range old {
+		r.retire()
+	}
+}
+
+func (m *Manager) startRunner(entry *config.Runner) *runner {
+	r := m.newRunner(entry)
+	m.running.Go(r.run)
+	return r
+}
+
+// restart treats a runner's entry as changed.
+func (m *Manager) restart(r *runner) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if i := slices.Index(m.runners, r); i >= 0 && m.stop == 0 {
+		m.runners[i] = m.startRunner(r.entry)
 		r.retire()
 	}
 }

@@ -171,6 +171,17 @@ func TestMaxJobsAndMaxIdle(t *testing.T) {
 	})
 }
 
+func TestWrongIdentityAfterAProxysAnswerIsMended(t *testing.T) {
+	inWorld(t, standin.Options{}, func(w *world) {
+		j := w.queue(10)
+		w.stop(w.start(w.entry(token)), HandOver)
+		w.gitlab.Inject(standin.Fault{Route: standin.Verify, Status: 404})
+		w.start(w.entry(token))
+		w.passedWhole(j, 10)
+		assert.Equal(w, []string{"closed", "closed", "open"}, w.cluster.states())
+	})
+}
+
 func TestIdentity(t *testing.T) {
 	// Running jobs carry this value, so a release that changes it cannot adopt them.
 	const pinned = "c6dc1b154425831bc08b"

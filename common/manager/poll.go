@@ -18,7 +18,7 @@ func (r *runner) pollAll() {
 		}
 	}
 	r.started.Store(true)
-	r.log.Infof("Asking for jobs as runner %s", r.identity)
+	r.log.WithField("identity", r.identity).Info("Asking for jobs")
 
 	adaptive := r.entry.Flags().On(featureflags.UseAdaptiveRequestConcurrency)
 	var pollers sync.WaitGroup
@@ -141,6 +141,7 @@ func (r *runner) checkExecutor() (pause time.Duration, ready bool) {
 	case r.asking.Err() != nil:
 		return 0, false
 	case err != nil:
+		r.metrics.ExecutorNotReady()
 		return r.executorFaults.Failed(err), false
 	}
 	r.executorFaults.Succeeded()
@@ -157,6 +158,9 @@ func (r *runner) request(noWait bool) (poll gitlab.Poll, pause time.Duration) {
 	}
 	if err != nil && r.asking.Err() != nil {
 		return poll, 0
+	}
+	if err == nil && r.unverified.Swap(false) {
+		r.work <- r.confirmIdentity
 	}
 	return poll, r.noteAnswer(err)
 }

@@ -46,7 +46,7 @@ type runner struct {
 
 	token                                     tokenHealth
 	entryFaults, gitlabFaults, executorFaults retry.Streak
-	started                                   atomic.Bool
+	started, unverified                       atomic.Bool
 	requests, pollers                         atomic.Int64
 }
 
@@ -118,26 +118,6 @@ func (r *runner) newClient() (err error) {
 	options.Observer = r.metrics
 	r.client, err = gitlab.New(r.entry, options)
 	return err
-}
-
-// identify asks GitLab for the runner's id. It waits out an outage, as under a
-// wrong identity no successor would find this runner's jobs.
-func (r *runner) identify() bool {
-	for pause := time.Duration(0); r.token.wait(r.asking, pause); {
-		verified, err := r.client.Verify(r.asking, r.entry.Token)
-		if r.asking.Err() != nil {
-			break
-		}
-		// With an id, a runner whose token has died can still finish the jobs that it finds.
-		if gitlab.Transient(err) || (errors.Is(err, gitlab.ErrRejected) && r.entry.ID == 0) {
-			pause = r.noteAnswer(err)
-			continue
-		}
-		r.noteAnswer(err)
-		r.identity = Identity(r.entry.URL, cmp.Or(verified.ID, r.entry.ID), r.entry.Token)
-		return true
-	}
-	return false
 }
 
 func (r *runner) newExecutor() (err error) {

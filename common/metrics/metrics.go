@@ -32,7 +32,7 @@ type Metrics struct {
 	configsSaved, configsNotSaved       prometheus.Counter
 	calls, retries                      *prometheus.CounterVec
 	callTime                            *prometheus.HistogramVec
-	polls, rests                        *prometheus.CounterVec
+	polls, rests, setbacks              *prometheus.CounterVec
 	jobs, modes, failedJobs             *prometheus.CounterVec
 	queueSize, queueDepth               *prometheus.GaugeVec
 	jobTime, queueTime, stageTime       *prometheus.HistogramVec
@@ -66,6 +66,8 @@ func New(systemID string) *Metrics {
 		retries: define.counter("gitlab_runner_api_request_retries_total", "Repeats of failed calls about a job.", "path", "method"),
 		polls:   define.counter("gitlab_runner_worker_feeds_total", "Requests for a job.", perRunner()...),
 		rests:   define.counter("gitlab_runner_worker_health_check_failures_total", "Rests after unhealthy_requests_limit.", perRunner()...),
+		setbacks: define.counter("gitlab_runner_worker_processing_failures_total", "Failed jobs, and checks that found the executor not ready.",
+			perRunner("failure_type")...),
 
 		jobs:       define.counter("gitlab_runner_jobs_total", "Jobs taken from GitLab.", perRunner()...),
 		modes:      define.counter("gitlab_runner_job_execution_mode_total", "Jobs taken, by executor.", "mode", "executor"),

@@ -52,6 +52,11 @@ func (r *Runner) Polled() { r.all.polls.WithLabelValues(r.labels()...).Inc() }
 // Rested counts a rest after GitLab kept rejecting the token.
 func (r *Runner) Rested() { r.all.rests.WithLabelValues(r.labels()...).Inc() }
 
+// ExecutorNotReady counts a request for a job that the executor's state held back.
+func (r *Runner) ExecutorNotReady() {
+	r.all.setbacks.WithLabelValues(r.labels("no_free_executor")...).Inc()
+}
+
 // JobTaken counts a hand-out.
 func (r *Runner) JobTaken(info job.Info) {
 	r.all.jobs.WithLabelValues(r.labels()...).Inc()
@@ -65,6 +70,7 @@ func (r *Runner) JobTaken(info job.Info) {
 func (r *Runner) JobEnded(failure *job.Failure, took time.Duration) {
 	r.all.jobTime.WithLabelValues(r.labels(mode)...).Observe(took.Seconds())
 	if failure != nil {
+		r.all.setbacks.WithLabelValues(r.labels("job_failure")...).Inc()
 		r.all.failedJobs.WithLabelValues(r.short, r.name, text(string(failure.Reason)), mode).Inc()
 	}
 }

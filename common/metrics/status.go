@@ -69,6 +69,7 @@ func (m *Metrics) gauges(status Status) *prometheus.Registry {
 	requests := define.gauge("gitlab_runner_request_concurrency", "Open requests for a job.", "runner", "system_id")
 	hardLimit := define.gauge("gitlab_runner_request_concurrency_hard_limit", "The value of request_concurrency.", "runner", "system_id")
 	usedLimit := define.gauge("gitlab_runner_request_concurrency_used_limit", "Requests for a job that may be open now.", "runner", "system_id")
+	adaptiveLimit := define.gauge("gitlab_runner_request_concurrency_adaptive_limit", "The same as the used limit.", "runner", "system_id")
 	for _, runner := range status.Runners {
 		r := m.labelled(runner.Entry)
 		// An autoscaler needs a sample while there is no job.
@@ -77,6 +78,7 @@ func (m *Metrics) gauges(status Status) *prometheus.Registry {
 		ready.WithLabelValues(r.labels()...).Set(oneIf(runner.Problem == nil))
 		requests.WithLabelValues(r.short, m.systemID).Add(float64(runner.Requests))
 		hardLimit.WithLabelValues(r.short, m.systemID).Add(float64(runner.Entry.EffectiveRequestConcurrency()))
+		adaptiveLimit.WithLabelValues(r.short, m.systemID).Add(float64(runner.Pollers))
 		usedLimit.WithLabelValues(r.short, m.systemID).Add(float64(runner.Pollers))
 	}
 	return registry

@@ -1,0 +1,129 @@
+package commands
+
+import (
+	"context"
+	"errors"
+	"io/fs"
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"github.com/urfave/cli/v2"
+
+	"github.com/podrunner/gitlab-runner/common/config"
+	"github.com/podrunner/gitlab-runner/common/metrics"
+	"github.com/podrunner/gitlab-runner/common/rotation"
+)
+
+// configSource gives `run` its config: at the start, after each edit, and after a token's rotation.
+type configSource struct {
+	c       *cli.Context
+	path    string
+	metrics *metrics.Metrics
+	tokens  *rotation.Keeper
+	// changed has a token in it when reload is due.
+	changed chan struct{}
+	rotated atomic.Bool
+	stop    context.CancelFunc
+	running sync.WaitGroup
+
+	// good is the last file that loaded, with its tokens as they are written.
+	good   *config.Config
+	warned []string
+}
+
+func watchConfig(c *cli.Context, counts *metrics.Metrics) *configSource {
+	path := c.String("config")
+	ctx, stop := context.WithCancel(c.Context)
+	s := &configSource{
+		c: c, path: path, metrics: counts, tokens: newRotation(path, logger(c)),
+		changed: make(chan struct{}, 1), stop: stop, good: &config.Config{},
+	}
+	s.running.Go(func() { config.Watch(ctx, path, s.notify) })
+	s.running.Go(func() {
+		s.tokens.Run(ctx, func() {
+			s.rotated.Store(true)
+			s.notify()
+		})
+	})
+	return s
+}
+
+// close waits for a rotation that is under way, whose token would be lost.
+func (s *configSource) close() {
+	s.stop()
+	s.running.Wait()
+}
+
+func (s *configSource) notify() {
+	select {
+	case s.changed <- struct{}{}:
+	default:
+	}
+}
+
+func (s *configSource) first() (*config.Config, error) {
+	if err := s.load(); errors.Is(err, fs.ErrNotExist) {
+		logger(s.c).Warnf("There is no %s yet: make it with gitlab-runner register, and it is loaded then", s.path)
+	} else if err != nil {
+		return nil, err
+	}
+	return s.current(), nil
+}
+
+func (s *configSource) reload() *config.Config {
+	log, before := logger(s.c), s.good
+	if err := s.load(); err != nil {
+		log.Errorf("The old config stays in use: %v", err)
+	} else {
+		log.Info("Config reloaded")
+	}
+	if s.good.ListenAddress != before.ListenAddress || s.good.EnableProfiling != before.EnableProfiling {
+		log.Warn("A change to listen_address or enable_profiling takes effect at the next start")
+	}
+	return s.current()
+}
+
+func (s *configSource) load() error {
+	cfg, problems, err := config.Load(s.path)
+	if err == nil {
+		err = configureLog(s.c, cfg.LogLevel, cfg.LogFormat)
+	}
+	s.metrics.ConfigLoaded(err)
+	if err != nil {
+		return err
+	}
+	var warnings []string
+	for _, problem := range problems {
+		warnings = append(warnings, problem.String())
+	}
+	if len(cfg.Runners) == 0 {
+		warnings = append(warnings, s.path+" has no [[runners]]: add one with gitlab-runner register")
+	}
+	for _, warning := range warnings {
+		if !slices.Contains(s.warned, warning) {
+			logger(s.c).Warn(warning)
+		}
+	}
+	s.good, s.warned = cfg, warnings
+	return nil
+}
+
+// current has the newest tokens, even while the file is broken or read-only.
+func (s *configSource) current() *config.Config {
+	cfg := *s.good
+	cfg.Runners = nil
+	for _, runner := range s.good.Runners {
+		cfg.Runners = append(cfg.Runners, new(*runner))
+	}
+	s.tokens.Apply(&cfg)
+
+	if s.rotated.Swap(false) {
+		var err error
+		if slices.ContainsFunc(cfg.Runners, func(r *config.Runner) bool { return s.tokens.Written(r) != r.Token }) {
+			err = rotation.ErrNotSaved
+		}
+		s.metrics.ConfigSaved(err)
+	}
+	return &cfg
+}
