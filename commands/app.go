@@ -15,6 +15,7 @@ import (
 	"github.com/podrunner/gitlab-runner/common/logging"
 	"github.com/podrunner/gitlab-runner/common/version"
 	"github.com/podrunner/gitlab-runner/executors"
+	"github.com/podrunner/gitlab-runner/executors/kubernetes"
 )
 
 // Exit codes. A command picks another by returning cli.Exit.
@@ -24,7 +25,7 @@ const (
 )
 
 // registry holds the executors that an entry may name.
-var registry = executors.Registry{}
+var registry = executors.Registry{"kubernetes": kubernetes.New}
 
 func commands() []*cli.Command {
 	return []*cli.Command{

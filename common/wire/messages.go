@@ -45,6 +45,8 @@ type Report struct {
 	NeedsPlan bool    `json:"needs_plan,omitempty"`
 	Stage     string  `json:"stage,omitempty"`
 	Result    *Result `json:"result,omitempty"`
+	// LogEnd is the size of the whole log, once the result is sealed.
+	LogEnd int64 `json:"log_end,omitempty"`
 }
 
 // Result is how the job ended. It is also the helper's termination message.

@@ -90,7 +90,7 @@ func (s *supervisor) admit(session *yamux.Session, hello *wire.Hello) bool {
 func (s *supervisor) report(ctx context.Context, to *control) {
 	for {
 		s.mu.Lock()
-		report := wire.Report{NeedsPlan: s.plan == nil, Stage: s.stage, Result: s.result}
+		report := wire.Report{NeedsPlan: s.plan == nil, Stage: s.stage, Result: s.result, LogEnd: s.spool.end()}
 		changed := s.changed.wait()
 		s.mu.Unlock()
 		if to.Send(report) != nil {
@@ -104,12 +104,9 @@ func (s *supervisor) report(ctx context.Context, to *control) {
 	}
 }
 
-// sendLog ends its stream in good order only at the log's end.
 func (s *supervisor) sendLog(ctx context.Context, session *yamux.Session, offset int64) {
 	stream, err := session.Accept()
-	if err == nil && s.spool.follow(ctx, stream, offset) == nil {
-		stream.Close()
-	} else {
+	if err != nil || s.spool.follow(ctx, stream, offset) != nil {
 		session.Close()
 	}
 }

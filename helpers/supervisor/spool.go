@@ -62,6 +62,16 @@ func (s *spool) anchor(start int64, preface []byte) {
 	}
 }
 
+// end is the size of the whole log, or 0 while it may still grow.
+func (s *spool) end() int64 {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if !s.sealed {
+		return 0
+	}
+	return s.start + int64(len(s.preface)) + s.size
+}
+
 // follow copies an anchored log from offset on, until its sealed end.
 func (s *spool) follow(ctx context.Context, to io.Writer, offset int64) error {
 	offset = max(offset-s.start, 0)

@@ -1,0 +1,7 @@
+//go:build !embedhelper
+
+package helperbin
+
+import "io/fs"
+
+var embedded fs.FS

@@ -1,0 +1,262 @@
+package kubernetes
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/rand"
+
+	"github.com/podrunner/gitlab-runner/common/planner"
+	"github.com/podrunner/gitlab-runner/common/wire"
+	"github.com/podrunner/gitlab-runner/executors/kubernetes/internal/cluster"
+	"github.com/podrunner/gitlab-runner/executors/kubernetes/internal/diagnosis"
+)
+
+const (
+	warmLabel = "podrunner.dev/warm"
+	// restockPause keeps a new pod's start from competing with the job that took the old one.
+	restockPause = 300 * time.Millisecond
+	// yieldPause is how long the pool stays empty after a job needed its room.
+	yieldPause      = 30 * time.Second
+	maxRestockPause = time.Minute
+)
+
+var (
+	errGaveWay = errors.New("a job needs the room")
+	errTooOld  = errors.New("it has reached max_age")
+)
+
+// pool keeps pods started and attached, ahead of their jobs. Only this process
+// knows of them, so a pod that merely carries our labels is never claimed.
+type pool struct {
+	*executor
+	shelves []*shelf
+
+	mu          sync.Mutex
+	yielding    context.Context // ends when the pool must give way
+	yield       context.CancelFunc
+	closedUntil time.Time
+}
+
+// shelf holds the pods for one image.
+type shelf struct {
+	generic *corev1.Pod
+	dirs    wire.Dirs
+	// ready is unbuffered: each idle pod's keeper offers it here.
+	ready chan *warmPod
+}
+
+type warmPod struct {
+	pod        *corev1.Pod
+	born       time.Time
+	connection *connection
+	drop       func()
+}
+
+func newPool(e *executor) *pool {
+	p := &pool{executor: e}
+	p.yielding, p.yield = context.WithCancel(context.Background())
+	images := e.settings.WarmPool.Images
+	if len(images) == 0 {
+		images = []string{""}
+	}
+	for _, image := range images {
+		if shelf, err := p.newShelf(image); err != nil {
+			e.log.WithError(err).WithField("image", image).Warn("No warm pods can be kept")
+		} else {
+			p.shelves = append(p.shelves, shelf)
+		}
+	}
+	return p
+}
+
+func (p *pool) newShelf(image string) (*shelf, error) {
+	sample := planner.Sample(nil, time.Hour)
+	sample.Image.Name = image
+	planned, err := planner.Build(context.Background(), planner.Input{Runner: p.runner, Payload: sample, Taken: time.Now()})
+	if err != nil {
+		return nil, err
+	}
+	objects, err := p.build(planned.Spec)
+	if err != nil {
+		return nil, err
+	}
+	generic, err := objects.Generic()
+	if err != nil {
+		return nil, fmt.Errorf("every job needs a pod of its own: %w", err)
+	}
+	return &shelf{generic: generic, dirs: objects.Dirs, ready: make(chan *warmPod)}, nil
+}
+
+func (p *pool) run(ctx context.Context) {
+	var keepers sync.WaitGroup
+	for _, shelf := range p.shelves {
+		for range p.settings.WarmPool.Size {
+			keepers.Go(func() { p.keep(ctx, shelf) })
+		}
+	}
+	keepers.Wait()
+}
+
+// claim returns an idle pod that equals generic, or why there is none.
+func (p *pool) claim(generic *corev1.Pod) (*warmPod, error) {
+	image := diagnosis.Container(generic, diagnosis.Build).Image
+	why := fmt.Errorf("no pods are kept for the image %s", image)
+	for _, shelf := range p.shelves {
+		if !equality.Semantic.DeepEqual(shelf.generic, generic) {
+			if diagnosis.Container(shelf.generic, diagnosis.Build).Image == image {
+				why = errors.New("its variables or its image's options change its pod")
+			}
+			continue
+		}
+		select {
+		case pod := <-shelf.ready:
+			return pod, nil
+		default:
+			return nil, errors.New("no warm pod is ready")
+		}
+	}
+	return nil, why
+}
+
+// giveWay empties the pool for a while. It may be called on no pool.
+func (p *pool) giveWay() {
+	if p == nil {
+		return
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.yield()
+	p.yielding, p.yield = context.WithCancel(context.Background())
+	p.closedUntil = time.Now().Add(yieldPause)
+}
+
+// keep fills one place on a shelf, again and again.
+func (p *pool) keep(ctx context.Context, shelf *shelf) {
+	for pause := time.Duration(0); sleep(ctx, pause); {
+		p.mu.Lock()
+		yielding, closedFor := p.yielding, time.Until(p.closedUntil)
+		p.mu.Unlock()
+		if closedFor > 0 {
+			pause = closedFor
+			continue
+		}
+
+		life, end := context.WithCancelCause(ctx)
+		stop := context.AfterFunc(yielding, func() { end(errGaveWay) })
+		err := p.stock(life, shelf)
+		stop()
+		end(nil)
+		if err == nil || errors.Is(err, errTooOld) || errors.Is(err, errGaveWay) || ctx.Err() != nil {
+			pause = restockPause
+			continue
+		}
+		if pause <= restockPause {
+			p.log.WithError(err).Warn("Lost a warm pod, or could not start one; trying again")
+		}
+		pause = min(2*pause+time.Second, maxRestockPause)
+	}
+}
+
+// stock starts one pod, and returns nil once a job has claimed it.
+func (p *pool) stock(ctx context.Context, shelf *shelf) (err error) {
+	manifest := p.manifest(shelf)
+	warm := &warmPod{born: time.Now(), drop: p.hold(p.home, manifest.Name)}
+	news, stop := p.tracker.Follow(p.home, manifest.Name)
+	defer stop()
+	defer func() {
+		if err != nil {
+			p.discard(ctx, manifest.Name, warm)
+		}
+	}()
+	if err := p.create(ctx, manifest); err != nil {
+		return err
+	}
+
+	var offer chan<- *warmPod
+	var broken <-chan struct{}
+	expired := time.After(p.settings.EffectivePollTimeout())
+	for {
+		select {
+		case offer <- warm:
+			return nil
+		case sighting := <-news:
+			if err := unfit(sighting); err != nil {
+				return err
+			}
+			if offer != nil || !diagnosis.Started(sighting.Pod) {
+				continue
+			}
+			warm.pod = sighting.Pod
+			if warm.connection, err = p.dial(ctx, p.client, warm.pod, shelf.dirs); err != nil {
+				return cmp.Or(context.Cause(ctx), err)
+			}
+			offer, broken = shelf.ready, warm.connection.session.CloseChan()
+			expired = time.After(p.settings.WarmPool.EffectiveMaxAge())
+		case <-broken:
+			return errors.New("its stream broke")
+		case <-expired:
+			if offer == nil {
+				return errors.New("it did not start within poll_timeout")
+			}
+			return errTooOld
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		}
+	}
+}
+
+func (p *pool) manifest(shelf *shelf) *corev1.Pod {
+	pod := shelf.generic.DeepCopy()
+	pod.Name = "podrunner-warm-" + rand.String(suffixLength)
+	for key, value := range map[string]string{runnerLabel: p.identity, holderLabel: p.holder, warmLabel: "true"} {
+		metav1.SetMetaDataLabel(&pod.ObjectMeta, key, value)
+	}
+	for i := range pod.Spec.Containers {
+		container := &pod.Spec.Containers[i]
+		container.Env = append(container.Env, corev1.EnvVar{Name: wire.WarmVariable, Value: "true"})
+	}
+	return pod
+}
+
+// create is not cut short by ctx, so that discard comes after it.
+func (p *pool) create(ctx context.Context, manifest *corev1.Pod) error {
+	ctx, stop := context.WithTimeout(context.WithoutCancel(ctx), beatTimeout)
+	defer stop()
+	if p.heart != nil {
+		if err := p.heart.Publish(ctx, p.home); err != nil {
+			return err
+		}
+	}
+	_, err := p.client.Pods(p.home).Create(ctx, manifest, metav1.CreateOptions{})
+	return err
+}
+
+func unfit(sighting cluster.Sighting) error {
+	switch pod := sighting.Pod; {
+	case sighting.Gone || pod.DeletionTimestamp != nil:
+		return errors.New("it was deleted")
+	case diagnosis.Stuck(pod) != nil:
+		return diagnosis.Stuck(pod)
+	case diagnosis.Over(pod) || diagnosis.Terminated(pod, diagnosis.Build) != nil:
+		return errors.New("it ended")
+	}
+	return nil
+}
+
+func (p *pool) discard(ctx context.Context, name string, warm *warmPod) {
+	defer warm.drop()
+	defer warm.connection.dismiss()()
+	ctx, stop := context.WithTimeout(context.WithoutCancel(ctx), beatTimeout)
+	defer stop()
+	p.insist(ctx, "pod "+name, func(ctx context.Context) error {
+		return p.client.Pods(p.home).Delete(ctx, name, p.deleteOptions(nil))
+	})
+}

@@ -1,0 +1,222 @@
+package kubernetes
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/sirupsen/logrus"
+
+	"github.com/podrunner/gitlab-runner/common/job"
+	"github.com/podrunner/gitlab-runner/common/plan"
+	"github.com/podrunner/gitlab-runner/executors"
+	"github.com/podrunner/gitlab-runner/executors/kubernetes/internal/cluster"
+	"github.com/podrunner/gitlab-runner/executors/kubernetes/internal/diagnosis"
+)
+
+const (
+	maxReplacements  = 5
+	replacementPause = time.Second
+)
+
+// run is one job. A new job and an adopted one take the same path from here on.
+type run struct {
+	*executor
+	record record
+	// plan and logSettings are nil in an adopted job whose plan was too big for its Secret.
+	plan        []byte
+	logSettings *plan.Log
+	client      *cluster.Client
+	log         *logrus.Entry
+
+	adopted       bool
+	epoch         int
+	ownsNamespace bool
+	placement     atomic.Pointer[placement]
+	tenure        tenure
+
+	link  executors.Link
+	voice *narrator
+	began time.Time
+	// safe is set once another runner could finish the job.
+	safe latch
+	// aborted is set after abortReason.
+	aborted     latch
+	abortReason *job.Failure
+}
+
+func (e *executor) newRun(record record, encodedPlan []byte, logSettings *plan.Log) (*run, error) {
+	r := &run{
+		executor: e, record: record, plan: encodedPlan, logSettings: logSettings, client: e.client,
+		log: e.log.WithField("job", record.Ticket.ID), safe: newLatch(), aborted: newLatch(),
+	}
+	r.tenure.since = time.Now()
+	var err error
+	if token := record.Objects.BearerToken; token != "" {
+		r.client, err = e.client.As(token)
+	}
+	return r, err
+}
+
+func (r *run) Ticket() job.Ticket { return r.record.Ticket }
+
+func (r *run) Follow(caller context.Context, link executors.Link) (*job.Failure, error) {
+	select {
+	case <-r.connected:
+	case <-caller.Done():
+		return nil, caller.Err()
+	}
+	r.link, r.began = link, time.Now()
+	r.voice = r.newNarrator()
+	ctx, stop := r.supervise(caller)
+	defer stop()
+
+	r.introduce()
+	for {
+		failure, err := r.attempt(ctx)
+		if err == nil {
+			return failure, nil
+		}
+		if err = r.replace(ctx, err); err != nil {
+			return r.giveUp(caller, err)
+		}
+	}
+}
+
+// attempt sees one pod through. With no error, the helper has closed the log.
+func (r *run) attempt(ctx context.Context) (*job.Failure, error) {
+	p := r.placement.Load()
+	if err := r.place(ctx, p); err != nil {
+		return nil, err
+	}
+	var helpers sync.WaitGroup
+	defer helpers.Wait()
+	ctx, lose := context.WithCancelCause(ctx)
+	defer lose(nil)
+
+	helpers.Go(func() { lose(r.observe(ctx, p)) })
+	select {
+	case <-p.started.done:
+	case <-ctx.Done():
+		return nil, context.Cause(ctx)
+	}
+	r.startAgentByStdin(ctx, p, &helpers)
+	r.followContainerLogs(ctx, p, &helpers)
+	return r.carry(ctx, p)
+}
+
+// introduce opens the executor's part of the log, and finds the job its first place.
+func (r *run) introduce() {
+	if r.adopted {
+		r.voice.say("Another runner has taken this job over, and carries on")
+		return
+	}
+	r.record.Unbound = !r.access.can(bindSecrets)
+	for _, note := range r.record.Objects.Notes {
+		r.voice.say("%s", note)
+	}
+	for _, warning := range r.record.Objects.Warnings {
+		r.voice.warn("%s", warning)
+	}
+	p := r.claimWarmPod()
+	if p == nil {
+		p = r.newPlacement()
+	}
+	r.placement.Store(p)
+	r.voice.say("Running in pod %s/%s", p.namespace, p.name)
+}
+
+// loss is the end of a pod that another might make good.
+type loss struct {
+	*job.Failure
+	// neverRan is the cluster's proof that no container of the pod was started.
+	neverRan bool
+	// nextPullPolicy marks a loss that the config has planned for.
+	nextPullPolicy bool
+}
+
+func (l *loss) Unwrap() error { return l.Failure }
+
+// replace moves the job to a new pod if the old one provably ran none of its
+// code. Otherwise it returns the cause.
+func (r *run) replace(ctx context.Context, cause error) error {
+	old := r.placement.Load()
+	lost, ok := errors.AsType[*loss](cause)
+	switch {
+	case !ok, old.result.Load() != nil, old.mayHaveRun.Load() && !lost.neverRan:
+		return cause
+	case !lost.nextPullPolicy && (lost.Reason != job.SystemFailure || r.record.Replacements >= maxReplacements):
+		return cause
+	case time.Now().After(r.patience()):
+		return cause
+	}
+	if err := r.awaitTenure(ctx); err != nil {
+		return err
+	}
+	if r.tenure.inDoubt.Load() {
+		return cause
+	}
+
+	if !lost.nextPullPolicy {
+		r.record.Replacements++
+	}
+	r.epoch++
+	next := r.newPlacement()
+	// The new Secret comes before the old one goes, so that a crash loses nothing.
+	r.placement.Store(next)
+	err := r.store(ctx, next)
+	r.remove(context.WithoutCancel(ctx), old)
+	if err != nil {
+		return err
+	}
+	r.voice.warn("Nothing of the job has run, so it moves to pod %s: %s", next.name, lost.Message)
+	if !lost.nextPullPolicy {
+		sleep(ctx, replacementPause)
+	}
+	return nil
+}
+
+// giveUp ends a job whose helper cannot close the log.
+func (r *run) giveUp(caller context.Context, cause error) (*job.Failure, error) {
+	p := r.placement.Load()
+	p.hangUp()
+	if caller.Err() != nil {
+		return nil, caller.Err()
+	}
+	err := cause
+	if !errors.Is(cause, executors.ErrTakenOver) {
+		ctx, stop := context.WithDeadline(caller, r.lastCall())
+		defer stop()
+		err = r.awaitTenure(ctx)
+	}
+	if errors.Is(err, executors.ErrTakenOver) {
+		p.drop()
+		return nil, err
+	}
+	if caller.Err() != nil {
+		return nil, caller.Err()
+	}
+
+	failure := job.AsFailure(cause)
+	if result := p.result.Load(); result != nil {
+		r.voice.warn("The pod ended before the runner had read its log, so the end of the log may be missing")
+		failure = diagnosis.Explain(result, p.pod.Load())
+	} else if !closed(r.aborted.done) && failure.Reason != job.Canceled {
+		r.printWarningEvents(caller, p)
+	}
+	r.voice.conclude(failure)
+	return failure, nil
+}
+
+// latch is an event that happens once, however often it is set.
+type latch struct {
+	done chan struct{}
+	set  func()
+}
+
+func newLatch() latch {
+	done := make(chan struct{})
+	return latch{done, sync.OnceFunc(func() { close(done) })}
+}
