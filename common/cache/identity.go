@@ -1,0 +1,76 @@
+package cache
+
+import (
+	"context"
+	"net/http"
+	"time"
+
+	"cloud.google.com/go/compute/metadata"
+	"github.com/Azure/azure-sdk-for-go/sdk/azcore"
+	"github.com/Azure/azure-sdk-for-go/sdk/azidentity"
+	"github.com/aws/aws-sdk-go-v2/aws"
+	awshttp "github.com/aws/aws-sdk-go-v2/aws/transport/http"
+	awsconfig "github.com/aws/aws-sdk-go-v2/config"
+	"golang.org/x/oauth2/google"
+)
+
+// renewEarly keeps a link from being signed with credentials that end before it can be used.
+const renewEarly = 5 * time.Minute
+
+// identity is where the clouds begin: the runner's own identity in each, found
+// by the vendor's library, and the way to their services.
+type identity struct {
+	client *http.Client
+	// aws looks for credentials only if it is given none.
+	aws           func(ctx context.Context, given aws.CredentialsProvider) (aws.Config, error)
+	google        func(ctx context.Context) (*google.Credentials, error)
+	googleAccount func(ctx context.Context) (string, error)
+	azure         func() (azcore.TokenCredential, error)
+}
+
+func cloudIdentity() identity {
+	return identity{
+		client: &http.Client{Timeout: signTimeout},
+		aws: func(ctx context.Context, given aws.CredentialsProvider) (aws.Config, error) {
+			// Without a timeout, one request that hangs would hold up all later ones.
+			// Web identities need some region for STS, and are often given none.
+			return awsconfig.LoadDefaultConfig(ctx, awsconfig.WithCredentialsProvider(given),
+				awsconfig.WithHTTPClient(awshttp.NewBuildableClient().WithTimeout(signTimeout)),
+				awsconfig.WithDefaultRegion(defaultRegion), awsconfig.WithCredentialsCacheOptions(renewAWSEarly))
+		},
+		google: func(ctx context.Context) (*google.Credentials, error) {
+			return google.FindDefaultCredentials(ctx, "https://www.googleapis.com/auth/cloud-platform")
+		},
+		googleAccount: func(ctx context.Context) (string, error) { return metadata.EmailWithContext(ctx, "default") },
+		azure:         func() (azcore.TokenCredential, error) { return azidentity.NewDefaultAzureCredential(nil) },
+	}
+}
+
+func renewAWSEarly(options *aws.CredentialsCacheOptions) { options.ExpiryWindow = renewEarly }
+
+// kept holds a value that takes the network to get. A failure is not kept, and a
+// caller that waits for another's turn can give up.
+type kept[T any] struct {
+	turn  chan struct{}
+	value T
+	until time.Time
+}
+
+func newKept[T any]() *kept[T] { return &kept[T]{turn: make(chan struct{}, 1)} }
+
+// get calls fetch unless it holds a value that is younger than maxAge.
+func (k *kept[T]) get(ctx context.Context, maxAge time.Duration, fetch func(context.Context) (T, error)) (value T, err error) {
+	select {
+	case k.turn <- struct{}{}:
+		defer func() { <-k.turn }()
+	case <-ctx.Done():
+		return value, context.Cause(ctx)
+	}
+	if time.Now().Before(k.until) {
+		return k.value, nil
+	}
+	if value, err = fetch(ctx); err == nil {
+		k.value, k.until = value, time.Now().Add(maxAge)
+	}
+	return value, err
+}
