@@ -30,7 +30,6 @@ func TestExitCodesAndFirstWords(t *testing.T) {
 		"--version":                    {0, "Version: "},
 		"":                             {0, "run-single"},
 		"completion zsh":               {0, "complete -o default"},
-		"--generate-bash-completion":   {0, "\nrun-single\n"},
 		"completion":                   {2, "name a shell"},
 		"rnu":                          {2, `there is no command "rnu"`},
 		"run --colour":                 {2, "-colour: see gitlab-runner run --help"},

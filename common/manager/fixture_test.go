@@ -2,6 +2,7 @@ package manager
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -243,6 +244,9 @@ type run struct {
 func (r run) Ticket() job.Ticket { return r.ticket }
 
 func (r run) Follow(ctx context.Context, link executors.Link) (*job.Failure, error) {
+	if cause := context.Cause(ctx); cause != nil && r.placed.IsZero() && !errors.Is(cause, executors.ErrHandOver) {
+		return nil, cause
+	}
 	offset, unsent := link.Log.Unsent()
 	position := offset + int64(len(unsent))
 	r.executor.edit(func() {

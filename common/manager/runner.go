@@ -36,8 +36,8 @@ type runner struct {
 	// The end of asking stops requests for jobs, that of following hands the
 	// jobs over, and that of sparing aborts them with its cause.
 	asking, following, sparing context.Context
-	retire, handOver           context.CancelFunc
-	abort                      context.CancelCauseFunc
+	retire                     context.CancelFunc
+	handOver, abort            context.CancelCauseFunc
 
 	// work is for serve to run. A nil only waits for serve to be between two tasks.
 	work chan func()
@@ -60,14 +60,14 @@ func (m *Manager) newRunner(entry *config.Runner) *runner {
 		executorFaults: retry.Streak{Log: log, Failing: "Taking no jobs for now", Recovered: "Taking jobs again"},
 	}
 	r.asking, r.retire = context.WithCancel(m.life)
-	r.following, r.handOver = context.WithCancel(m.life)
+	r.following, r.handOver = context.WithCancelCause(m.life)
 	r.sparing, r.abort = context.WithCancelCause(m.life)
 	return r
 }
 
 func (r *runner) run() {
 	defer r.abort(nil)
-	defer r.handOver()
+	defer r.handOver(nil)
 	if !r.usable() || !r.persist(r.newClient) {
 		return
 	}
@@ -170,7 +170,7 @@ func (r *runner) leave() {
 	case !r.manager.handsOver():
 		r.abort(errAborted)
 	case r.executor.CanHandOver():
-		r.handOver()
+		r.handOver(executors.ErrHandOver)
 	default:
 		r.log.Warn("Aborting this runner's jobs, as it lacks the rights that let another runner find them")
 		r.abort(errAborted)
