@@ -1,0 +1,212 @@
+package archive
+
+import (
+	"archive/tar"
+	"archive/zip"
+	"bytes"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/klauspost/compress/zstd"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+)
+
+// crafters write archives that our own writer never would, from specs like those of sow.
+var crafters = map[string]func(testing.TB, ...string) []byte{"zip": craftZip, "tar": craftTar}
+
+func craftZip(t testing.TB, specs ...string) []byte {
+	var packed bytes.Buffer
+	out := zip.NewWriter(&packed)
+	for _, spec := range specs {
+		name, content, isLink := strings.Cut(spec, " -> ")
+		h := &zip.FileHeader{Name: name}
+		h.SetMode(0o400)
+		if isLink {
+			h.SetMode(fs.ModeSymlink | 0o777)
+		} else if !strings.HasSuffix(name, "/") {
+			content = "new"
+		}
+		w, err := out.CreateHeader(h)
+		require.NoError(t, err)
+		_, err = w.Write([]byte(content))
+		require.NoError(t, err)
+	}
+	require.NoError(t, out.Close())
+	return packed.Bytes()
+}
+
+// craftTar also knows "name => target" for a hard link.
+func craftTar(t testing.TB, specs ...string) []byte {
+	var packed bytes.Buffer
+	squeezed, err := zstd.NewWriter(&packed, zstd.WithEncoderLevel(zstd.SpeedFastest), zstd.WithWindowSize(1<<16))
+	require.NoError(t, err)
+	out := tar.NewWriter(squeezed)
+	for _, spec := range specs {
+		h := &tar.Header{Typeflag: tar.TypeReg, Name: spec, Size: 3, Mode: 0o400}
+		if name, target, ok := strings.Cut(spec, " -> "); ok {
+			h = &tar.Header{Typeflag: tar.TypeSymlink, Name: name, Linkname: target}
+		} else if name, target, ok := strings.Cut(spec, " => "); ok {
+			h = &tar.Header{Typeflag: tar.TypeLink, Name: name, Linkname: target}
+		} else if strings.HasSuffix(spec, "/") {
+			h = &tar.Header{Typeflag: tar.TypeDir, Name: spec}
+		}
+		require.NoError(t, out.WriteHeader(h))
+		_, err := out.Write([]byte("new")[:h.Size])
+		require.NoError(t, err)
+	}
+	require.NoError(t, out.Close())
+	require.NoError(t, squeezed.Close())
+	return packed.Bytes()
+}
+
+// yard gives a project folder that has links to a folder beside it, and a check that nothing but the project changed.
+func yard(t testing.TB) (project string, untouched func()) {
+	top := sow(t, "outside/file", "project/dir -> ../outside", "project/file -> ../outside/file")
+	require.NoError(t, os.Symlink(top+"/outside", top+"/project/absolute"))
+	for _, name := range []string{"/outside/file", "/outside"} {
+		require.NoError(t, os.Chtimes(top+name, dosEpoch, dosEpoch))
+	}
+	around := func() map[string]node {
+		nodes := survey(t, top)
+		for name := range nodes {
+			if name == "project" || strings.HasPrefix(name, "project/") {
+				delete(nodes, name)
+			}
+		}
+		return nodes
+	}
+	before := around()
+	return top + "/project", func() { assert.Equal(t, before, around()) }
+}
+
+func TestNoEntryLeavesTheProject(t *testing.T) {
+	for _, c := range []struct {
+		name    string
+		specs   []string
+		refusal string
+	}{
+		{"parent", []string{"../outside/new"}, "points outside"},
+		{"hidden parent", []string{"a/../../outside/file"}, "points outside"},
+		{"absolute name", []string{"/proc/self/new"}, "points outside"},
+		{"link by parent", []string{"../outside/new -> x"}, "points outside"},
+		{"through the checkout's link", []string{"dir/new"}, "escapes"},
+		{"through an absolute link", []string{"absolute/file"}, "escapes"},
+		{"folder through a link", []string{"dir/new/"}, "escapes"},
+		{"link through its own link", []string{"out -> ../outside", "out/new -> x"}, "escapes"},
+		{"file through its own link", []string{"out -> ../outside", "out/new"}, ""},
+		{"file over a link", []string{"file"}, ""},
+		{"folder over a link", []string{"dir/", "dir/file"}, ""},
+		{"folder that becomes a link", []string{"out/", "out -> ../outside"}, ""},
+	} {
+		for format, craft := range crafters {
+			t.Run(format+"/"+c.name, func(t *testing.T) {
+				project, untouched := yard(t)
+				_, err := unpack(t, project, craft(t, c.specs...))
+				if c.refusal == "" {
+					assert.NoError(t, err)
+				} else {
+					assert.ErrorContains(t, err, c.refusal)
+				}
+				untouched()
+			})
+		}
+	}
+	t.Run("hard link", func(t *testing.T) {
+		project, untouched := yard(t)
+		_, err := unpack(t, project, craftTar(t, "hard => dir/file", "hard"))
+		assert.ErrorContains(t, err, "escapes")
+		untouched()
+	})
+}
+
+func TestEntriesReplaceWhatIsThere(t *testing.T) {
+	for format, craft := range crafters {
+		dir := sow(t, "old", "was-file", "was-folder/", "was-link -> old", "real/kept", "inner -> real", "full/kept")
+		extraction, err := unpack(t, dir, craft(t, "was-file/", "was-folder", "was-link", "inner/added", "old -> x", "twice", "./twice", "full -> x"))
+		require.NoError(t, err, format)
+		assert.Equal(t, []string{"full: the symlink is not unpacked, because a folder with files has its name"}, extraction.Warnings)
+		found := map[string]string{}
+		for name, n := range survey(t, dir) {
+			found[name] = n.Kind.String()[:1] + n.Content
+		}
+		assert.Equal(t, map[string]string{
+			"old": "Lx", "was-file": "d", "was-folder": "-new", "was-link": "-new", "twice": "-new", "inner": "Lreal",
+			"real": "d", "real/kept": "-real/kept", "real/added": "-new", "full": "d", "full/kept": "-full/kept",
+		}, found, format)
+	}
+}
+
+func TestAnyUIDCanChangeWhatIsUnpacked(t *testing.T) {
+	source := sow(t, "locked/private", "locked/tool", "implied/file")
+	require.NoError(t, os.Chmod(source+"/locked/private", 0o400))
+	require.NoError(t, os.Chmod(source+"/locked/tool", fs.ModeSetuid|0o500))
+	require.NoError(t, os.Chmod(source+"/locked", 0o700))
+	for _, format := range []Format{Zip, TarZstd} {
+		selection, err := Select(t.Context(), source, Rules{Paths: []string{"locked", "implied/file"}})
+		require.NoError(t, err)
+		for i := range selection.Files {
+			selection.Files[i].UID, selection.Files[i].GID = 1234, 5678
+		}
+		var packed bytes.Buffer
+		require.NoError(t, Write(t.Context(), &packed, selection.Files, Options{Format: format}))
+		target := t.TempDir()
+		_, err = unpack(t, target, packed.Bytes())
+		require.NoError(t, err)
+
+		for name, mode := range map[string]fs.FileMode{
+			"locked": fs.ModeDir | 0o777, "implied": fs.ModeDir | 0o777, "locked/private": 0o666, "locked/tool": 0o777,
+		} {
+			info, err := os.Stat(filepath.Join(target, name))
+			require.NoError(t, err)
+			assert.Equal(t, mode, info.Mode(), "%s in %s", name, format)
+		}
+		tool, err := Stat("", target+"/locked/tool")
+		require.NoError(t, err)
+		assert.Equal(t, os.Geteuid() == 0, tool.UID == 1234 && tool.GID == 5678, "root, and only root, gives files back to their owner")
+	}
+}
+
+func TestDamageIsNoticed(t *testing.T) {
+	source := t.TempDir()
+	create(t, source+"/file", node{Content: string(noise(4, 10_000))})
+	for _, format := range []Format{Zip, TarZstd} {
+		packed := pack(t, source, Options{Format: format})
+		flipped := bytes.Clone(packed)
+		flipped[5000] ^= 1
+		for name, damaged := range map[string][]byte{"cut": packed[:5000], "flipped": flipped, "empty": nil, "a web page": []byte("<html>")} {
+			target := t.TempDir()
+			_, err := unpack(t, target, damaged)
+			assert.Error(t, err, "%s %s", format, name)
+			if format == Zip || name != "flipped" { // A tar's only checksum comes after its last file.
+				assert.NoFileExists(t, target+"/file", "%s %s", format, name)
+			}
+		}
+	}
+}
+
+func FuzzExtract(f *testing.F) {
+	for _, craft := range crafters {
+		f.Add(craft(f, "a/", "a/b", "l -> ../outside", "l/file", "dir/file"))
+		f.Add(craft(f, "h => file", "../x"))
+	}
+	f.Fuzz(func(t *testing.T, packed []byte) {
+		project, untouched := yard(t)
+		_, _ = unpack(t, project, packed)
+		untouched()
+	})
+}
+
+func FuzzZipOwner(f *testing.F) {
+	f.Add([]byte{0x75, 0x78, 7, 0, 1, 2, 1, 0, 2, 2, 0}, uint32(1000), uint32(0))
+	f.Add([]byte{0x75, 0x78, 2, 0, 1, 9}, uint32(1<<31), uint32(1))
+	f.Fuzz(func(t *testing.T, extra []byte, uid, gid uint32) {
+		found := zipOwner(extra)
+		assert.GreaterOrEqual(t, min(found.uid, found.gid), -1)
+		uid, gid = uid>>1, gid>>1
+		assert.Equal(t, owner{int(uid), int(gid)}, zipOwner(append(zipHeader(&File{UID: uid, GID: gid}).Extra, extra...)))
+	})
+}

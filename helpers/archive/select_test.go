@@ -1,0 +1,99 @@
+package archive
+
+import (
+	"os"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"golang.org/x/sys/unix"
+)
+
+func names(files []File) string {
+	var list []string
+	for _, f := range files {
+		list = append(list, f.Name)
+	}
+	return strings.Join(list, " ")
+}
+
+func TestSelect(t *testing.T) {
+	dir := sow(t, "out/a.o", "out/.hidden", "out/sub/b.o", "out/sub/c", "top.o", "app/[id]/page", "link -> out", "loop/up -> ..", "broken -> nowhere", "run/")
+	require.NoError(t, unix.Mkfifo(dir+"/run/pipe", 0o600))
+	const out = "out out/.hidden out/a.o out/sub out/sub/b.o out/sub/c"
+	for _, c := range []struct{ paths, exclude, want, warning string }{
+		{paths: "out", want: out},
+		{paths: "./out/ out/sub out/**", want: out},
+		{paths: dir + "/out/sub/c out/../top.o", want: "out/sub/c top.o"},
+		{paths: "*.o", want: "top.o"},
+		{paths: "**/*.o", want: "out/a.o out/sub/b.o top.o"},
+		{paths: "out/* ", want: strings.TrimPrefix(out, "out ")},
+		{paths: "{top,out/a}.?", want: "out/a.o top.o"},
+		{paths: "app/[id]", want: "app/[id] app/[id]/page"},
+		{paths: "link broken loop", want: "broken link loop loop/up"},
+		{paths: "link/a.o link/sub/*.o", want: "link/a.o link/sub/b.o"},
+		{paths: "out", exclude: "out/**/*.o", want: "out out/.hidden out/sub out/sub/c"},
+		{paths: "out", exclude: "./out/sub/**", want: "out out/.hidden out/a.o"},
+		{paths: "out/sub", exclude: dir + "/out/sub", want: "out/sub/b.o out/sub/c"},
+		{paths: "run", want: "run", warning: "run/pipe: left out"},
+		{paths: "missing top.o", want: "top.o", warning: "missing: no matching files"},
+		{paths: "../*", warning: "outside the project folder"},
+		{paths: "/etc/passwd", warning: "outside the project folder"},
+		{paths: "out/[", warning: "not a valid pattern"},
+		{paths: "top.o", exclude: "{", want: "top.o", warning: "excludes nothing"},
+	} {
+		t.Run(c.paths+" without "+c.exclude, func(t *testing.T) {
+			selection, err := Select(t.Context(), dir, Rules{Paths: strings.Fields(c.paths), Exclude: strings.Fields(c.exclude)})
+			require.NoError(t, err)
+			assert.Equal(t, c.want, names(selection.Files))
+			if c.warning == "" {
+				assert.Empty(t, selection.Warnings)
+			} else if assert.Len(t, selection.Warnings, 1) {
+				assert.Contains(t, selection.Warnings[0], c.warning)
+			}
+		})
+	}
+}
+
+func TestAnEmptyPathIsNotTheWholeProject(t *testing.T) {
+	selection, err := Select(t.Context(), sow(t, "file"), Rules{Paths: []string{""}})
+	require.NoError(t, err)
+	assert.Equal(t, Selection{Warnings: []string{"An empty path matches nothing: is a variable unset?"}}, selection)
+}
+
+func TestSelectUntracked(t *testing.T) {
+	dir := sow(t, "tracked", "new/é file", "ignored", "skip.o", "nested/file")
+	require.NoError(t, os.WriteFile(dir+"/.gitignore", []byte("ignored\n"), 0o600))
+	rules := Rules{Untracked: true, Exclude: []string{"*.o"}}
+	t.Setenv("GIT_CEILING_DIRECTORIES", dir+"/..")
+
+	selection, err := Select(t.Context(), dir, rules)
+	require.NoError(t, err)
+	assert.Contains(t, strings.Join(selection.Warnings, "\n"), "Git cannot list the files")
+
+	run(t, dir, "git", "init", "-q")
+	run(t, dir, "git", "init", "-q", "nested")
+	run(t, dir, "git", "add", "tracked", ".gitignore")
+	selection, err = Select(t.Context(), dir, rules)
+	require.NoError(t, err)
+	assert.Equal(t, "ignored nested new/é file", names(selection.Files))
+	assert.Contains(t, strings.Join(selection.Warnings, "\n"), "the content of nested/ is left out")
+}
+
+func TestFingerprint(t *testing.T) {
+	dir := sow(t, "a/file", "a/other")
+	fingerprint := func() []byte { return Fingerprint(everything(t, dir)) }
+	first := fingerprint()
+
+	create(t, dir+"/a/lock", node{})
+	assert.NotEqual(t, first, fingerprint())
+	require.NoError(t, os.Remove(dir+"/a/lock"))
+	assert.Equal(t, first, fingerprint())
+
+	files := everything(t, dir)
+	files[1].changed++
+	assert.NotEqual(t, first, Fingerprint(files), "a tool may rewrite a file and set its time back")
+	require.NoError(t, os.Remove(dir+"/a/other"))
+	assert.NotEqual(t, first, fingerprint())
+}
