@@ -1,0 +1,5 @@
+apiVersion: v2
+name: podrunner
+description: Podrunner, a GitLab Runner for Kubernetes
+type: application
+version: 0.1.0

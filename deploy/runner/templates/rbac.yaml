@@ -1,0 +1,55 @@
+{{- if .Values.rbac.create }}
+{{- $everywhere := .Values.rbac.clusterWideAccess }}
+{{- $kind := "Role" }}
+{{- if $everywhere }}{{ $kind = "ClusterRole" }}{{ end }}
+{{- $perJob := include "podrunner.setting" (list . "namespace_per_job") }}
+{{- if and $perJob (not $everywhere) }}
+{{- fail "namespace_per_job needs rights in every namespace: set rbac.clusterWideAccess=true" }}
+{{- end -}}
+apiVersion: rbac.authorization.k8s.io/v1
+kind: {{ $kind }}
+metadata:
+  {{- include "podrunner.metadata" . | nindent 2 }}
+  {{- if not $everywhere }}
+  namespace: {{ include "podrunner.jobNamespace" . | quote }}
+  {{- end }}
+rules:
+  - {apiGroups: [""], resources: [pods], verbs: [create, get, list, watch, patch, delete]}
+  - {apiGroups: [""], resources: [pods/exec, pods/attach], verbs: [create, get]}
+  - {apiGroups: [""], resources: [pods/log], verbs: [get]}
+  - {apiGroups: [""], resources: [secrets], verbs: [create, get, list, update, delete]}
+  - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create, get, list, update, delete]}
+  - {apiGroups: [""], resources: [events], verbs: [list]}
+  {{- if regexMatch `(?im)^[^#\n]*(\bports\s*=|\.ports\s*\]\])` (include "podrunner.template" .) }}
+  - {apiGroups: [""], resources: [services], verbs: [create]}
+  {{- end }}
+  {{- if include "podrunner.setting" (list . "pod_disruption_budget") }}
+  - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [create]}
+  {{- end }}
+  {{- if include "podrunner.setting" (list . "resource_availability_check_max_attempts") | atoi }}
+  - {apiGroups: [""], resources: [serviceaccounts], verbs: [get]}
+  {{- end }}
+  {{- if $perJob }}
+  - {apiGroups: [""], resources: [namespaces], verbs: [create, delete]}
+  {{- end }}
+  {{- /* What a rule leaves out means what it does in GitLab's chart. */}}
+  {{- range .Values.rbac.rules }}
+  - {{ merge (deepCopy .) (dict "apiGroups" (list "") "resources" (list "*") "verbs" (list "*")) | toJson }}
+  {{- end }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: {{ $kind }}Binding
+metadata:
+  {{- include "podrunner.metadata" . | nindent 2 }}
+  {{- if not $everywhere }}
+  namespace: {{ include "podrunner.jobNamespace" . | quote }}
+  {{- end }}
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: {{ $kind }}
+  name: {{ include "gitlab-runner.fullname" . | quote }}
+subjects:
+  - kind: ServiceAccount
+    name: {{ include "podrunner.account" . | quote }}
+    namespace: {{ .Release.Namespace | quote }}
+{{- end }}
