@@ -31,12 +31,15 @@ func commands() []*cli.Command {
 	return []*cli.Command{
 		runCommand(),
 		runSingleCommand(),
+		execCommand(),
 		registerCommand(),
 		verifyCommand(),
 		unregisterCommand(),
 		listCommand(),
 		resetTokenCommand(),
 		lintCommand(),
+		doctorCommand(),
+		jobsCommand(),
 		completionCommand(),
 	}
 }

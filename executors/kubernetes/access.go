@@ -12,43 +12,46 @@ import (
 
 // ability is something that the executor does if its Role allows.
 type ability struct {
+	name    string
 	rights  []cluster.Right
 	without string
+	// vital means that jobs fail without it.
+	vital bool
 	// wanted is nil if every config uses the ability.
 	wanted func(*config.Kubernetes) bool
 }
 
 var (
-	runJobs = &ability{without: "no job can run", rights: slices.Concat(
+	runJobs = &ability{name: "run jobs", vital: true, without: "no job can run", rights: slices.Concat(
 		cluster.Rights("", "pods", "create", "get", "delete"),
 		cluster.Rights("", "pods/exec", "create"),
 		cluster.Rights("", "secrets", "create", "delete"))}
-	useWebSockets = &ability{without: "each job's stream uses SPDY, which takes a megabyte more memory",
+	useWebSockets = &ability{name: "use WebSockets", without: "each job's stream uses SPDY, which takes a megabyte more memory",
 		rights: cluster.Rights("", "pods/exec", "get")}
-	watchPods = &ability{without: "pods are polled, so jobs start later and make more API calls",
+	watchPods = &ability{name: "watch pods", without: "pods are polled, so jobs start later and make more API calls",
 		rights: cluster.Rights("", "pods", "list", "watch")}
-	bindSecrets = &ability{without: "jobs start later, and a job's Secret does not go with its pod by itself",
+	bindSecrets = &ability{name: "bind Secrets to pods", without: "jobs start later, and a job's Secret does not go with its pod by itself",
 		rights: cluster.Rights("", "secrets", "update")}
-	handOver = &ability{without: "jobs do not survive this runner, and SIGTERM aborts them",
+	handOver = &ability{name: "hand jobs over", without: "jobs do not survive this runner, and SIGTERM aborts them",
 		rights: cluster.Rights("", "secrets", "get", "list", "update")}
-	reapPods = &ability{without: "a crash during a job's clean-up can leave its pod behind",
+	reapPods = &ability{name: "reap pods", without: "a crash during a job's clean-up can leave its pod behind",
 		rights: cluster.Rights("", "pods", "list")}
-	useLeases = &ability{without: "the heartbeat is a Secret, not a Lease",
+	useLeases = &ability{name: "keep a Lease", without: "the heartbeat is a Secret, not a Lease",
 		rights: cluster.Rights("coordination.k8s.io", "leases", "create", "get", "list", "update", "delete")}
-	readLogs = &ability{without: "the output of services is not shown",
+	readLogs = &ability{name: "read containers' logs", without: "the output of services is not shown",
 		rights: cluster.Rights("", "pods/log", "get")}
-	readEvents = &ability{without: "a failed pod's events are not shown",
+	readEvents = &ability{name: "read events", without: "a failed pod's events are not shown",
 		rights: cluster.Rights("", "events", "list")}
-	keepWarm = &ability{without: "there is no warm pool",
+	keepWarm = &ability{name: "keep a warm pool", without: "there is no warm pool",
 		rights: cluster.Rights("", "pods", "list", "watch", "patch"),
 		wanted: func(k *config.Kubernetes) bool { return k.WarmPool.Size > 0 }}
-	makeBudgets = &ability{without: "jobs fail, because pod_disruption_budget is set",
+	makeBudgets = &ability{name: "make disruption budgets", vital: true, without: "jobs fail, because pod_disruption_budget is set",
 		rights: cluster.Rights("policy", "poddisruptionbudgets", "create"),
 		wanted: func(k *config.Kubernetes) bool { return k.PodDisruptionBudget }}
-	makeNamespaces = &ability{without: "jobs fail, because namespace_per_job is set",
+	makeNamespaces = &ability{name: "make namespaces", vital: true, without: "jobs fail, because namespace_per_job is set",
 		rights: cluster.Rights("", "namespaces", "create", "delete"),
 		wanted: func(k *config.Kubernetes) bool { return k.NamespacePerJob }}
-	findAccounts = &ability{without: "jobs fail, because resource_availability_check_max_attempts is set",
+	findAccounts = &ability{name: "look for service accounts", vital: true, without: "jobs fail, because resource_availability_check_max_attempts is set",
 		rights: slices.Concat(cluster.Rights("", "serviceaccounts", "get"), cluster.Rights("", "secrets", "get")),
 		wanted: func(k *config.Kubernetes) bool { return k.ResourceAvailabilityCheckMaxAttempts > 0 }}
 

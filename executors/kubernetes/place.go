@@ -61,7 +61,7 @@ func (r *run) store(ctx context.Context, p *placement) error {
 	}
 	meta := metav1.ObjectMeta{
 		Namespace: p.namespace, Name: p.name, Labels: r.labels(nil),
-		Annotations: map[string]string{epochAnnotation: strconv.Itoa(r.epoch)},
+		Annotations: r.annotations(map[string]string{epochAnnotation: strconv.Itoa(r.epoch)}),
 	}
 	if p.bound {
 		meta.OwnerReferences = p.owner()
@@ -156,7 +156,7 @@ func (r *run) awaitDependencies(ctx context.Context, objects *pod.Objects) error
 }
 
 func (r *run) createPod(ctx context.Context, p *placement, objects *pod.Objects) error {
-	objects.Pod.Labels = r.labels(objects.Pod.Labels)
+	objects.Pod.Labels, objects.Pod.Annotations = r.labels(objects.Pod.Labels), r.annotations(objects.Pod.Annotations)
 	pods, unsure := r.client.Pods(p.namespace), r.adopted
 	err := r.patiently(ctx, "creating the job's pod", func(ctx context.Context) error {
 		created, err := pods.Create(ctx, objects.Pod, metav1.CreateOptions{})

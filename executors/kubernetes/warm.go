@@ -59,7 +59,7 @@ func (r *run) dressWarmPod(ctx context.Context, p *placement, objects *pod.Objec
 			Deadline *int64 `json:"activeDeadlineSeconds,omitempty"`
 		} `json:"spec"`
 	}
-	dress.Metadata.Labels, dress.Metadata.Annotations = r.labels(objects.Pod.Labels), objects.Pod.Annotations
+	dress.Metadata.Labels, dress.Metadata.Annotations = r.labels(objects.Pod.Labels), r.annotations(objects.Pod.Annotations)
 	dress.Metadata.Labels[warmLabel] = "false"
 	dress.Spec.Deadline = r.warmDeadline()
 	patch, err := json.Marshal(dress)

@@ -53,6 +53,11 @@ func RelayCommand(dirs wire.Dirs) []string {
 		quote(dirs.Binary()), relay, imageHasHelper(), NeedBinary, GotBinary)}
 }
 
+// StageCommand prints the stage that the job is in, or nothing before the first.
+func StageCommand(dirs wire.Dirs) []string {
+	return []string{"sh", "-c", fmt.Sprintf(`read -r stage <%s; echo "$stage"`, quote(dirs.StageFile()))}
+}
+
 // IdleCommand is for an init container that exists only because a patch names it.
 func IdleCommand() []string { return []string{"sh", "-c", ":"} }
 

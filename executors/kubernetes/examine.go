@@ -1,0 +1,77 @@
+package kubernetes
+
+import (
+	"context"
+	"fmt"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/rand"
+
+	"github.com/podrunner/gitlab-runner/common/job"
+	"github.com/podrunner/gitlab-runner/executors"
+	"github.com/podrunner/gitlab-runner/executors/kubernetes/internal/cluster"
+	"github.com/podrunner/gitlab-runner/executors/kubernetes/internal/diagnosis"
+)
+
+// Finding is the outcome of one check.
+type Finding struct {
+	Subject string
+	// Problem, if any, names its cure.
+	Problem error
+	// Tolerable problems do not keep jobs from running.
+	Tolerable bool
+}
+
+// Examine checks that the cluster would run a job like this one. It changes nothing.
+func Examine(ctx context.Context, options executors.Options, sample *job.Spec) []Finding {
+	e, err := newExecutor(options)
+	if err != nil {
+		return []Finding{{Subject: "executor", Problem: err}}
+	}
+	a, err := e.askAccess(ctx)
+	findings := []Finding{{Subject: "cluster " + e.client.Host(), Problem: e.unreachable(err)}}
+	if err != nil {
+		return findings
+	}
+	for _, ability := range a.wanted {
+		finding := Finding{Subject: "right to " + ability.name, Tolerable: !ability.vital}
+		if !a.can(ability) {
+			finding.Problem = e.lack(a, ability)
+		}
+		findings = append(findings, finding)
+	}
+	return append(findings, e.rehearse(ctx, sample))
+}
+
+// rehearse has admission and quota judge the sample's pod.
+func (e *executor) rehearse(ctx context.Context, sample *job.Spec) Finding {
+	finding := Finding{Subject: "dry run of a job's pod"}
+	objects, err := e.build(sample)
+	if err != nil {
+		finding.Problem = err
+		return finding
+	}
+	pod := objects.Named(rand.String(suffixLength)).Pod
+	if objects.Namespace != nil {
+		pod.Namespace = e.home // the job's own does not exist yet
+	}
+	ctx, stop := context.WithTimeout(ctx, cluster.CallTimeout)
+	defer stop()
+	if _, err = e.client.Pods(pod.Namespace).Create(ctx, pod, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}}); err == nil {
+		return finding
+	}
+	cure := "change [runners.kubernetes] to suit; `gitlab-runner lint --pod` shows the pod"
+	switch delay := diagnosis.Delay(err); {
+	case delay != nil && delay.Cause == diagnosis.Quota:
+		cure = "jobs will wait for room; raise the quota, or lower the pod's requests and limits"
+	case delay != nil:
+		cure = "jobs will wait until that is mended"
+	case diagnosis.RightRefused(err):
+		cure = "grant that in the runner's Role"
+	case apierrors.IsNotFound(err):
+		cure = "create it, or correct its name in [runners.kubernetes]"
+	}
+	finding.Problem = fmt.Errorf("%w; %s", err, cure)
+	return finding
+}
