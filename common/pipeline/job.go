@@ -84,6 +84,9 @@ func (j *Job) Payload(attempt Attempt) (*job.Payload, error) {
 	return &payload, nil
 }
 
+// Variable returns a variable as the file or the event sets it, unexpanded.
+func (j *Job) Variable(key string) string { return slices.Concat(j.own, j.given).Get(key) }
+
 // check finds the mistakes that GitLab would find when it makes the pipeline.
 func (j *Job) check() {
 	if j.definition.Failed() {

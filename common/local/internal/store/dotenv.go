@@ -1,0 +1,65 @@
+package store
+
+import (
+	"bufio"
+	"compress/gzip"
+	"errors"
+	"fmt"
+	"io"
+	"regexp"
+	"strings"
+
+	"github.com/podrunner/gitlab-runner/common/job"
+	"github.com/podrunner/gitlab-runner/common/textfile"
+)
+
+const maxDotenvSize = 1 << 20
+
+var dotenvKey = regexp.MustCompile(`^\w+$`)
+
+// readDotenv reads a report: one gzip member for each file, whose last line may have no end.
+func readDotenv(report io.Reader) (job.Variables, error) {
+	source := bufio.NewReader(report)
+	var member gzip.Reader
+	var all job.Variables
+	for room := maxDotenvSize; ; {
+		if err := member.Reset(source); errors.Is(err, io.EOF) {
+			return all, nil
+		} else if err != nil {
+			return nil, err
+		}
+		member.Multistream(false)
+		data, err := io.ReadAll(io.LimitReader(&member, int64(room)+1))
+		if err != nil {
+			return nil, err
+		}
+		if room -= len(data); room < 0 {
+			return nil, fmt.Errorf("the dotenv report is larger than %d MiB: pass that much as an artifact", maxDotenvSize>>20)
+		}
+		variables, err := parseDotenv(data)
+		if err != nil {
+			return nil, fmt.Errorf("the dotenv report %s: %w", member.Name, err)
+		}
+		all = append(all, variables...)
+	}
+}
+
+// parseDotenv keeps quotes, as GitLab does. Its errors repeat no text, which may be a secret.
+func parseDotenv(data []byte) (job.Variables, error) {
+	text, err := textfile.Decode(data)
+	if err != nil {
+		return nil, err
+	}
+	var variables job.Variables
+	for i, line := range strings.Split(string(text), "\n") {
+		if line = strings.TrimSpace(line); line == "" || strings.HasPrefix(line, "#") {
+			continue
+		}
+		key, value, ok := strings.Cut(line, "=")
+		if key = strings.TrimSpace(key); !ok || !dotenvKey.MatchString(key) {
+			return nil, fmt.Errorf("line %d is not NAME=value with a name of letters, digits and _", i+1)
+		}
+		variables = append(variables, job.Variable{Key: key, Value: strings.TrimSpace(value)})
+	}
+	return variables, nil
+}

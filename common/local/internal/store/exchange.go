@@ -1,0 +1,133 @@
+package store
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"strconv"
+	"sync"
+	"time"
+
+	"github.com/podrunner/gitlab-runner/common/job"
+)
+
+// SourcesPath is where an Exchange serves the sources.
+const SourcesPath = "/sources.tar.gz"
+
+const maxArchiveSize = 4 << 30
+
+// Exchange holds the files of one attempt at a job: those that it gets, and those that it leaves.
+type Exchange struct {
+	folder  Folder
+	id      int64
+	name    string
+	sources *Blob
+	inputs  []*Exchange
+
+	mu      sync.Mutex
+	archive *Blob
+	dotenv  job.Variables
+}
+
+// NewExchange is for a job that gets the sources, and what the inputs' jobs left.
+func (f Folder) NewExchange(id int64, name string, sources *Blob, inputs []*Exchange) *Exchange {
+	return &Exchange{folder: f, id: id, name: name, sources: sources, inputs: inputs}
+}
+
+// Inherited returns what the job gets of the earlier ones. The token is its own.
+func (e *Exchange) Inherited(token string) (dependencies []job.Dependency, dotenv job.Variables) {
+	for _, input := range e.inputs {
+		archive, variables := input.outputs()
+		dotenv = append(dotenv, variables...)
+		if archive != nil {
+			file := &job.ArtifactFile{Name: "artifacts.zip", Size: archive.size}
+			dependencies = append(dependencies, job.Dependency{ID: input.id, Name: input.name, Token: token, File: file})
+		}
+	}
+	return dependencies, dotenv
+}
+
+func (e *Exchange) outputs() (*Blob, job.Variables) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	return e.archive, e.dotenv
+}
+
+// Close frees what the job left. A nil Exchange is closed already.
+func (e *Exchange) Close() {
+	if e != nil {
+		archive, _ := e.outputs()
+		archive.Close()
+	}
+}
+
+// Register adds the routes that the job's pod calls. Only that pod reaches them, so no token is checked.
+func (e *Exchange) Register(mux *http.ServeMux) {
+	mux.HandleFunc("GET "+SourcesPath, func(w http.ResponseWriter, r *http.Request) { serve(w, r, e.sources) })
+	mux.HandleFunc("GET /api/v4/jobs/{id}/artifacts", e.download)
+	mux.HandleFunc(fmt.Sprintf("POST /api/v4/jobs/%d/artifacts", e.id), e.upload)
+}
+
+func serve(w http.ResponseWriter, r *http.Request, blob *Blob) {
+	if blob == nil {
+		http.NotFound(w, r)
+		return
+	}
+	w.Header().Set("Content-Type", "application/octet-stream")
+	http.ServeContent(w, r, "", time.Time{}, blob.reader())
+}
+
+func (e *Exchange) download(w http.ResponseWriter, r *http.Request) {
+	var archive *Blob
+	for _, input := range e.inputs {
+		if strconv.FormatInt(input.id, 10) == r.PathValue("id") {
+			archive, _ = input.outputs()
+		}
+	}
+	serve(w, r, archive)
+}
+
+func (e *Exchange) upload(w http.ResponseWriter, r *http.Request) {
+	r.Body = http.MaxBytesReader(w, r.Body, maxArchiveSize)
+	err := e.receive(r)
+	if err == nil {
+		w.WriteHeader(http.StatusCreated)
+		return
+	}
+	status := http.StatusBadRequest
+	if _, tooLarge := errors.AsType[*http.MaxBytesError](err); tooLarge {
+		status, err = http.StatusRequestEntityTooLarge, fmt.Errorf("the artifacts are larger than %d GiB: narrow artifacts:paths", maxArchiveSize>>30)
+	}
+	w.Header().Set("Content-Type", "application/json")
+	w.WriteHeader(status)
+	_ = json.NewEncoder(w).Encode(map[string]string{"message": err.Error()})
+}
+
+func (e *Exchange) receive(r *http.Request) error {
+	parts, err := r.MultipartReader()
+	if err != nil {
+		return err
+	}
+	file, err := parts.NextPart()
+	if err != nil {
+		return err
+	}
+	if r.URL.Query().Get("artifact_type") == "dotenv" {
+		variables, err := readDotenv(file)
+		e.mu.Lock()
+		defer e.mu.Unlock()
+		e.dotenv = variables
+		return err
+	}
+	archive, err := e.folder.NewBlob(func(w io.Writer) error {
+		_, err := io.Copy(w, file)
+		return err
+	})
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	e.archive.Close()
+	e.archive = archive
+	return err
+}

@@ -1,0 +1,79 @@
+package store
+
+import (
+	"archive/zip"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path"
+)
+
+const (
+	maxUnpackedSize = 16 << 30
+	maxLinkSize     = 4096
+)
+
+// Unpack puts the job's artifacts in place of dir, and reports whether there are any.
+func (e *Exchange) Unpack(dir string) (bool, error) {
+	if err := os.RemoveAll(dir); err != nil {
+		return false, err
+	}
+	blob, _ := e.outputs()
+	if blob == nil {
+		return false, nil
+	}
+	archive, err := zip.NewReader(blob.reader(), blob.size)
+	if err != nil {
+		return false, err
+	}
+	if err := os.MkdirAll(dir, 0o755); err != nil {
+		return false, err
+	}
+	// The archive comes from a pod, and the root keeps its names and links from reaching outside.
+	root, err := os.OpenRoot(dir)
+	if err != nil {
+		return false, err
+	}
+	defer root.Close()
+	room := uint64(maxUnpackedSize)
+	for _, entry := range archive.File {
+		if entry.UncompressedSize64 > room {
+			return false, fmt.Errorf("they unpack to more than %d GiB: narrow artifacts:paths", maxUnpackedSize>>30)
+		}
+		room -= entry.UncompressedSize64
+		if err := unpackOne(root, entry); err != nil {
+			return false, fmt.Errorf("%q: %w", entry.Name, err)
+		}
+	}
+	return true, nil
+}
+
+func unpackOne(root *os.Root, entry *zip.File) error {
+	name, mode := path.Clean(entry.Name), entry.Mode()
+	if mode.IsDir() {
+		return root.MkdirAll(name, 0o755)
+	}
+	if err := root.MkdirAll(path.Dir(name), 0o755); err != nil {
+		return err
+	}
+	content, err := entry.Open()
+	if err != nil {
+		return err
+	}
+	defer content.Close()
+	if mode&fs.ModeSymlink != 0 {
+		target, err := io.ReadAll(io.LimitReader(content, maxLinkSize))
+		if err != nil {
+			return err
+		}
+		return root.Symlink(string(target), name)
+	}
+	file, err := root.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, mode&0o755|0o600)
+	if err != nil {
+		return err
+	}
+	_, err = io.Copy(file, content)
+	return errors.Join(err, file.Close())
+}
