@@ -1,20 +1,15 @@
 package commands
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 	"time"
 
 	"github.com/urfave/cli/v2"
-	"sigs.k8s.io/yaml"
 
 	"github.com/podrunner/gitlab-runner/common/config"
 	"github.com/podrunner/gitlab-runner/common/job"
-	"github.com/podrunner/gitlab-runner/common/planner"
-	"github.com/podrunner/gitlab-runner/executors/kubernetes/pod"
 )
 
 func lintCommand() *cli.Command {
@@ -86,57 +81,4 @@ func lintVariables(c *cli.Context) (variables job.Variables, err error) {
 		variables = append(variables, job.Variable{Key: name, Value: value, Public: true})
 	}
 	return variables, nil
-}
-
-// podTrial is the making of a sample job's pod.
-type podTrial struct {
-	config.Trial
-	objects  *pod.Objects
-	warnings []string
-}
-
-func tryPod(c *cli.Context, runner *config.Runner, variables job.Variables) (trial podTrial) {
-	// A runner with no default image is fine: its jobs name theirs.
-	sampled := *runner
-	sampled.Kubernetes.Image = cmp.Or(runner.Kubernetes.Image, "the-image-of-the-job")
-	payload := planner.Sample(variables, c.Duration("timeout"))
-	planned, err := planner.Build(c.Context, planner.Input{Runner: &sampled, Payload: payload, Taken: time.Now()})
-	if trial.Pod = err; err != nil {
-		return trial
-	}
-	// A patch that cannot be read is an error of Build and CheckPatches too.
-	files, _ := pod.ReadFiles(&sampled)
-	trial.Patches = pod.CheckPatches(&sampled, planned.Spec, files)
-	if trial.objects, trial.Pod = pod.Build(&sampled, planned.Spec, files); trial.Pod == nil {
-		trial.warnings = slices.Concat(planned.Warnings, trial.objects.Warnings)
-	}
-	return trial
-}
-
-func printPods(c *cli.Context, cfg *config.Config, variables job.Variables) error {
-	separator := ""
-	for _, runner := range cfg.Runners {
-		if cmp.Or(runner.Executor, "kubernetes") != "kubernetes" || cmp.Or(c.String("name"), runner.Name) != runner.Name {
-			continue
-		}
-		trial := tryPod(c, runner, variables)
-		if trial.Pod != nil {
-			return fmt.Errorf("%s gives the job no pod: %w", describeRunner(runner), trial.Pod)
-		}
-		for _, warning := range trial.warnings {
-			logger(c).Warn(warning)
-		}
-		sample := trial.objects.Named("sample").Pod
-		sample.APIVersion, sample.Kind = "v1", "Pod"
-		text, err := yaml.Marshal(sample)
-		if err != nil {
-			return err
-		}
-		fmt.Fprintf(c.App.Writer, "%s%s", separator, text)
-		separator = "---\n"
-	}
-	if separator == "" {
-		return errors.New("no runner with the kubernetes executor matches: 'gitlab-runner list' shows the runners")
-	}
-	return nil
 }

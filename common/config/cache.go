@@ -14,9 +14,9 @@ type Cache struct {
 // S3 is [runners.cache.s3].
 type S3 struct {
 	ServerAddress                       string `toml:"ServerAddress" default:"Amazon S3" doc:"The store's host and port."`
-	AccessKey                           string `toml:"AccessKey" secret:"true" doc:"The id of a fixed key."`
-	SecretKey                           string `toml:"SecretKey" secret:"true" doc:"That key's secret."`
-	SessionToken                        string `toml:"SessionToken" secret:"true" doc:"That key's session token, if it is a temporary one."`
+	AccessKey                           string `toml:"AccessKey" doc:"The id of a fixed key."`
+	SecretKey                           string `toml:"SecretKey" doc:"That key's secret."`
+	SessionToken                        string `toml:"SessionToken" doc:"That key's session token, if it is a temporary one."`
 	BucketName                          string `toml:"BucketName" doc:"The bucket."`
 	BucketLocation                      string `toml:"BucketLocation" doc:"The bucket's region."`
 	Insecure                            bool   `toml:"Insecure" doc:"Speaks HTTP to the store, not HTTPS."`
@@ -36,7 +36,7 @@ type S3 struct {
 // GCS is [runners.cache.gcs].
 type GCS struct {
 	AccessID        string `toml:"AccessID" doc:"The service account in whose name URLs are signed."`
-	PrivateKey      string `toml:"PrivateKey" secret:"true" doc:"That account's key, as PEM."`
+	PrivateKey      string `toml:"PrivateKey" doc:"That account's key, as PEM."`
 	CredentialsFile string `toml:"CredentialsFile" env:"=GOOGLE_APPLICATION_CREDENTIALS" default:"the runner's own identity" doc:"A JSON key file on the runner, in place of the two above."`
 	BucketName      string `toml:"BucketName" doc:"The bucket."`
 	UniverseDomain  string `toml:"UniverseDomain" default:"googleapis.com" doc:"The domain of a sovereign Google cloud."`
@@ -45,7 +45,7 @@ type GCS struct {
 // Azure is [runners.cache.azure].
 type Azure struct {
 	AccountName   string `toml:"AccountName" doc:"The storage account."`
-	AccountKey    string `toml:"AccountKey" secret:"true" default:"the runner's own identity" doc:"That account's key."`
+	AccountKey    string `toml:"AccountKey" default:"the runner's own identity" doc:"That account's key."`
 	ContainerName string `toml:"ContainerName" doc:"The container."`
 	StorageDomain string `toml:"StorageDomain" default:"blob.core.windows.net" doc:"The domain under which the account lives."`
 }

@@ -14,11 +14,12 @@
 //	oneof        the values that it may take
 //	required     a table without it is incomplete
 //	flag, env    its part of a flag and a variable, where the key does not give it
-//	secret       its value is never shown
 //
 // A key that no code reads is a blank field. A pointer tells unset from false
 // or zero. A method named Effective… gives a value with its default applied.
 package config
+
+//go:generate go test -run TestManual -update
 
 import (
 	"cmp"
@@ -40,7 +41,7 @@ type Config struct {
 	Runners          []*Runner         `toml:"runners" doc:"One entry for each runner that is registered with GitLab."`
 
 	_ string             `toml:"user" unneeded:"Jobs never run on the runner's host."`
-	_ string             `toml:"sentry_dsn" secret:"true" unsupported:"Errors go to the runner's log only."`
+	_ string             `toml:"sentry_dsn" unsupported:"Errors go to the runner's log only."`
 	_ sessionServer      `toml:"session_server" unsupported:"Jobs have no web terminal and no service proxy."`
 	_ globalExperimental `toml:"experimental" unsupported:"No usage records are written."`
 	_ foreign            `toml:"machine"`

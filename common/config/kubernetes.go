@@ -14,7 +14,7 @@ type Kubernetes struct {
 	CertFile                    string `toml:"cert_file" doc:"A client certificate for host."`
 	KeyFile                     string `toml:"key_file" doc:"That certificate's key."`
 	CAFile                      string `toml:"ca_file" doc:"The CA that signed the API server's certificate."`
-	BearerToken                 string `toml:"bearer_token" secret:"true" doc:"A token for the API server."`
+	BearerToken                 string `toml:"bearer_token" doc:"A token for the API server."`
 	BearerTokenOverwriteAllowed bool   `toml:"bearer_token_overwrite_allowed" doc:"Lets a job bring its own token, in KUBERNETES_BEARER_TOKEN."`
 
 	Namespace                      string `toml:"namespace" default:"default" doc:"Where pods are made."`

@@ -17,7 +17,7 @@ const (
 )
 
 // longestSleep lets the schedule follow a clock that was set, or a host that slept.
-const longestSleep = time.Minute
+const longestSleep = 10 * time.Minute
 
 // Run replaces tokens as they fall due, until the context ends, and calls reload
 // after each. Wait for it to return: it never drops a token that is on its way.
