@@ -147,20 +147,14 @@ func (a *agent) start(r *runRequest) error {
 
 // reap collects all children that have ended, and reports the script if it is one.
 func (a *agent) reap() {
-	var exit *Exit
 	for {
 		var status syscall.WaitStatus
-		pid, err := syscall.Wait4(-1, &status, syscall.WNOHANG, nil)
-		if pid <= 0 {
-			if exit != nil {
-				exit.Background = !errors.Is(err, syscall.ECHILD)
-				a.send(event{Exit: exit})
-			}
+		switch pid, _ := syscall.Wait4(-1, &status, syscall.WNOHANG, nil); {
+		case pid <= 0:
 			return
-		}
-		if pid == a.script {
+		case pid == a.script:
 			a.script = 0
-			exit = &Exit{Code: shell.ExitCode(status), OutOfMemory: a.cgroup.oomKills() > a.oomKills}
+			a.send(event{Exit: &Exit{Code: shell.ExitCode(status), OutOfMemory: a.cgroup.oomKills() > a.oomKills}})
 		}
 	}
 }

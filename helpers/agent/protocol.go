@@ -48,8 +48,6 @@ type Exit struct {
 	Code int `json:"code"`
 	// OutOfMemory means that the kernel killed a process of the container meanwhile.
 	OutOfMemory bool `json:"out_of_memory,omitempty"`
-	// Background means that processes live on, and may write more output.
-	Background bool `json:"background,omitempty"`
 }
 
 // Usage is what the build container has used. Zero means that its cgroup does not tell.

@@ -102,6 +102,9 @@ func (s *Sources) gitOnce(ctx context.Context, stdout io.Writer, args []string) 
 	}
 	failure, err := s.run(ctx, "git "+subcommand(args), cmd)
 	if failure != nil {
+		if failure.ExitCode == 128+int(syscall.SIGKILL) || bytes.Contains(said, []byte("died of signal 9")) {
+			failure.Message += " (git was killed: if the helper container ran out of memory, raise helper_memory_limit)"
+		}
 		return &gitError{failure, said}
 	}
 	if errors.Is(err, exec.ErrNotFound) {

@@ -36,13 +36,29 @@ func removeAll(path string) error {
 	if os.RemoveAll(path) == nil {
 		return nil
 	}
-	_ = filepath.WalkDir(path, func(path string, entry fs.DirEntry, err error) error {
-		if err == nil && entry.IsDir() {
-			_ = os.Chmod(path, 0o777) // RemoveAll reports what stays in the way
+	openToAll(path)
+	return os.RemoveAll(path)
+}
+
+// openToAll gives every user what the owner may do, and the right to change
+// folders: an earlier job's scripts had another umask, and perhaps another uid.
+// What it cannot change shows when something needs it.
+func openToAll(root string) {
+	_ = filepath.WalkDir(root, func(path string, entry fs.DirEntry, _ error) error {
+		if entry == nil || entry.Type()&^fs.ModeDir != 0 {
+			return nil
+		}
+		if info, err := entry.Info(); err == nil {
+			owner := info.Mode() >> 6 & 7
+			if entry.IsDir() {
+				owner = 7
+			}
+			if open := info.Mode() | owner*0o111; open != info.Mode() {
+				_ = os.Chmod(path, open)
+			}
 		}
 		return nil
 	})
-	return os.RemoveAll(path)
 }
 
 // CleanUp readies a project folder that outlives the pod for the next job.

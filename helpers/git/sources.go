@@ -118,6 +118,7 @@ func (s *Sources) clone(ctx context.Context) error {
 
 func (s *Sources) update(ctx context.Context) error {
 	s.Log.Noticef("Reusing the existing repository.")
+	openToAll(s.dir)
 	if err := s.tidy(); err != nil {
 		return err
 	}

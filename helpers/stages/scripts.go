@@ -32,14 +32,13 @@ const (
 func (p *player) runSteps(ctx, limit context.Context) (result error) {
 	limit, cancel := p.withTimeout(limit, "RUNNER_SCRIPT_TIMEOUT", 0)
 	defer cancel()
-	for i, step := range p.Plan.Steps {
+	for _, step := range p.Plan.Steps {
 		if len(step.Script) == 0 || !step.When.Applies(result == nil) {
 			continue
 		}
 		name := "step_" + strings.ToLower(step.Name)
-		last := i == len(p.Plan.Steps)-1 && len(p.Plan.AfterScript) == 0
 		err := p.stage(limit, name, fmt.Sprintf("Executing %q stage of the job script", name), func(limit context.Context) error {
-			return p.runScript(ctx, limit, name, step.Script, last)
+			return p.runScript(ctx, limit, name, step.Script)
 		})
 		switch {
 		case err == nil:
@@ -64,7 +63,7 @@ func (p *player) runAfterScript(ctx context.Context, result error) error {
 	_ = p.stage(ctx, "after_script", "Running after_script", func(ctx context.Context) error {
 		limit, cancel := p.withTimeout(ctx, "RUNNER_AFTER_SCRIPT_TIMEOUT", defaultAfterScriptTimeout)
 		defer cancel()
-		err := p.runScript(ctx, limit, "after_script", p.Plan.AfterScript, true)
+		err := p.runScript(ctx, limit, "after_script", p.Plan.AfterScript)
 		switch {
 		case err == nil || ctx.Err() != nil:
 		case result == nil && !setting.Bool(p.settings(), "AFTER_SCRIPT_IGNORE_ERRORS", true):
@@ -109,8 +108,8 @@ func (p *player) withTimeout(ctx context.Context, key string, fallback time.Dura
 	return context.WithTimeoutCause(ctx, timeout, job.Failf(job.Timeout, "the script took longer than %s, which %s sets", timeout, key))
 }
 
-// runScript runs commands in the build container. The last script's background processes end with it.
-func (p *player) runScript(ctx, limit context.Context, name string, commands []string, last bool) error {
+// runScript runs commands in the build container.
+func (p *player) runScript(ctx, limit context.Context, name string, commands []string) error {
 	// An earlier script may have removed it. If it cannot be put back, this one says what it misses.
 	_ = p.workspace.furnish(p.Plan.Variables)
 	env := shell.NewEnvironment(p.variables())
@@ -130,14 +129,10 @@ func (p *player) runScript(ctx, limit context.Context, name string, commands []s
 	if err != nil && limit.Err() != nil && ctx.Err() == nil {
 		p.terminate(ctx, err)
 	}
-	switch {
-	case last || ctx.Err() != nil:
+	if ctx.Err() != nil {
 		p.endProcesses(ctx)
-	case exit.Background:
-		p.output.Sync() // A process may be halfway through a secret.
-	default:
-		p.output.Flush()
 	}
+	p.output.Flush()
 	if err != nil || exit.Code == 0 {
 		return explain(err)
 	}

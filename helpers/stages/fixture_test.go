@@ -1,0 +1,146 @@
+//go:build linux
+
+package stages
+
+import (
+	"context"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"sync"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+	"go.uber.org/goleak"
+
+	"github.com/podrunner/gitlab-runner/common/job"
+	"github.com/podrunner/gitlab-runner/common/joblog"
+	"github.com/podrunner/gitlab-runner/common/plan"
+	"github.com/podrunner/gitlab-runner/helpers/agent"
+	"github.com/podrunner/gitlab-runner/test/gitlab"
+)
+
+// The agent takes over its process, so tests start this binary again to be it.
+func TestMain(m *testing.M) {
+	if len(os.Args) == 3 && os.Args[1] == "agent" {
+		if err := agent.Run(os.Args[2]); err != nil {
+			panic(err)
+		}
+		return
+	}
+	syscall.Umask(0)
+	goleak.VerifyTestMain(m)
+}
+
+// pod is a job on this machine: Play in the test, and an agent beside it.
+type pod struct {
+	Setup
+	t      *testing.T
+	gitlab *gitlab.Server
+	job    *gitlab.Job
+	cancel func()
+	abort  context.CancelCauseFunc
+	ctx    context.Context
+	// noAgent stands for a build container that never starts.
+	noAgent bool
+
+	mu       sync.Mutex
+	log      strings.Builder
+	stages   []string
+	triggers map[string]func()
+}
+
+func newPod(t *testing.T, script ...string) *pod {
+	t.Parallel()
+	return newPodIn(t, t.TempDir(), script...)
+}
+
+func newPodIn(t *testing.T, builds string, script ...string) *pod {
+	scripts, err := os.MkdirTemp("", "scripts") //nolint:usetesting // a socket's path must be short
+	require.NoError(t, err)
+	t.Cleanup(func() { os.RemoveAll(scripts) })
+	canceled := make(chan struct{})
+	p := &pod{t: t, gitlab: gitlab.Start(t, gitlab.Options{}), cancel: func() { close(canceled) }, triggers: map[string]func(){}}
+	p.job = p.gitlab.Take(gitlab.JobSpec{})
+	p.ctx, p.abort = context.WithCancelCause(t.Context())
+	p.Setup = Setup{
+		Plan: &plan.Plan{
+			JobID: p.job.ID, Token: p.job.Token, Deadline: time.Now().Add(time.Hour), Server: plan.Server{URL: p.gitlab.URL},
+			Variables:  p.job.Payload().Variables,
+			ProjectDir: filepath.Join(builds, "group/app"),
+			Steps:      []job.Step{{Name: "script", Script: script}},
+		},
+		Cancel: canceled, ScriptsDir: scripts, Home: t.TempDir(),
+		OnStage: func(name string) { p.stages = append(p.stages, name) },
+	}
+	return p
+}
+
+// set takes KEY=value.
+func (p *pod) set(variables ...string) *pod {
+	for _, variable := range variables {
+		key, value, _ := strings.Cut(variable, "=")
+		p.Plan.Variables = append(p.Plan.Variables, job.Variable{Key: key, Value: value})
+	}
+	return p
+}
+
+// withCheckout gives the job the sources of a project whose README says "first".
+func (p *pod) withCheckout() *pod {
+	p.Plan.Sources = plan.Sources{Git: p.gitlab.Take(gitlab.JobSpec{Checkout: true}).Payload().Git, AllowFetch: true}
+	p.Plan.Sources.Git.RepoURL = p.gitlab.URL + "/group/app.git"
+	return p.set("GIT_STRATEGY=fetch")
+}
+
+// at calls action once, when a line of the log first starts with text.
+func (p *pod) at(text string, action func()) { p.triggers[text] = action }
+
+func (p *pod) Write(text []byte) (int, error) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for line := range strings.Lines(decoration.ReplaceAllString(string(text), "")) {
+		for start, action := range p.triggers {
+			if strings.HasPrefix(line, start) {
+				delete(p.triggers, start)
+				action()
+			}
+		}
+	}
+	return p.log.Write(text)
+}
+
+func (p *pod) play() *job.Failure {
+	var err error
+	p.Agent, err = agent.Listen(p.ScriptsDir)
+	require.NoError(p.t, err)
+	if !p.noAgent {
+		build := exec.Command(os.Args[0], "agent", p.ScriptsDir)
+		build.Env = []string{"PATH=" + os.Getenv("PATH"), "GORACE=atexit_sleep_ms=0"}
+		require.NoError(p.t, build.Start())
+		defer build.Wait() //nolint:errcheck // some tests kill it
+	}
+	defer p.Agent.Close()
+	p.Log = joblog.New(p, p.Plan.Log)
+	failure := Play(p.ctx, p.Setup)
+	require.NoError(p.t, p.Log.Close())
+	p.t.Logf("the job's log:\n%.4000s", p.text())
+	return failure
+}
+
+var decoration = regexp.MustCompile(`\x1b\[[0-9;]*[mK]|section_(start|end):.*\r`)
+
+func (p *pod) text() string {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return decoration.ReplaceAllString(p.log.String(), "")
+}
+
+// lines are those of the log that start with prefix.
+func (p *pod) lines(prefix string) []string {
+	return slices.DeleteFunc(strings.Split(p.text(), "\n"), func(line string) bool { return !strings.HasPrefix(line, prefix) })
+}

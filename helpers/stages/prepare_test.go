@@ -1,0 +1,91 @@
+//go:build linux
+
+package stages
+
+import (
+	"os"
+	"path/filepath"
+	"syscall"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/podrunner/gitlab-runner/common/job"
+	"github.com/podrunner/gitlab-runner/common/plan"
+)
+
+// closedPort is bound, and refuses connections until listen is called.
+func closedPort(t *testing.T) (port int, listen func()) {
+	fd, err := syscall.Socket(syscall.AF_INET, syscall.SOCK_STREAM|syscall.SOCK_CLOEXEC, 0)
+	require.NoError(t, err)
+	t.Cleanup(func() { syscall.Close(fd) })
+	require.NoError(t, syscall.Bind(fd, &syscall.SockaddrInet4{Addr: [4]byte{127, 0, 0, 1}}))
+	address, err := syscall.Getsockname(fd)
+	require.NoError(t, err)
+	return address.(*syscall.SockaddrInet4).Port, func() { assert.NoError(t, syscall.Listen(fd, 1)) }
+}
+
+func TestScriptsWaitForEachServicePort(t *testing.T) {
+	for name, opens := range map[string]bool{"opens": true, "stays closed": false} {
+		t.Run(name, func(t *testing.T) {
+			p := newPod(t, "echo ran")
+			db, openDB := closedPort(t)
+			web, openWeb := closedPort(t)
+			p.Plan.ServicePorts = []plan.ServicePort{{Service: "db", Port: db}, {Service: "web", Port: web}}
+			p.at("Waiting for service db", openDB)
+			p.at("Waiting for service web", map[bool]func(){true: openWeb, false: p.cancel}[opens])
+			assert.Equal(t, opens, p.play() == nil)
+			assert.Equal(t, opens, len(p.lines("ran")) == 1)
+		})
+	}
+}
+
+func TestJobsTakeTurnsInASharedFolder(t *testing.T) {
+	t.Parallel()
+	builds := t.TempDir()
+	gate := filepath.Join(builds, "gate")
+	first := newPodIn(t, builds, "echo started", "until [ -e "+gate+" ]; do sleep 0.01; done", `cat "$KEY" >turns`)
+	second := newPodIn(t, builds, `test ! -e "$PWD.tmp/KEY"`, "echo ' second' >>turns")
+	first.Plan.Variables = append(first.Plan.Variables, job.Variable{Key: "KEY", Value: "first", File: true})
+	first.Plan.SharedBuildsDir, second.Plan.SharedBuildsDir = true, true
+
+	result := make(chan *job.Failure)
+	first.at("started", func() { go func() { result <- second.play() }() })
+	second.at("Waiting for another job", func() { assert.NoError(t, os.WriteFile(gate, nil, 0o600)) })
+	assert.Nil(t, first.play())
+	assert.Nil(t, <-result)
+	assert.Equal(t, "first second\n", readFile(t, first.Plan.ProjectDir, "turns"))
+}
+
+func TestKilledJobsFilesAreNotInherited(t *testing.T) {
+	p := newPod(t, `test -z "$STALE"`)
+	require.NoError(t, os.MkdirAll(p.Plan.ProjectDir+".tmp", 0o777))
+	require.NoError(t, os.WriteFile(p.Plan.ProjectDir+".tmp/gitlab_runner_env", []byte("STALE=1\n"), 0o666))
+	assert.Nil(t, p.play())
+}
+
+func TestFileModes(t *testing.T) {
+	for flag, want := range map[string]string{"false": "modes 777 666 666", "true": "modes 755 644 644"} {
+		t.Run(flag, func(t *testing.T) {
+			p := newPod(t, `echo modes $(stat -c %a . README "$GITLAB_ENV")`).withCheckout().set("FF_DISABLE_UMASK_FOR_KUBERNETES_EXECUTOR=" + flag)
+			require.Nil(t, p.play())
+			assert.Equal(t, []string{want}, p.lines("modes"))
+		})
+	}
+}
+
+func TestSourcesAreWipedBeforeTheSecondAttemptOnly(t *testing.T) {
+	p := newPod(t, "cat README").withCheckout().set("GET_SOURCES_ATTEMPTS=3")
+	p.Plan.Sources.Before = []string{`echo "found $(ls)"; touch left; echo >>../tries; test "$(wc -l <../tries)" = 3`}
+	require.Nil(t, p.play())
+	assert.Equal(t, []string{"found ", "found ", "found left"}, p.lines("found "))
+	assert.Len(t, p.lines("first"), 1)
+}
+
+func TestSourcesAttemptsBackOff(t *testing.T) {
+	p := newPod(t, ":").withCheckout().set("GET_SOURCES_ATTEMPTS=2", "FF_USE_EXPONENTIAL_BACKOFF_STAGE_RETRY=true")
+	p.Plan.Sources.Before = []string{"exit 1"}
+	p.at("WARNING: Attempt 1 of 2 failed: pre_get_sources_script: exit code 1. Trying again in 5s.", p.cancel)
+	assert.Equal(t, job.Failf(job.Canceled, "canceled"), p.play())
+}
