@@ -1,0 +1,73 @@
+package runtimes
+
+import (
+	"context"
+
+	gardener "github.com/gardener/gardener/pkg/apis/core/v1beta1"
+	"github.com/gardener/gardener/pkg/apis/core/v1beta1/constants"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+)
+
+// garden reads and writes the Shoots of one Gardener project.
+type garden struct {
+	client    client.Client
+	namespace string
+}
+
+// read returns nil if there is no such Shoot.
+func (g garden) read(ctx context.Context, name string) (*gardener.Shoot, error) {
+	shoot := &gardener.Shoot{}
+	if err := g.client.Get(ctx, client.ObjectKey{Namespace: g.namespace, Name: name}, shoot); err != nil {
+		return nil, client.IgnoreNotFound(err)
+	}
+	return shoot, nil
+}
+
+// write carries out a step, and returns the Shoot as it then is. With revive, a Shoot that
+// Gardener has given up on, and that the write gives no reason to resume, is asked to.
+func (g garden) write(ctx context.Context, s step, current *gardener.Shoot, revive bool) (*gardener.Shoot, error) {
+	shoot := s.shoot.DeepCopy()
+	var err error
+	switch s.write {
+	case createShoot:
+		err = g.client.Create(ctx, shoot)
+	case patchShoot:
+		// A merge patch replaces the worker list whole; server-side apply could leave removed workers behind.
+		err = g.client.Patch(ctx, shoot, lockedMergeFrom(current))
+	case deleteShoot:
+		shoot, err = g.delete(ctx, shoot)
+	}
+	// Only the answer shows whether the spec changed, as Gardener fills in defaults first.
+	if err == nil && revive && shoot != nil && failed(shoot) {
+		err = g.annotate(ctx, shoot, constants.GardenerOperation, constants.ShootOperationRetry)
+	}
+	return shoot, err
+}
+
+func (g garden) delete(ctx context.Context, shoot *gardener.Shoot) (*gardener.Shoot, error) {
+	if shoot.DeletionTimestamp != nil {
+		return shoot, nil
+	}
+	if err := g.annotate(ctx, shoot, constants.ConfirmationDeletion, "true"); err != nil {
+		return nil, client.IgnoreNotFound(err)
+	}
+	if err := g.client.Delete(ctx, shoot, client.Preconditions{UID: &shoot.UID}); err != nil {
+		return nil, client.IgnoreNotFound(err)
+	}
+	return g.read(ctx, shoot.Name)
+}
+
+func (g garden) annotate(ctx context.Context, shoot *gardener.Shoot, key, value string) error {
+	if shoot.Annotations[key] == value {
+		return nil
+	}
+	patch := lockedMergeFrom(shoot.DeepCopy())
+	metav1.SetMetaDataAnnotation(&shoot.ObjectMeta, key, value)
+	return g.client.Patch(ctx, shoot, patch)
+}
+
+// lockedMergeFrom makes a patch that fails if the object has changed since the pass looked at it.
+func lockedMergeFrom(before client.Object) client.Patch {
+	return client.MergeFromWithOptions(before, client.MergeFromWithOptimisticLock{})
+}
