@@ -1,0 +1,231 @@
+//go:build e2e && linux
+
+package e2e
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"os/exec"
+	"runtime"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/podrunner/gitlab-runner/common/config"
+	"github.com/podrunner/gitlab-runner/test/cluster"
+	"github.com/podrunner/gitlab-runner/test/gitlab"
+	"github.com/podrunner/gitlab-runner/test/harness"
+	"github.com/podrunner/gitlab-runner/test/images"
+	"github.com/podrunner/gitlab-runner/test/programs"
+)
+
+// A chartSite is a namespace for the runner itself, apart from the stage's, in which its jobs run.
+type chartSite struct {
+	*harness.Stage
+	t         *testing.T
+	namespace string
+}
+
+func newChartSite(t *testing.T, options harness.Options) chartSite {
+	s := harness.New(t, options)
+	namespace, err := s.Cluster.NewNamespace(t.Context(), "chart")
+	require.NoError(t, err)
+	site := chartSite{Stage: s, t: t, namespace: namespace}
+	t.Cleanup(func() {
+		if t.Failed() {
+			t.Log(site.kubectl("get", "events"), site.kubectl("logs", "--selector=app", "--all-containers", "--ignore-errors", "--tail=60"))
+		}
+		assert.NoError(t, s.Client.CoreV1().Namespaces().Delete(context.WithoutCancel(t.Context()), namespace, metav1.DeleteOptions{}))
+	})
+	site.kubectl("label", "namespace", namespace, "pod-security.kubernetes.io/enforce=restricted")
+	return site
+}
+
+func chartRun(t *testing.T, input, program string, args ...string) string {
+	t.Helper()
+	cmd := exec.Command(program, args...)
+	cmd.Dir, cmd.Stdin = harness.Root(t), strings.NewReader(input)
+	output, err := cmd.CombinedOutput()
+	require.NoError(t, err, "%s", output)
+	return string(output)
+}
+
+func (c chartSite) flags() []string {
+	return []string{"--kubeconfig", c.Cluster.Kubeconfig, "--namespace", c.namespace}
+}
+
+func (c chartSite) kubectl(args ...string) string {
+	c.t.Helper()
+	return chartRun(c.t, "", programs.Kubectl.Path(c.t), append(c.flags(), args...)...)
+}
+
+// release installs or upgrades the chart, and returns the one pod that is left once it has rolled out.
+func (c chartSite) release(values string) (notes string, pod corev1.Pod) {
+	c.t.Helper()
+	notes = chartRun(c.t, values, programs.Helm.Path(c.t),
+		append(c.flags(), "upgrade", "--install", "ci", "deploy/runner", "--values=-")...)
+	c.kubectl("rollout", "status", "deployment/ci-gitlab-runner", "--timeout", harness.Patience.String())
+	harness.Await(c.t, "the last release's pod to go", func() bool {
+		pods, err := c.Client.CoreV1().Pods(c.namespace).List(c.t.Context(), metav1.ListOptions{})
+		require.NoError(c.t, err)
+		pod = pods.Items[0]
+		return len(pods.Items) == 1
+	})
+	return notes, pod
+}
+
+// chartImage builds one of our images as `make images` does, on a base that the test cluster has.
+func chartImage(t *testing.T, name, program string) string {
+	image := images.Unused(name)
+	chartRun(t, "", "go", "run", "./deploy/mkimage", "-base", images.Local(images.Git), "-push", images.Local(image),
+		name, runtime.GOARCH+"="+harness.Binary(t, program))
+	return image
+}
+
+func TestChart(t *testing.T) {
+	// Built before the test turns parallel, as it takes every core.
+	runnerImage, helperImage := chartImage(t, "podrunner", "gitlab-runner"), chartImage(t, "podrunner-helper", "podrunner-helper")
+	t.Parallel()
+	t.Run("an upgrade fails no job", func(t *testing.T) {
+		t.Parallel()
+		chartUpgrade(t, runnerImage, helperImage)
+	})
+	t.Run("the image serves GitLab's chart", func(t *testing.T) {
+		t.Parallel()
+		chartOfGitLab(t, runnerImage)
+	})
+}
+
+func chartUpgrade(t *testing.T, runnerImage, helperImage string) {
+	site := newChartSite(t, harness.Options{GitLab: gitlab.Options{TLS: true}})
+	for name, data := range map[string]map[string]string{
+		"token":     {"runner-token": gitlab.RunnerToken + "\n"},
+		"authority": {cluster.NodeIP + ".crt": string(site.GitLab.CA)},
+		"cache":     {"accesskey": "key", "secretkey": `it's "$secret"`, "gcs-private-key": `two\nlines`},
+	} {
+		secret := &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Name: name}, StringData: data}
+		_, err := site.Client.CoreV1().Secrets(site.namespace).Create(t.Context(), secret, metav1.CreateOptions{})
+		require.NoError(t, err)
+	}
+	values := fmt.Sprintf(`
+image: %s
+gitlabUrl: %s
+certsSecretName: authority
+checkInterval: 1
+unregisterRunners: true
+terminationGracePeriodSeconds: 3600
+rbac: {create: true}
+runners:
+  secret: token
+  cache: {secretName: cache}
+  config: |
+    [[runners]]
+      [runners.kubernetes]
+        namespace = %q
+        image = "alpine"
+`, runnerImage, site.GitLab.URL, site.Namespace)
+
+	notes, first := site.release(values)
+	assert.Contains(t, notes, "no effect in this chart: unregisterRunners")
+	role, err := site.Client.RbacV1().Roles(site.Namespace).Get(t.Context(), "ci-gitlab-runner", metav1.GetOptions{})
+	require.NoError(t, err)
+	assert.Equal(t, harness.SmallestRole(), role.Rules, "the Role that all other tests run under")
+	written, _, err := config.Parse("config.toml", []byte(site.kubectl("exec", first.Name, "-c", "runner", "--", "sh", "-c", `cat "$CONFIG_FILE"`)))
+	require.NoError(t, err)
+	cache := written.Runners[0].Cache
+	assert.Equal(t, []string{"key", `it's "$secret"`, "two\nlines"}, []string{cache.S3.AccessKey, cache.S3.SecretKey, cache.GCS.PrivateKey})
+
+	gate, open := chartGate(t)
+	counting := site.Queue(gitlab.JobSpec{Checkout: true, Script: []string{
+		"cat README",
+		`i=0; until wget -qO- ` + gate + ` 2>/dev/null; do i=$((i+1)); echo "tick $i"; sleep 0.2; done; echo "counted $i"`,
+	}})
+	site.AwaitLog(counting, "tick 1\n")
+	assert.EqualValues(t, 601, *site.Pod(counting).Spec.ActiveDeadlineSeconds)
+
+	// Were the stop a drain, the old pod would stay for as long as the gate is shut.
+	_, second := site.release(values + fmt.Sprintf("        helper_image = %q\n", helperImage))
+	require.NotEqual(t, first.Name, second.Name)
+	open()
+
+	assert.Equal(t, "success", counting.Wait(t).Outcome())
+	ticks := slices.DeleteFunc(counting.Lines(), func(line string) bool { return !strings.HasPrefix(line, "tick ") })
+	for i, tick := range ticks {
+		require.Equal(t, fmt.Sprint("tick ", i+1), tick)
+	}
+	harness.Printed(t, counting, "first", fmt.Sprint("counted ", len(ticks)))
+	assert.Zero(t, site.GitLab.Calls(gitlab.Unregister)+site.GitLab.Calls(gitlab.UnregisterManager))
+
+	later := site.Script("sleep 1")
+	assert.Equal(t, helperImage, site.Pod(later).Spec.Containers[1].Image)
+	assert.Equal(t, "success", later.Wait(t).Outcome())
+	site.AwaitClean()
+	site.kubectl("exec", second.Name, "-c", "runner", "--", "gitlab-runner", "doctor")
+}
+
+// chartGate is a URL that fails until it is opened.
+func chartGate(t *testing.T) (url string, open func()) {
+	listener, err := net.Listen("tcp", cluster.NodeIP+":0")
+	require.NoError(t, err)
+	var opened atomic.Bool
+	server := &http.Server{Handler: http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		if !opened.Load() {
+			w.WriteHeader(http.StatusServiceUnavailable)
+		}
+	})}
+	go func() { _ = server.Serve(listener) }()
+	t.Cleanup(func() { server.Close() })
+	return "http://" + listener.Addr().String(), func() { opened.Store(true) }
+}
+
+// chartOfGitLab starts and probes the image by the paths that GitLab's chart names, and stops it as the kubelet does.
+func chartOfGitLab(t *testing.T, image string) {
+	site := newChartSite(t, harness.Options{})
+	chartRun(t, fmt.Sprintf(`
+apiVersion: v1
+kind: Pod
+metadata: {name: theirs, labels: {app: theirs}}
+spec:
+  terminationGracePeriodSeconds: 3600
+  securityContext: {runAsUser: 100, fsGroup: 65533, runAsNonRoot: true, seccompProfile: {type: RuntimeDefault}}
+  volumes: [{name: config, emptyDir: {}}]
+  containers:
+    - name: runner
+      image: %s
+      securityContext: {allowPrivilegeEscalation: false, capabilities: {drop: [ALL]}}
+      volumeMounts: [{name: config, mountPath: /home/gitlab-runner/.gitlab-runner}]
+      env:
+        - {name: CI_SERVER_URL, value: %q}
+        - {name: CI_SERVER_TOKEN, value: %q}
+        - {name: RUNNER_EXECUTOR, value: kubernetes}
+      command:
+        - /usr/bin/dumb-init
+        - --
+        - /bin/bash
+        - -ec
+        - /entrypoint register --non-interactive; exec /entrypoint run --user=gitlab-runner --working-directory=/home/gitlab-runner
+      readinessProbe: {exec: {command: [/usr/bin/pgrep, "gitlab.*runner"]}, periodSeconds: 1, timeoutSeconds: 30}
+      lifecycle: {preStop: {exec: {command: [/entrypoint, unregister, --all-runners]}}}
+`, image, site.GitLab.URL, gitlab.RunnerToken), programs.Kubectl.Path(t), append(site.flags(), "create", "--filename=-")...)
+	site.kubectl("wait", "pod/theirs", "--for=condition=Ready", "--timeout", harness.Patience.String())
+	harness.Await(t, "the runner to start", func() bool { return strings.Contains(site.kubectl("logs", "theirs"), "Podrunner starts") })
+	assert.Regexp(t, "is (alive|valid)", site.kubectl("exec", "theirs", "--", "gitlab-runner", "verify", "--url="+site.GitLab.URL))
+
+	log, err := site.Client.CoreV1().Pods(site.namespace).GetLogs("theirs", &corev1.PodLogOptions{Follow: true}).Stream(t.Context())
+	require.NoError(t, err)
+	defer log.Close()
+	site.kubectl("delete", "pod/theirs", "--timeout", harness.Patience.String())
+	text, err := io.ReadAll(log)
+	require.NoError(t, err)
+	assert.Contains(t, string(text), "SIGQUIT")
+	assert.Equal(t, 1, site.GitLab.Calls(gitlab.UnregisterManager))
+}
