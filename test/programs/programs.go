@@ -33,6 +33,7 @@ var (
 	Kubectl           = Program{name: "kubectl", conda: "kubernetes-client=" + kubernetes}
 	Helm              = Program{name: "helm", conda: "kubernetes-helm=4.2.0"}
 	SeaweedFS         = Program{name: "weed", conda: "seaweedfs=4.18"}
+	Vault             = Program{name: "vault", conda: "vault=1.21.4"}
 	Linter            = Program{name: "golangci-lint", conda: "golangci-lint=2.12.2"}
 
 	Etcd       = Program{name: "etcd", debian: "etcd-server"}
@@ -55,7 +56,7 @@ var (
 
 // ForTests are the programs that tests need, apart from the cluster's own. They are
 // installed beforehand, as nothing can be downloaded from inside the cluster's network.
-var ForTests = []Program{Helm, SeaweedFS, Kubectl, Git, GitLFS, Zip, Unzip, Zstd, Pgrep}
+var ForTests = []Program{Helm, SeaweedFS, Vault, Kubectl, Git, GitLFS, Zip, Unzip, Zstd, Pgrep}
 
 // ForControlPlane are the programs of package controlplane.
 var ForControlPlane = []Program{Etcd, APIServer, ControllerManager, Scheduler, Unshare, IP}
