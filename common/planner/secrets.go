@@ -25,7 +25,7 @@ func (p *planner) resolveSecrets(ctx context.Context) error {
 		Attempts:     min(attempts, maxAttempts),
 		AllowMissing: !p.flags.On(featureflags.SecretResolvingFailsIfMissing),
 	})
-	if err != nil && ctx.Err() != nil {
+	if ctx.Err() != nil && err != nil && job.AsFailure(err).Reason == job.DependencyFailure {
 		return context.Cause(ctx)
 	}
 	p.secrets, p.warnings = resolved, append(p.warnings, warnings...)

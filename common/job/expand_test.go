@@ -1,0 +1,57 @@
+package job
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+)
+
+func TestExpand(t *testing.T) {
+	variables := Variables{{Key: "A", Value: "old"}, {Key: "A", Value: "x"}, {Key: "B", Value: "$A"}, {Key: "1", Value: "one"}}
+	for text, want := range map[string]string{
+		"$A-${A}y":   "x-xy",
+		"$B":         "$A",
+		"$$A $$$A":   "$A $x",
+		"[$UNKNOWN]": "[]",
+		"[$1${1}]":   "[]",
+		"[${A:-b}]":  "[]",
+		"$(A) 5$":    "$(A) 5$",
+	} {
+		assert.Equal(t, want, variables.Expand(text), text)
+		assert.Equal(t, want, NewExpander(variables).Expand(text), text)
+	}
+}
+
+func TestExpanderGivesAFileVariablesPath(t *testing.T) {
+	e := NewExpander(Variables{{Key: "KEY", Value: "content", File: true}, {Key: TempDirVariable, Value: "/builds/app.tmp"}})
+	assert.Equal(t, "-i /builds/app.tmp/KEY", e.Expand("-i $KEY"))
+	assert.Equal(t, "mine", e.ExpandWith("$KEY", map[string]string{"KEY": "mine"}))
+}
+
+func TestExpanderStopsAtItsLimit(t *testing.T) {
+	e := NewExpander(Variables{{Key: "MIB", Value: strings.Repeat("x", 1<<20)}})
+	for range MaxExpansion >> 20 {
+		require.Len(t, e.Expand("$MIB"), 1<<20)
+	}
+	require.NoError(t, e.Err())
+	assert.Empty(t, e.Expand(strings.Repeat("$MIB", 100_000)))
+	assert.ErrorContains(t, e.Err(), "more than 64 MiB")
+}
+
+func TestRefers(t *testing.T) {
+	names := map[string]bool{"A": true, "B": false}
+	for text, want := range map[string]bool{"$A": true, "$B ${A}": true, "$B": false, "$$A": false, "$AB": false, "A": false} {
+		assert.Equal(t, want, Refers(text, names), text)
+	}
+}
+
+func FuzzExpand(f *testing.F) {
+	f.Add("$A ${A} $$ ${ $")
+	f.Fuzz(func(t *testing.T, text string) {
+		variables := Variables{{Key: "A", Value: text}}
+		assert.Equal(t, text, variables.Expand(strings.ReplaceAll(text, "$", "$$")), "doubling protects any text")
+		assert.Equal(t, text, variables.Expand("${A}"), "a value is not read again")
+	})
+}

@@ -1,0 +1,46 @@
+package pod
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	corev1 "k8s.io/api/core/v1"
+)
+
+func TestVolumeAtBuildsDirReplacesRepo(t *testing.T) {
+	objects := scene{kubernetes: `
+		volumes.host_path = [{name = "node", mount_path = "/srv/$CI_JOB_ID"}]
+		volumes.pvc = [{name = "repo", mount_path = "/builds/", sub_path = "a"}, {name = "repo", mount_path = "/cache", sub_path = "b"}]
+		volumes.empty_dir = [{name = "tmp", mount_path = "/tmp", size_limit = "big"}]`}.build(t)
+
+	assert.Equal(t, []corev1.Volume{
+		{Name: "node", VolumeSource: corev1.VolumeSource{HostPath: &corev1.HostPathVolumeSource{Path: "/srv/$CI_JOB_ID"}}},
+		{Name: "repo", VolumeSource: corev1.VolumeSource{PersistentVolumeClaim: &corev1.PersistentVolumeClaimVolumeSource{ClaimName: "repo"}}},
+		{Name: "tmp", VolumeSource: corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{}}},
+		{Name: "scripts", VolumeSource: corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{}}},
+	}, objects.Pod.Spec.Volumes[:4])
+	assert.Equal(t, []corev1.VolumeMount{
+		{Name: "node", MountPath: "/srv/1"},
+		{Name: "repo", MountPath: "/builds/", SubPath: "a"},
+		{Name: "repo", MountPath: "/cache", SubPath: "b"},
+		{Name: "tmp", MountPath: "/tmp"},
+	}, objects.container(BuildContainer).VolumeMounts[1:])
+	assert.Contains(t, objects.warned(), "The volume tmp has no size limit")
+}
+
+func TestVolumesAreRefused(t *testing.T) {
+	for _, c := range []struct{ claim, value, want string }{
+		{`name = "a", mount_path = "/data/$V"`, "../etc", `may not be empty or hold ".."`},
+		{`name = "a", mount_path = "/data", sub_path = "jobs/$V"`, "x/../..", `may not be empty or hold ".."`},
+		{`name = "a", mount_path = "/data", sub_path = "$V"`, "", `may not be empty`},
+		{`name = "a", mount_path = "/data", sub_path = "jobs/$V"`, "./", `may not be empty`},
+		{`name = "a", mount_path = "$V"`, "/logs-podrunner/result", "/logs-podrunner is the runner's"},
+		{`name = "$V", mount_path = "/data"`, "logs", `the volume name "logs" is taken`},
+		{`name = "$V", mount_path = "/data"`, "repo", `the volume name "repo" is taken`},
+		{`name = "$V", mount_path = "/data"`, "podrunner-plan", `the volume name "podrunner-plan" is taken`},
+		{`name = "$V", mount_path = "/data"`, "certs", `two of the runner's volumes are named "certs"`},
+	} {
+		toml := `volumes.secret = [{name = "certs", mount_path = "/certs"}]` + "\nvolumes.pvc = [{" + c.claim + "}]"
+		scene{kubernetes: toml, variables: []string{"V=" + c.value}}.isRefused(t, c.want)
+	}
+}
