@@ -25,6 +25,7 @@ type Log struct {
 	mu      sync.Mutex
 	streams []*Stream
 	open    *Stream // the stream whose unfinished line ends the log
+	blank   bool    // the log ends in a line of markers alone, which any stream continues
 	size    int64
 	full    bool
 	err     error
@@ -32,7 +33,7 @@ type Log struct {
 
 // New starts a log. Each write to dst is whole lines, with one exception: a log
 // without timestamps cannot mark a line as continued, so it writes a slow or
-// long line in pieces.
+// long line, or one that follows a section's end, in pieces.
 func New(dst io.Writer, settings plan.Log) *Log {
 	return &Log{
 		dst:        dst,
@@ -109,8 +110,8 @@ const stampSize = 32
 
 // frame appends text to out as lines of that stream.
 func (l *Log) frame(out []byte, from *Stream, text []byte) []byte {
-	continues, interrupts := l.open == from, l.open != nil && l.open != from
-	l.open = nil
+	continues, interrupts := l.open == from || l.blank, l.open != nil && l.open != from
+	l.open, l.blank = nil, false
 	if text[len(text)-1] != '\n' {
 		l.open = from
 	}

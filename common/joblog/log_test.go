@@ -80,7 +80,7 @@ func TestFormat(t *testing.T) {
 			"2000-01-01T00:00:01.000000Z 01O off\n"+
 			"2000-01-01T00:00:01.000000Z 00O \x1b[0;33mWARNING: 5%\x1b[0;m\n"+
 			"2000-01-01T00:00:01.000000Z 00O section_end:946684801:step_my_script\r\x1b[0K\n"+
-			"2000-01-01T00:00:01.000000Z 00O \x1b[31;1mERROR: Job failed: bad [MASKED]\x1b[0;m\n", out.String())
+			"2000-01-01T00:00:01.000000Z 00O+\x1b[31;1mERROR: Job failed: bad [MASKED]\x1b[0;m\n", out.String())
 	})
 }
 

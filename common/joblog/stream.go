@@ -123,7 +123,16 @@ func (s *Stream) Section(name, heading string) (end func()) {
 		return func() {}
 	}
 	s.say(sectionMarker("start", name), paint(cyan, heading))
-	return func() { s.say(sectionMarker("end", name), "") }
+	return func() { s.endSection(name) }
+}
+
+// endSection leaves its line open, or GitLab would show an empty one.
+func (s *Stream) endSection(name string) {
+	s.log.mu.Lock()
+	defer s.log.mu.Unlock()
+	s.flush()
+	s.log.emit(s, []byte(sectionMarker("end", name)))
+	s.log.open, s.log.blank = nil, !s.log.full
 }
 
 // say writes one line. The marker is ours, and a mask must not break it.

@@ -190,7 +190,7 @@ func TestOrphansAreReaped(t *testing.T) {
 
 func TestStopTerminatesTheWholeTreeAndWaitsForIt(t *testing.T) {
 	f := start(t, "")
-	f.leave(`worker='trap "sleep 0.1; echo $0 tidied; exit" TERM; sleep 600 & echo ready; wait'
+	f.leave(`worker='sleep 600 & trap "sleep 0.1; echo $0 tidied; exit" TERM; echo ready; wait'
 		(setsid sh -c "$worker" daemon &); sh -c "$worker" child; echo unreachable`, 2)
 	_, err := f.Stop(t.Context(), time.Hour)
 	require.NoError(t, err)

@@ -170,7 +170,7 @@ func TestStepsFollowTheirConditions(t *testing.T) {
 }
 
 func TestCancelLetsTheScriptTidyUpBeforeAfterScript(t *testing.T) {
-	p := newPod(t, `sh -c 'trap "sleep 0.1; echo done tidying; exit" TERM; sleep 600 & echo started; wait'`)
+	p := newPod(t, `sh -c 'sleep 600 & trap "sleep 0.1; echo done tidying; exit" TERM; echo started; wait'`)
 	p.Plan.AfterScript = []string{"echo done after"}
 	p.at("started", p.cancel)
 	assert.Equal(t, job.Failf(job.Canceled, "canceled"), p.play())

@@ -1,0 +1,60 @@
+//go:build e2e && linux
+
+package e2e
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/podrunner/gitlab-runner/common/job"
+	"github.com/podrunner/gitlab-runner/test/gitlab"
+	"github.com/podrunner/gitlab-runner/test/harness"
+)
+
+func TestLogShowsWhatTheScriptPrinted(t *testing.T) {
+	t.Parallel()
+	s := harness.New(t, harness.Options{})
+	s.Start(harness.Config{})
+	spec := gitlab.JobSpec{
+		Variables: job.Variables{{Key: "KEY", Value: "hunter2hunter2", Masked: true}},
+		Script: []string{
+			"printf 'slow %.6s' $KEY; sleep 1; echo ${KEY#??????}",
+			"echo gl''pat-0123456789 'https://host/?X-Amz-''Signature=0123456789&page=2'",
+			`printf 'bad \377 byte\n'`, `head -c 300000 /dev/zero | tr '\0' x; echo`, "printf 'no newline'",
+		},
+	}
+	stamped := s.Queue(spec)
+	spec.Variables = append(spec.Variables, job.Variable{Key: "FF_TIMESTAMPS", Value: "false"})
+	plain := s.Queue(spec)
+
+	for _, j := range []*gitlab.Job{stamped, plain} {
+		assert.Equal(t, "success", j.Wait(t).Outcome())
+		harness.Printed(t, j, "slow [MASKED]", "glpat-[MASKED] https://host/?X-Amz-Signature=[MASKED]&page=2",
+			"bad \ufffd byte", strings.Repeat("x", 300000), "no newline")
+		assert.NotContains(t, string(j.Trace()), "hunter")
+		assert.Regexp(t, `(?s)section_start:\d+:step_script\r.*section_end:\d+:step_script\r`, string(j.Trace()))
+	}
+	assert.Regexp(t, `Z 01O\+\[MASKED\]\n`, string(stamped.Trace()))
+	assert.NotContains(t, string(plain.Trace()), "Z 01O")
+}
+
+func TestLogOfANoisyBackgroundProcessEndsAtTheLimit(t *testing.T) {
+	t.Parallel()
+	s := harness.New(t, harness.Options{})
+	s.Start(harness.Config{Runner: "output_limit = 64"})
+	j := s.Queue(gitlab.JobSpec{
+		Script:      []string{"yes noise & echo $! >pid", "seq 100000"},
+		AfterScript: []string{`kill -0 "$(cat pid)"`, gitlab.Mark("after")},
+	}).Wait(t)
+
+	assert.Equal(t, "success", j.Outcome())
+	assert.Equal(t, []string{"after"}, j.Marks())
+	assert.InDelta(t, 65<<10, len(j.Trace()), 2<<10)
+	_, rest, found := strings.Cut(j.Log(), "The log reached its limit")
+	require.True(t, found)
+	assert.Regexp(t, `^[^\n]*output_limit[^\n]*\nJob succeeded\n$`, rest)
+	s.AwaitClean()
+}
