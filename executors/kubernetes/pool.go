@@ -198,6 +198,7 @@ func (p *pool) stock(ctx context.Context, shelf *shelf) (err error) {
 			if warm.connection, err = p.dial(ctx, p.client, warm.pod, shelf.dirs); err != nil {
 				return cmp.Or(context.Cause(ctx), err)
 			}
+			p.log.WithField("pod", manifest.Name).Debug("A warm pod is ready")
 			offer, broken = shelf.ready, warm.connection.session.CloseChan()
 			expired = time.After(p.settings.WarmPool.EffectiveMaxAge())
 		case <-broken:

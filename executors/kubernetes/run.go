@@ -88,6 +88,7 @@ func (r *run) Follow(caller context.Context, link executors.Link) (*job.Failure,
 // attempt sees one pod through. With no error, the helper has closed the log.
 func (r *run) attempt(ctx context.Context) (*job.Failure, error) {
 	p := r.placement.Load()
+	r.log.WithField("pod", p.namespace+"/"+p.name).Info("Job assigned to a pod")
 	if err := r.place(ctx, p); err != nil {
 		return nil, err
 	}

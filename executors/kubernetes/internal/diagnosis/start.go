@@ -97,6 +97,10 @@ func failedPull(c corev1.Container, waiting *corev1.ContainerStateWaiting) *job.
 		return fail(job.ConfigurationError, "the registry denied it; check its name, and DOCKER_AUTH_CONFIG or image_pull_secrets")
 	case mentions(text, "not found", "manifest unknown", "no match for platform"):
 		return fail(job.ConfigurationError, "it does not exist; check its name and tag")
+	case mentions(text, "no such host"):
+		return fail(job.ConfigurationError, "its registry's name does not exist; check the image's name")
+	case mentions(text, "dial tcp: lookup ", "no space left"):
+		return fail(job.SystemFailure, "the node failed at it; check the image's name, then the node")
 	case waiting.Reason == "ImagePullBackOff":
 		return nil // older kubelets give the cause only with the next try
 	}
