@@ -78,8 +78,8 @@ var (
 	urlPassword = regexp.MustCompile(`://[^/\s]*@`)
 )
 
-// hideSecrets is for what the config itself puts into the containers'
-// environments, which nothing marks as secret.
+// hideSecrets is for the variables that a patch writes into the pod. The
+// config's other variables are in the job's Secret.
 func hideSecrets(spec *corev1.PodSpec) {
 	for _, container := range slices.Concat(spec.InitContainers, spec.Containers) {
 		for i, v := range container.Env {

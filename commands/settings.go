@@ -2,9 +2,9 @@ package commands
 
 import (
 	"cmp"
+	"flag"
 	"fmt"
 	"os"
-	"strconv"
 
 	"github.com/urfave/cli/v2"
 
@@ -15,60 +15,65 @@ import (
 func settingFlags() []cli.Flag {
 	var flags []cli.Flag
 	for _, setting := range config.Settings() {
-		name, aliases := setting.Flags[0], setting.Flags[1:]
-		var flag describedFlag = &cli.StringFlag{Name: name, Aliases: aliases}
-		if setting.Switch {
-			flag = &cli.BoolFlag{Name: name, Aliases: aliases}
-		} else if setting.Repeats {
-			flag = &cli.StringSliceFlag{Name: name, Aliases: aliases, KeepSpace: true}
-		}
-		flags = append(flags, settingFlag{flag, setting})
+		flags = append(flags, &settingFlag{Setting: setting})
 	}
 	return flags
 }
 
-type describedFlag interface {
-	cli.DocGenerationFlag
-	IsVisible() bool
-}
-
-// settingFlag keeps the help short: it leaves out the spellings with underscores.
+// settingFlag is both a cli.Flag and its flag.Value. It only gathers text,
+// which the config reads by the key's type.
 type settingFlag struct {
-	describedFlag
-	setting config.Setting
+	config.Setting
+	values []string
 }
 
-func (f settingFlag) String() string {
-	names := "--" + f.setting.Flags[0]
-	if last := f.setting.Flags[len(f.setting.Flags)-1]; len(last) == 1 {
-		names += ", -" + last
+func (f *settingFlag) Apply(set *flag.FlagSet) error {
+	for _, name := range f.Flags {
+		set.Var(f, name, f.Doc)
 	}
-	if f.setting.Repeats {
-		names += " value..."
-	} else if !f.setting.Switch {
-		names += " value"
+	return nil
+}
+
+func (f *settingFlag) Set(value string) error {
+	f.values = append(f.values, value)
+	return nil
+}
+
+func (f *settingFlag) Names() []string  { return f.Flags[:1] }
+func (f *settingFlag) IsSet() bool      { return f.values != nil }
+func (f *settingFlag) IsVisible() bool  { return true }
+func (f *settingFlag) IsBoolFlag() bool { return f.Switch }
+
+// String is the flag's help, which leaves out the spellings with underscores.
+func (f *settingFlag) String() string {
+	usage := "--" + f.Flags[0]
+	if last := f.Flags[len(f.Flags)-1]; len(last) == 1 {
+		usage += ", -" + last
 	}
-	return fmt.Sprintf("%s\t%s [$%s]", names, f.setting.Doc, f.setting.Env)
+	if f.Repeats {
+		usage += " value..."
+	} else if !f.Switch {
+		usage += " value"
+	}
+	return fmt.Sprintf("%s [$%s]\n%s", usage, f.Env, f.Doc)
 }
 
 // applySettings puts the setting flags and their variables over what the draft holds.
 func applySettings(c *cli.Context, draft *config.Draft) error {
-	for _, setting := range config.Settings() {
-		name := setting.Flags[0]
-		source, values := "--"+name, []string{c.String(name)}
-		switch {
-		case !c.IsSet(name):
-			source, values = "$"+setting.Env, []string{os.Getenv(setting.Env)}
-		case setting.Switch:
-			values = []string{strconv.FormatBool(c.Bool(name))}
-		case setting.Repeats:
-			values = c.StringSlice(name)
+	for _, known := range c.Command.Flags {
+		f, ok := known.(*settingFlag)
+		if !ok {
+			continue
+		}
+		source, values := "--"+f.Flags[0], f.values
+		if !f.IsSet() {
+			source, values = "$"+f.Env, []string{os.Getenv(f.Env)}
 		}
 		// Charts pass what their user left out as empty.
 		if cmp.Or(values...) == "" {
 			continue
 		}
-		if err := draft.Set(setting, values...); err != nil {
+		if err := draft.Set(f.Setting, values...); err != nil {
 			return usageError(c, fmt.Errorf("%s %w", source, err), true)
 		}
 	}

@@ -1,8 +1,10 @@
 package commands
 
 import (
+	"context"
 	"errors"
 	"fmt"
+	"time"
 
 	"github.com/urfave/cli/v2"
 
@@ -39,8 +41,7 @@ func verify(c *cli.Context) error {
 	}
 	return s.each(func(runner *config.Runner) error {
 		err := askGitLab(s.path, logger(c), runner, func(client *gitlab.Client) error {
-			_, err := client.Verify(c.Context, runner.Token)
-			return err
+			return verifyPatiently(c.Context, client, runner.Token)
 		})
 		// The probe of GitLab's chart looks for these two words.
 		verdict := "is valid"
@@ -52,4 +53,16 @@ func verify(c *cli.Context) error {
 		}
 		return err
 	})
+}
+
+// verifyPatiently outlasts the probe of GitLab's chart, which forgives a timeout
+// but restarts the runner on a failure.
+func verifyPatiently(ctx context.Context, client *gitlab.Client, token string) error {
+	for pause := 250 * time.Millisecond; ; pause *= 2 {
+		_, err := client.Verify(ctx, token)
+		if !gitlab.Transient(err) || pause > 4*time.Second {
+			return err
+		}
+		time.Sleep(pause)
+	}
 }

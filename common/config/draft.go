@@ -118,8 +118,8 @@ var identityKeys = []string{"name", "url", "id", "token", "token_obtained_at", "
 
 // SetIdentity records who GitLab takes the runner for.
 func (d *Draft) SetIdentity(id int64, token Token) {
-	if expand(d.Text("token")) == token.Value {
-		token.Value = d.Text("token") // a $NAME stays one
+	if written := d.Text("token"); expand(written) == token.Value {
+		token.Value = strings.TrimSpace(written) // a $NAME stays one
 	}
 	for _, node := range append(token.nodes(), tomldoc.NewScalar("id", id)) {
 		d.entry.Put(node)
