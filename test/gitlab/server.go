@@ -216,6 +216,11 @@ func (s *Server) routes() http.Handler {
 		UpdateJob:         endpoint(s, s.updateJob),
 		UploadArtifact:    s.locked(s.uploadArtifact),
 		DownloadArtifact:  s.locked(s.downloadArtifact),
+		ReadFile:          s.inProject(s.readFile),
+		ListFiles:         s.inProject(s.listFiles),
+		ReadCommit:        s.inProject(s.readCommit),
+		ListReleases:      s.inProject(s.listReleases),
+		ReadTemplate:      http.HandlerFunc(s.readTemplate),
 		Repository:        http.HandlerFunc(s.serveGit),
 	} {
 		mux.Handle(string(route), s.withFaults(route, handler))
