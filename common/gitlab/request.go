@@ -3,20 +3,13 @@ package gitlab
 import (
 	"context"
 	"net/http"
-	"net/http/httptrace"
-	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/podrunner/gitlab-runner/common/plan"
 )
 
-const (
-	// requestTimeout is above any long poll, and the time that a large payload takes.
-	requestTimeout = 10 * time.Minute
-	// heldAfter is the age at which a request that a long poll may hold is taken to be held.
-	heldAfter = 3 * time.Second
-)
+// requestTimeout is above any long poll, and the time that a large payload takes.
+const requestTimeout = 10 * time.Minute
 
 // JobRequest asks for one job.
 type JobRequest struct {
@@ -36,37 +29,6 @@ type Poll struct {
 	Again bool
 }
 
-// queueState is what GitLab last said of the runner's queue.
-type queueState struct {
-	mu         sync.Mutex
-	lastUpdate string
-	longPolls  bool
-}
-
-func (q *queueState) get() (lastUpdate string, longPolls bool) {
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	return q.lastUpdate, q.longPolls
-}
-
-func (q *queueState) note(header http.Header) (longPolls, looked bool) {
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	q.longPolls = header.Get("Gitlab-Ci-Builds-Polling") == "yes"
-	value := header.Get("X-GitLab-Last-Update")
-	if value != "" {
-		q.lastUpdate = value
-	}
-	return q.longPolls, value != ""
-}
-
-// forget makes the next request one that is answered at once.
-func (q *queueState) forget() {
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	q.lastUpdate = ""
-}
-
 // RequestJob makes one request. A job that it returns is running, and the caller's to report on.
 func (c *Client) RequestJob(ctx context.Context, request JobRequest) (Poll, error) {
 	poll, err := c.requestJob(ctx, request)
@@ -77,13 +39,10 @@ func (c *Client) RequestJob(ctx context.Context, request JobRequest) (Poll, erro
 }
 
 func (c *Client) requestJob(ctx context.Context, request JobRequest) (Poll, error) {
-	lastUpdate, longPolls := c.queue.get()
-	if request.NoWait && longPolls {
-		lastUpdate = ""
-	}
+	lastUpdate, mayBeHeld := c.queue.next(request.NoWait)
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
-	ctx, answered := withdrawable(ctx, request.Withdraw, longPolls && lastUpdate != "")
+	ctx, answered := withdrawable(ctx, request.Withdraw, mayBeHeld)
 
 	body := runnerBody{Token: request.Token, SystemID: c.options.SystemID, LastUpdate: lastUpdate, Info: &c.info}
 	response, err := c.open(ctx, jsonCall("request_job", http.MethodPost, "jobs/request", body))
@@ -94,6 +53,7 @@ func (c *Client) requestJob(ctx context.Context, request JobRequest) (Poll, erro
 	defer response.Body.Close()
 
 	if response.StatusCode == http.StatusCreated {
+		c.queue.noteStale(lastUpdate)
 		handout, err := readHandout(response.Body)
 		if err != nil {
 			return Poll{}, err
@@ -107,42 +67,12 @@ func (c *Client) requestJob(ctx context.Context, request JobRequest) (Poll, erro
 	case err != nil:
 		return Poll{}, err
 	case answer.status == http.StatusNoContent:
-		longPolls, looked := c.queue.note(answer.header)
+		longPolls, looked := c.queue.noteEmpty(answer.header)
 		return Poll{Again: !looked || (longPolls && !request.NoWait)}, nil
 	case answer.status == http.StatusConflict:
+		c.queue.noteStale(lastUpdate)
 		return Poll{Again: true}, nil
 	default:
 		return Poll{}, answer.runnerErr()
 	}
-}
-
-// withdrawable ends a request after withdraw if it has not left yet, or once a long poll must be holding it.
-func withdrawable(ctx context.Context, withdraw <-chan struct{}, mayBeHeld bool) (_ context.Context, answered func()) {
-	ctx, cancel := context.WithCancel(ctx)
-	var (
-		connected atomic.Pointer[time.Time]
-		verdict   sync.Once // A request is either answered or canceled.
-		done      = make(chan struct{})
-	)
-	answered = func() { verdict.Do(func() { close(done) }) }
-	go func() {
-		select {
-		case <-withdraw:
-		case <-done:
-			return
-		}
-		since := connected.Load()
-		switch {
-		case since == nil:
-			verdict.Do(cancel)
-		case mayBeHeld:
-			select {
-			case <-time.After(heldAfter - time.Since(*since)):
-				verdict.Do(cancel)
-			case <-done:
-			}
-		}
-	}()
-	trace := &httptrace.ClientTrace{GotConn: func(httptrace.GotConnInfo) { connected.Store(new(time.Now())) }}
-	return httptrace.WithClientTrace(ctx, trace), answered
 }

@@ -2,9 +2,11 @@ package gitlab
 
 import (
 	"bytes"
+	"context"
 	"encoding/json"
 	"errors"
 	"io"
+	"net"
 	"net/http"
 	"strings"
 	"testing"
@@ -15,6 +17,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/podrunner/gitlab-runner/common/config"
 	"github.com/podrunner/gitlab-runner/common/job"
 	standin "github.com/podrunner/gitlab-runner/test/gitlab"
 )
@@ -80,16 +83,28 @@ func TestWithdrawingLosesNoJob(t *testing.T) {
 			return JobRequest{Token: standin.RunnerToken, Withdraw: withdraw}
 		}
 
+		ask(t, client, JobRequest{})
 		server.Queue(standin.JobSpec{})
+		server.Queue(standin.JobSpec{})
+		ask(t, client, JobRequest{})
 		server.Inject(standin.Fault{Route: standin.RequestJob, Delay: 20 * time.Second})
 		poll, _ := ask(t, client, afterASecond())
-		assert.NotNil(t, poll.Job, "a request that no long poll can hold is waited for")
+		assert.NotNil(t, poll.Job, "no long poll holds the request after a job, so it is waited for")
 
 		ask(t, client, JobRequest{})
 		began := time.Now()
 		_, err := client.RequestJob(t.Context(), afterASecond())
 		require.Error(t, err)
 		assert.Equal(t, heldAfter, time.Since(began))
+
+		unreachable := newClient(t, config.Runner{URL: server.URL}, Options{Dial: func(context.Context, string, string) (net.Conn, error) {
+			<-t.Context().Done()
+			return nil, net.ErrClosed
+		}})
+		began = time.Now()
+		_, err = unreachable.RequestJob(t.Context(), afterASecond())
+		require.Error(t, err)
+		assert.Equal(t, stuckAfter, time.Since(began))
 	})
 }
 

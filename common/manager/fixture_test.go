@@ -141,8 +141,9 @@ type pod struct {
 	payload weak.Pointer[job.Payload]
 	seconds int
 	placed  time.Time
-	// prefix is the length of the runner's own lines.
-	prefix   int64
+	// The pod's spool starts at offset, with the runner's lines that GitLab did not have yet.
+	offset   int64
+	unsent   []byte
 	identity string
 	holder   *executor
 }
@@ -214,6 +215,9 @@ func (e *executor) Ready(context.Context) (err error) {
 }
 
 func (e *executor) Prepare(spec *job.Spec, p *plan.Plan) (executors.Run, error) {
+	if p.Steps[0].Script[0] == "panic" {
+		panic("as the job asked")
+	}
 	made := &pod{ticket: spec.Ticket, payload: weak.Make(spec.Payload), identity: e.options.Identity, holder: e}
 	if _, err := fmt.Sscan(p.Steps[0].Script[0], &made.seconds); err != nil {
 		return nil, job.Failf(job.ConfigurationError, "no pod for %s", p.Steps[0].Script[0])
@@ -251,12 +255,12 @@ func (r run) Follow(ctx context.Context, link executors.Link) (*job.Failure, err
 	position := offset + int64(len(unsent))
 	r.executor.edit(func() {
 		if r.placed.IsZero() {
-			r.placed, r.prefix, r.executor.pods[r.ticket.ID] = time.Now(), position, r.pod
+			r.placed, r.offset, r.unsent, r.executor.pods[r.ticket.ID] = time.Now(), offset, unsent, r.pod
 		}
 	})
 	link.OnStage("step_script")
 	for {
-		var spool []byte
+		spool := slices.Clone(r.unsent)
 		elapsed := int(time.Since(r.placed).Seconds())
 		for i := range min(elapsed+1, r.seconds) {
 			spool = fmt.Appendln(spool, "tick", i)
@@ -268,7 +272,7 @@ func (r run) Follow(ctx context.Context, link executors.Link) (*job.Failure, err
 		if r.executor.edit(func() { takenOver = r.holder != r.executor }); takenOver {
 			return nil, executors.ErrTakenOver
 		}
-		n, err := link.Log.Write(slices.Clone(spool[position-r.prefix:]))
+		n, err := link.Log.Write(spool[position-r.offset:])
 		if position += int64(n); err != nil || elapsed >= r.seconds {
 			return nil, err
 		}

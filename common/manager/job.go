@@ -66,7 +66,7 @@ func (j *activeJob) follow(run executors.Run, trace *gitlab.Trace) {
 	abort := make(chan *job.Failure, 1)
 	defer context.AfterFunc(r.sparing, func() {
 		if errors.Is(context.Cause(r.sparing), errAborted) {
-			abort <- errAborted
+			abort <- job.AsFailure(errAborted)
 		}
 	})()
 	failure, err := run.Follow(j.ctx, executors.Link{

@@ -52,6 +52,7 @@ func TestJobThatCannotRunSaysWhy(t *testing.T) {
 			standin.JobSpec{Script: []string{"hunter2hunter2"}, Variables: job.Variables{{Key: "KEY", Value: "hunter2hunter2", Masked: true}}},
 			"runner_configuration_error", "no pod for [MASKED]",
 		},
+		"bug":     {standin.JobSpec{Script: []string{"panic"}}, "runner_system_failure", "a bug in the runner"},
 		"payload": {standin.JobSpec{Fields: map[string]json.RawMessage{"steps": []byte(`"echo"`)}}, "runner_system_failure", "cannot read the job's description"},
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -5,6 +5,7 @@ package manager
 import (
 	"context"
 	"fmt"
+	"maps"
 	"reflect"
 	"slices"
 	"sync"
@@ -192,19 +193,21 @@ func (m *Manager) Wait() error {
 // Status describes the runners and their jobs as they are now.
 func (m *Manager) Status() metrics.Status {
 	m.mu.Lock()
-	defer m.mu.Unlock()
+	stop, runners, jobs := m.stop, slices.Clone(m.runners), slices.Collect(maps.Keys(m.jobs))
+	m.mu.Unlock()
+
 	status := metrics.Status{State: metrics.Running, Concurrent: m.config.Load().EffectiveConcurrent()}
-	if m.stop == Drain {
+	if stop == Drain {
 		status.State = metrics.Draining
-	} else if m.stop != 0 {
+	} else if stop != 0 {
 		status.State = metrics.Stopping
 	}
-	for _, r := range m.runners {
+	for _, r := range runners {
 		status.Runners = append(status.Runners, metrics.RunnerStatus{
 			Entry: r.entry, Problem: r.problem(), Requests: int(r.requests.Load()), Pollers: int(r.pollers.Load()),
 		})
 	}
-	for j := range m.jobs {
+	for _, j := range jobs {
 		status.Jobs = append(status.Jobs, j.status())
 	}
 	slices.SortFunc(status.Jobs, func(a, b metrics.JobStatus) int { return a.Taken.Compare(b.Taken) })

@@ -135,6 +135,16 @@ func TestStopWaitsNeitherForALongPollNorForAHungGitLab(t *testing.T) {
 	})
 }
 
+func TestTokenThatIsRejectedAtFirstDecidesNoIdentity(t *testing.T) {
+	inWorld(t, standin.Options{}, func(w *world) {
+		w.start(w.entry("glrt-not-yet"))
+		assert.Empty(w, w.cluster.states())
+		w.gitlab.SetToken(1, "glrt-not-yet")
+		w.queue(0).Wait(w)
+		assert.Equal(w, Identity(w.gitlab.URL, 1, ""), w.cluster.executors[0].options.Identity)
+	})
+}
+
 func TestReload(t *testing.T) {
 	inWorld(t, standin.Options{}, func(w *world) {
 		old := w.queue(20)

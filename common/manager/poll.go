@@ -142,7 +142,8 @@ func (r *runner) checkExecutor() (pause time.Duration, ready bool) {
 		return 0, false
 	case err != nil:
 		r.metrics.ExecutorNotReady()
-		return r.executorFaults.Failed(err), false
+		// The check is cheap: the executor paces its own calls.
+		return min(r.executorFaults.Failed(err), r.checkInterval()), false
 	}
 	r.executorFaults.Succeeded()
 	return 0, true

@@ -81,6 +81,7 @@ func TestLongPollBringsAJobAtOnce(t *testing.T) {
 		w.start(w.entry(token))
 		w.sleep(170 * time.Second)
 		assert.Equal(w, 1+4, w.gitlab.Calls(standin.RequestJob))
+		assert.Empty(w, w.complaints())
 		assert.Equal(w, time.Now(), w.queue(0).Wait(w).Time(standin.Taken))
 	})
 }
@@ -130,6 +131,16 @@ func TestFaultsGiveOneLineAndPass(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestFullRunnerStillTellsOfItsCluster(t *testing.T) {
+	inWorld(t, standin.Options{}, func(w *world) {
+		w.queue(100)
+		m := w.start(w.entry(token))
+		require.NoError(w, m.Status().Runners[0].Problem)
+		w.cluster.edit(func() { w.cluster.unready = errors.New("no cluster") })
+		assert.EqualError(w, m.Status().Runners[0].Problem, "no cluster")
+	})
 }
 
 func errorIf(on bool, message string) error {

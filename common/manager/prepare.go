@@ -1,8 +1,10 @@
 package manager
 
 import (
+	"cmp"
 	"context"
 	"io"
+	"runtime/debug"
 
 	"github.com/podrunner/gitlab-runner/common/job"
 	"github.com/podrunner/gitlab-runner/common/joblog"
@@ -38,10 +40,7 @@ func Prepare(ctx context.Context, order Order) (executors.Run, *job.Failure) {
 	ticket := planner.Ticket(in.Payload, in.Taken, in.Slot)
 	ctx, cancel := context.WithDeadlineCause(ctx, ticket.Deadline(), job.TimedOut(ticket.Timeout))
 	defer cancel()
-	out, err := order.plan(ctx)
-	if cause := context.Cause(ctx); cause != nil {
-		err = cause
-	}
+	out, run, err := order.prepare(ctx)
 	if out.Plan != nil {
 		// The plan's masks include the secrets that were fetched for it.
 		_ = log.Close()
@@ -49,10 +48,6 @@ func Prepare(ctx context.Context, order Order) (executors.Run, *job.Failure) {
 	}
 	for _, warning := range out.Warnings {
 		log.Stream(joblog.Runner).Warnf("%s", warning)
-	}
-	var run executors.Run
-	if err == nil {
-		run, err = order.Executor.Prepare(out.Spec, out.Plan)
 	}
 	_ = log.Close()
 	if failure := job.AsFailure(err); failure != nil {
@@ -69,21 +64,30 @@ func (o Order) writeHeader(lines *joblog.Stream) {
 	}
 }
 
-func (o Order) plan(ctx context.Context) (planner.Output, error) {
+func (o Order) prepare(ctx context.Context) (out planner.Output, run executors.Run, err error) {
 	if o.defect != nil {
-		return planner.Output{}, o.defect
+		return out, nil, o.defect
 	}
-	out, err := planner.Build(ctx, o.Input)
-	if err != nil {
-		return out, err
-	}
-	if o.Amend != nil {
+	// Any user can shape a payload. One that finds a bug must not take the other jobs' runner down.
+	defer func() {
+		if bug := recover(); bug != nil {
+			out.Warnings = append(out.Warnings, string(debug.Stack()))
+			err = job.Failf(job.SystemFailure, "a bug in the runner, which its maintainers should hear of: %v", bug)
+		}
+	}()
+
+	out, err = planner.Build(ctx, o.Input)
+	if err == nil && o.Amend != nil {
 		if err := o.Amend(ctx, out.Plan, &out.Spec.Ticket); err != nil {
 			out.Warnings = append(out.Warnings, "The cache may not be restored or saved: "+err.Error())
 		}
 	}
+	if err = cmp.Or(context.Cause(ctx), err); err != nil {
+		return out, nil, err
+	}
 	if o.planned != nil {
 		o.planned(out.Spec)
 	}
-	return out, nil
+	run, err = o.Executor.Prepare(out.Spec, out.Plan)
+	return out, run, err
 }

@@ -181,12 +181,15 @@ func (r *runner) checkInterval() time.Duration {
 	return r.manager.config.Load().EffectiveCheckInterval()
 }
 
+// problem is what keeps the runner from taking a job. It asks the executor, as a full runner's pollers do not.
 func (r *runner) problem() error {
-	err := cmp.Or(r.gitlabFaults.Err(), r.entryFaults.Err(), r.executorFaults.Err())
-	if err == nil && !r.started.Load() {
-		return errors.New("starting")
+	if r.asking.Err() != nil {
+		return errors.New("stopping")
 	}
-	return err
+	if !r.started.Load() {
+		return cmp.Or(r.gitlabFaults.Err(), r.entryFaults.Err(), r.executorFaults.Err(), errors.New("starting"))
+	}
+	return cmp.Or(r.gitlabFaults.Err(), r.executor.Ready(r.asking))
 }
 
 // outlive returns a context that ends some time after ctx does, or after now if it has.
