@@ -25,7 +25,7 @@ const (
 	// NodeIP is where pods reach the servers that a test starts.
 	NodeIP = "10.88.0.1"
 	// NodeName is the name of the one node.
-	NodeName = "node"
+	NodeName = "test-1"
 )
 
 var planeOptions = controlplane.Options{Controllers: true, Scheduler: true, NodeIP: NodeIP}
