@@ -178,7 +178,8 @@ func (s *selector) add(name string) (newFolder bool, err error) {
 	if name == "." {
 		return true, nil
 	}
-	f, err := Stat(name, s.dir+"/"+name)
+	whole := s.dir + "/" + name
+	f, err := Stat(whole[len(s.dir)+1:], whole) // Name and path share their memory.
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
 		return false, nil

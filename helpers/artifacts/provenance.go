@@ -16,6 +16,7 @@ import (
 	"github.com/podrunner/gitlab-runner/common/plan"
 	"github.com/podrunner/gitlab-runner/common/version"
 	"github.com/podrunner/gitlab-runner/helpers/archive"
+	"github.com/podrunner/gitlab-runner/helpers/internal/setting"
 	"github.com/podrunner/gitlab-runner/helpers/internal/workspace"
 	"github.com/podrunner/gitlab-runner/helpers/stage"
 )
@@ -56,13 +57,10 @@ type resource struct {
 
 // wantsProvenance, like the statement, reads the plan's variables, which no script can change.
 func wantsProvenance(j stage.Job) bool {
-	const key, schemaKey = "RUNNER_GENERATE_ARTIFACTS_METADATA", "SLSA_PROVENANCE_SCHEMA_VERSION"
-	text := j.Plan.Variables.Get(key)
-	wanted, err := strconv.ParseBool(text)
-	if err != nil && text != "" {
-		j.Log.Warnf("%s is ignored: %q is neither true nor false", key, text)
-	}
-	if schema := j.Plan.Variables.Get(schemaKey); wanted && schema != "" && schema != "v1" {
+	const schemaKey = "SLSA_PROVENANCE_SCHEMA_VERSION"
+	j.Variables = j.Plan.Variables
+	wanted := setting.Bool(j, "RUNNER_GENERATE_ARTIFACTS_METADATA", false)
+	if schema := j.Variables.Get(schemaKey); wanted && schema != "" && schema != "v1" {
 		j.Log.Warnf("%s is ignored: %q is not supported, so the provenance is v1", schemaKey, schema)
 	}
 	return wanted

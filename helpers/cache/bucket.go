@@ -10,6 +10,7 @@ import (
 	"math"
 	"net/http"
 	"os"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -131,31 +132,37 @@ func (b *bucket) open(ctx context.Context, key string) (_ *os.File, inPlace bool
 	return file, inPlace, nil
 }
 
-// getNewest starts to download each object, and goes on with one: that takes no more requests, or rights, than asking first.
+// getNewest starts to download each object, and goes on with one: that takes no
+// more requests, or rights, than asking first. The likeliest is asked for last,
+// so that its answer is seldom kept waiting.
 func (b *bucket) getNewest(ctx context.Context, objects []plan.CacheObject) (newest *http.Response, name string, err error) {
-	absence := errMiss
-	for _, object := range objects {
-		response, err := b.get(ctx, object) //nolint:bodyclose // Closed below, or by the caller.
-		switch status := transfer.Status(err); {
-		case status == http.StatusNotFound:
-		case status == http.StatusForbidden:
-			absence = fmt.Errorf("%w (a store also says this of a missing cache, if the runner may not list the bucket)", err)
-		case err != nil && newest == nil:
-			return nil, "", err
-		case err != nil:
-		case newest == nil:
-			newest, name = response, object.Name
-		case modified(response).After(modified(newest)):
-			newest.Body.Close()
-			newest, name = response, object.Name
-		default:
+	discard := func(response *http.Response) {
+		if response != nil {
 			response.Body.Close()
 		}
 	}
-	if newest == nil {
-		return nil, "", absence
+	for _, object := range slices.Backward(objects) {
+		var response *http.Response
+		if response, err = b.get(ctx, object); err != nil { //nolint:bodyclose // It is discarded, or the caller's.
+			continue
+		}
+		if newest == nil || !modified(response).Before(modified(newest)) {
+			newest, response, name = response, newest, object.Name
+		}
+		discard(response)
 	}
-	return newest, name, nil
+	// err is now that of the object in use.
+	status := transfer.Status(err)
+	switch absent := status == http.StatusNotFound || status == http.StatusForbidden; {
+	case err == nil, absent && newest != nil:
+		return newest, name, nil
+	case status == http.StatusNotFound:
+		err = errMiss
+	case absent:
+		err = fmt.Errorf("%w (a store also says this of a missing cache, if the runner may not list the bucket)", err)
+	}
+	discard(newest)
+	return nil, "", err
 }
 
 func (b *bucket) get(ctx context.Context, object plan.CacheObject) (*http.Response, error) {

@@ -1,4 +1,4 @@
-// Package setting reads the job variables that tune caches and artifacts. A bad
+// Package setting reads the job variables that tune the stages. A bad
 // value gets a warning, and the default takes its place.
 package setting
 

@@ -4,17 +4,21 @@ import (
 	"os"
 	"regexp"
 	"strconv"
+	"strings"
 
 	"github.com/podrunner/gitlab-runner/common/job"
 	"github.com/podrunner/gitlab-runner/helpers/stage"
 )
 
 // reference is what may stand between ${ and }: NAME, NAME:-text, NAME-text, NAME:offset or NAME:offset:length.
-var reference = regexp.MustCompile(`^(\w+)(?:(:?-)(.*)|:(\d{1,9})(?::(\d{1,9}))?)?$`)
+var reference = regexp.MustCompile(`^(\w+)(?:(:?-)([^{]*)|:(\d{1,9})(?::(\d{1,9}))?)?$`)
 
 // Expand replaces variables in a path or name as a shell would between double
 // quotes, but runs no command. It warns of a form that it does not know.
 func Expand(j stage.Job, text string) string {
+	if strings.Contains(text, "$(") || strings.Contains(text, "`") {
+		j.Log.Warnf("%s: the command is left as it stands: have a script write its output to $GITLAB_ENV", text)
+	}
 	return os.Expand(text, func(inner string) string {
 		value, ok := resolve(j.Variables, inner)
 		if !ok {

@@ -1,0 +1,201 @@
+package cache
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"net/http/httptest"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/podrunner/gitlab-runner/common/job"
+	"github.com/podrunner/gitlab-runner/common/plan"
+	"github.com/podrunner/gitlab-runner/test/stagetest"
+)
+
+// scripted is a runner and a store that misbehave on demand. The tests of
+// common/cache run this package against stores that check signatures.
+type scripted struct {
+	url string
+
+	mu       sync.Mutex
+	objects  map[string][]byte
+	times    map[string]time.Time
+	answers  map[string]func(http.ResponseWriter)
+	requests []string
+	away     bool
+	asked    int
+}
+
+func newScripted(t *testing.T) *scripted {
+	s := &scripted{objects: map[string][]byte{}, times: map[string]time.Time{}, answers: map[string]func(http.ResponseWriter){}}
+	server := httptest.NewServer(s)
+	t.Cleanup(server.Close)
+	s.url = server.URL
+	return s
+}
+
+// once spoils the next request that looks like "PUT /main?by=runner".
+func (s *scripted) once(request string, status int, body string) {
+	s.answers[request] = func(w http.ResponseWriter) {
+		w.WriteHeader(status)
+		_, _ = io.WriteString(w, body)
+	}
+}
+
+func (s *scripted) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	body, _ := io.ReadAll(r.Body)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	request := r.Method + " " + r.RequestURI
+	s.requests = append(s.requests, request)
+	switch answer := s.answers[request]; {
+	case answer != nil:
+		delete(s.answers, request)
+		answer(w)
+	case r.Method == http.MethodPost && !r.URL.Query().Has("part"):
+		_, _ = io.WriteString(w, "<InitiateMultipartUploadResult><UploadId>id</UploadId></InitiateMultipartUploadResult>")
+	case r.Method != http.MethodGet:
+		s.objects[r.URL.Path] = body
+	case s.objects[r.URL.Path] == nil:
+		http.NotFound(w, r)
+	default:
+		http.ServeContent(w, r, "", s.times[r.URL.Path], bytes.NewReader(s.objects[r.URL.Path]))
+	}
+}
+
+func (s *scripted) RoundTrip(r *http.Request) (*http.Response, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.asked++; s.away {
+		return nil, errors.New("no runner")
+	}
+	var request plan.LinkRequest
+	if err := json.NewDecoder(r.Body).Decode(&request); err != nil {
+		return nil, err
+	}
+	link := s.link(request.Object, "runner")
+	if request.UploadID != "" {
+		link.URL += fmt.Sprintf("&part=%d", request.Part)
+	}
+	answer := httptest.NewRecorder()
+	err := json.NewEncoder(answer).Encode(link)
+	return answer.Result(), err
+}
+
+func (s *scripted) link(name, signer string) plan.Link {
+	return plan.Link{URL: s.url + "/" + name + "?by=" + signer, Parts: plan.S3Parts}
+}
+
+func (s *scripted) job(t *testing.T, c job.Cache, variables ...string) *stagetest.Job {
+	j := onVolume(t, "", c, variables...)
+	j.Runner, j.Plan.Cache.Objects = s, map[string][]plan.CacheObject{}
+	for _, key := range slices.Concat([]string{c.Key}, c.FallbackKeys) {
+		for _, name := range []string{key, "hashed-" + key} {
+			link := s.link(name, "plan")
+			j.Plan.Cache.Objects[key] = append(j.Plan.Cache.Objects[key], plan.CacheObject{Name: name, Get: link, Put: link})
+		}
+	}
+	return j
+}
+
+func TestFreshLinksComeFirst(t *testing.T) {
+	for signer, asked := range map[string]int{"runner": 5, "plan": 2} {
+		s := newScripted(t)
+		s.away = signer == "plan"
+		saved(t, s.job(t, deps("main")).Write("deps/a", "text"))
+		j := restored(t, s.job(t, deps("topic", "main")))
+		assert.Equal(t, map[string]string{"deps/a": "text"}, j.Files())
+		by := "?by=" + signer
+		assert.Equal(t, []string{"PUT /main" + by, "GET /hashed-topic" + by, "GET /topic" + by, "GET /hashed-main" + by, "GET /main" + by}, s.requests)
+		assert.Equal(t, asked, s.asked, "a stage waits only once for a runner that is away")
+		assert.NotContains(t, j.Output(), "WARNING")
+	}
+}
+
+func TestTheNewerLayoutIsRestored(t *testing.T) {
+	s := newScripted(t)
+	for _, name := range []string{"main", "hashed-main"} {
+		saved(t, s.job(t, deps(name)).Write("deps/a", name))
+	}
+	for i, name := range []string{"hashed-main", "main"} {
+		s.times["/"+name] = time.Date(2020+i, 1, 1, 0, 0, 0, 0, time.UTC)
+		assert.Equal(t, name, restored(t, s.job(t, deps("main"))).Files()["deps/a"])
+	}
+	s.once("GET /main?by=runner", http.StatusForbidden, "")
+	assert.Equal(t, "hashed-main", restored(t, s.job(t, deps("main"))).Files()["deps/a"])
+}
+
+func TestTroubleWithTheBucketIsAWarning(t *testing.T) {
+	s := newScripted(t)
+	s.once("GET /main?by=runner", http.StatusForbidden, "<Error><Code>AccessDenied</Code></Error>")
+	s.once("PUT /main?by=runner", http.StatusServiceUnavailable, "<Error><Code>SlowDown</Code></Error>")
+	j := saved(t, restored(t, s.job(t, deps("main"))).Write("deps/a", ""))
+	assert.Regexp(t, `(?s)WARNING: Failed to extract cache: .*AccessDenied.*may not list the bucket.*SlowDown. Trying again.*Created cache`, j.Output())
+	assert.NotContains(t, j.Output(), "by=")
+}
+
+func TestAnArchiveOverTheLimitIsNotUploaded(t *testing.T) {
+	s := newScripted(t)
+	j := saved(t, s.job(t, deps("main"), "CACHE_MAX_UPLOADED_ARCHIVE_SIZE=10").Write("deps/a", ""))
+	assert.Contains(t, j.Output(), "CACHE_MAX_UPLOADED_ARCHIVE_SIZE allows 10")
+	j = s.job(t, deps("main"), "CACHE_MAX_UPLOADED_ARCHIVE_SIZE=99999").Write("deps/a", "")
+	j.Plan.Cache.MaxUploadSize = 20
+	assert.Contains(t, saved(t, j).Output(), "MaxUploadedArchiveSize allows 20")
+	assert.Empty(t, s.requests)
+}
+
+func TestAnArchiveTooLargeForOneRequest(t *testing.T) {
+	const begin, part, finish, abort = "POST /main?by=runner", "PUT /main?by=runner&part=1", "POST /main?by=runner&part=0", "DELETE /main?by=runner&part=0"
+	for name, c := range map[string]struct {
+		spoil    func(*scripted)
+		requests []string
+		failure  string
+	}{
+		"goes in parts":  {func(*scripted) {}, []string{begin, part, finish}, ""},
+		"needs a runner": {func(s *scripted) { s.away = true }, nil, "must go in parts, and no runner is attached"},
+		"part refused":   {func(s *scripted) { s.once(part, 403, "") }, []string{begin, part, abort}, "403"},
+		"not joined": {
+			func(s *scripted) { s.once(finish, 200, "\n<Error><Code>InvalidPart</Code></Error>") },
+			[]string{begin, part, finish, abort}, "could not join the parts: InvalidPart",
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := newScripted(t)
+			c.spoil(s)
+			b, err := newBucket(s.job(t, deps("main")).Job)
+			require.NoError(t, err)
+			defer b.close()
+			b.maxWhole = 3
+			_, err = b.save(t.Context(), "main", func(w io.Writer) error { _, err := io.WriteString(w, "four"); return err })
+			if c.failure == "" {
+				assert.NoError(t, err)
+			} else {
+				assert.ErrorContains(t, err, c.failure)
+			}
+			assert.Equal(t, c.requests, s.requests)
+		})
+	}
+}
+
+func TestPartsStayWithinS3sLimits(t *testing.T) {
+	for _, size := range []int64{1, 16 << 20, 16<<20 + 1, 6 << 30, 1 << 40} {
+		parts := upload{bucket: &bucket{}, content: io.NewSectionReader(strings.NewReader(""), 0, size)}.split()
+		assert.LessOrEqual(t, len(parts), maxParts)
+		var total int64
+		for i, part := range parts {
+			total += part.Size()
+			assert.True(t, part.Size() >= minPart || i == len(parts)-1)
+		}
+		assert.Equal(t, size, total)
+	}
+}
