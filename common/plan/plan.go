@@ -72,7 +72,13 @@ type Log struct {
 	Limit int64 `json:"limit,omitempty"`
 }
 
-// ServicePort is a service's HEALTHCHECK_TCP_PORT.
+// A service with PortVariable holds the job in the stage ServicesStage until that port is open.
+const (
+	PortVariable  = "HEALTHCHECK_TCP_PORT"
+	ServicesStage = "wait_for_services"
+)
+
+// ServicePort is a service's PortVariable.
 type ServicePort struct {
 	Service string `json:"service"`
 	Port    int    `json:"port"`

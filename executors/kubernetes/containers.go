@@ -12,6 +12,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/tools/remotecommand"
 
+	"github.com/podrunner/gitlab-runner/common/job"
+	"github.com/podrunner/gitlab-runner/common/plan"
 	"github.com/podrunner/gitlab-runner/common/wire"
 	"github.com/podrunner/gitlab-runner/executors/kubernetes/boot"
 	"github.com/podrunner/gitlab-runner/executors/kubernetes/internal/diagnosis"
@@ -77,7 +79,7 @@ func (r *run) followContainerLogs(ctx context.Context, p *placement, helpers *sy
 	}
 }
 
-// mournServices tells once of each service that has ended. That does not fail the job.
+// mournServices tells once of each service that has ended. That fails only a job that waits for its port.
 func (r *run) mournServices(ctx context.Context, p *placement, pod *corev1.Pod) {
 	p.mourning.Lock()
 	defer p.mourning.Unlock()
@@ -86,17 +88,27 @@ func (r *run) mournServices(ctx context.Context, p *placement, pod *corev1.Pod) 
 			continue
 		}
 		p.mourned = append(p.mourned, name)
-		r.voice.warn("The service %s (%s) has ended: %s", name, diagnosis.Container(pod, name).Image, diagnosis.Exit(pod, name))
+		service := diagnosis.Container(r.record.Objects.Pod, name)
+		r.voice.warn("The service %s (%s) has ended: %s", name, service.Image, diagnosis.Exit(pod, name))
 		// Without the plan's masks, a line could show a secret.
-		if r.record.ServiceLogs || r.logSettings == nil {
-			continue
+		if !r.record.ServiceLogs && r.logSettings != nil {
+			r.quoteLastLines(ctx, p, name)
 		}
-		ctx, stop := context.WithTimeout(ctx, extrasTimeout)
-		options := corev1.PodLogOptions{TailLines: new(int64(lastLines)), LimitBytes: new(int64(lastLinesBytes))}
-		if err := r.readLog(ctx, p, name, options, r.voice.tell); err != nil {
-			r.voice.warn("Cannot read its last lines: %v", err)
+		if slices.ContainsFunc(service.Env, func(v corev1.EnvVar) bool { return v.Name == plan.PortVariable }) {
+			select {
+			case p.unhealthy <- job.Failf(job.ScriptFailure, "the service %s ended before its %s was open", name, plan.PortVariable):
+			default:
+			}
 		}
-		stop()
+	}
+}
+
+func (r *run) quoteLastLines(ctx context.Context, p *placement, name string) {
+	ctx, stop := context.WithTimeout(ctx, extrasTimeout)
+	defer stop()
+	options := corev1.PodLogOptions{TailLines: new(int64(lastLines)), LimitBytes: new(int64(lastLinesBytes))}
+	if err := r.readLog(ctx, p, name, options, r.voice.tell); err != nil {
+		r.voice.warn("Cannot read its last lines: %v", err)
 	}
 }
 

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/podrunner/gitlab-runner/common/job"
+	"github.com/podrunner/gitlab-runner/common/plan"
 	"github.com/podrunner/gitlab-runner/common/wire"
 	"github.com/podrunner/gitlab-runner/executors"
 )
@@ -99,6 +100,10 @@ func (t *conversation) talk(ctx context.Context) (*job.Failure, error) {
 		if t.p.attached.Load() {
 			lines, output = t.voice.waiting, t.p.output
 		}
+		var unhealthy <-chan *job.Failure
+		if t.last.Stage == plan.ServicesStage {
+			unhealthy = t.p.unhealthy
+		}
 		var err error
 		select {
 		case report := <-t.reports:
@@ -112,6 +117,8 @@ func (t *conversation) talk(ctx context.Context) (*job.Failure, error) {
 			cancel, err = nil, t.control.Send(wire.Order{Cancel: true})
 		case <-aborted:
 			aborted, err = nil, t.control.Send(wire.Order{Abort: t.abortReason})
+		case failure := <-unhealthy:
+			err = t.control.Send(wire.Order{Abort: failure})
 		case <-deadline:
 			err = t.control.Send(wire.Order{Abort: job.TimedOut(t.record.Ticket.Timeout)})
 		case <-buildEnded:

@@ -11,6 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/rand"
 
+	"github.com/podrunner/gitlab-runner/common/job"
 	"github.com/podrunner/gitlab-runner/common/wire"
 	"github.com/podrunner/gitlab-runner/executors/kubernetes/internal/cluster"
 	"github.com/podrunner/gitlab-runner/executors/kubernetes/internal/diagnosis"
@@ -35,6 +36,8 @@ type placement struct {
 	started, buildEnded latch
 	mourning            sync.Mutex
 	mourned             []string // the services whose end the log has
+	// unhealthy delivers the failure of a job that waits for the port of a service that has ended.
+	unhealthy chan *job.Failure
 	// output carries the lines of other containers to the helper.
 	output chan wire.Line
 
@@ -45,7 +48,7 @@ type placement struct {
 }
 
 func newPlacement(namespace, name string, drop func()) *placement {
-	return &placement{namespace: namespace, name: name, drop: drop, started: newLatch(), buildEnded: newLatch()}
+	return &placement{namespace: namespace, name: name, drop: drop, started: newLatch(), buildEnded: newLatch(), unhealthy: make(chan *job.Failure, 1)}
 }
 
 // newPlacement names a pod that does not exist yet.

@@ -72,6 +72,15 @@ func TestCausesOfFailure(t *testing.T) {
 			},
 			outcome: "script_failure", words: []string{"The service db", "exit code 3", "[service:db] bad password [MASKED]"},
 		},
+		"dead service with a port": {
+			spec: gitlab.JobSpec{Script: []string{"true"}, Edit: func(p *job.Payload) {
+				p.Services = []job.Image{{
+					Name: images.Alpine, Alias: "db", Entrypoint: []string{"false"},
+					Variables: job.Variables{{Key: "HEALTHCHECK_TCP_PORT", Value: "5432"}},
+				}}
+			}},
+			outcome: "script_failure", words: []string{"the service db ended before its HEALTHCHECK_TCP_PORT was open"},
+		},
 		"refused right": {
 			kubernetes: `namespace_overwrite_allowed = ".*"`,
 			spec:       gitlab.JobSpec{Script: []string{"true"}, Variables: job.Variables{{Key: "KUBERNETES_NAMESPACE_OVERWRITE", Value: "default"}}},
