@@ -2,9 +2,11 @@ package runtimes
 
 import (
 	"context"
+	"errors"
 
 	gardener "github.com/gardener/gardener/pkg/apis/core/v1beta1"
 	"github.com/gardener/gardener/pkg/apis/core/v1beta1/constants"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
@@ -19,7 +21,7 @@ type garden struct {
 func (g garden) read(ctx context.Context, name string) (*gardener.Shoot, error) {
 	shoot := &gardener.Shoot{}
 	if err := g.client.Get(ctx, client.ObjectKey{Namespace: g.namespace, Name: name}, shoot); err != nil {
-		return nil, client.IgnoreNotFound(err)
+		return nil, unlessGone(err)
 	}
 	return shoot, nil
 }
@@ -50,10 +52,10 @@ func (g garden) delete(ctx context.Context, shoot *gardener.Shoot) (*gardener.Sh
 		return shoot, nil
 	}
 	if err := g.annotate(ctx, shoot, constants.ConfirmationDeletion, "true"); err != nil {
-		return nil, client.IgnoreNotFound(err)
+		return nil, unlessGone(err)
 	}
 	if err := g.client.Delete(ctx, shoot, client.Preconditions{UID: &shoot.UID}); err != nil {
-		return nil, client.IgnoreNotFound(err)
+		return nil, unlessGone(err)
 	}
 	return g.read(ctx, shoot.Name)
 }
@@ -65,6 +67,17 @@ func (g garden) annotate(ctx context.Context, shoot *gardener.Shoot, key, value 
 	patch := lockedMergeFrom(shoot.DeepCopy())
 	metav1.SetMetaDataAnnotation(&shoot.ObjectMeta, key, value)
 	return g.client.Patch(ctx, shoot, patch)
+}
+
+// unlessGone drops the error that says that there is no such Shoot. Any other 404 stays one:
+// Gardener's API is an extension that can go missing, and a dropped finalizer orphans a cluster.
+func unlessGone(err error) error {
+	status, ok := errors.AsType[*apierrors.StatusError](err)
+	if ok && apierrors.IsNotFound(err) && !apierrors.IsUnexpectedServerError(err) &&
+		status.ErrStatus.Details != nil && status.ErrStatus.Details.Name != "" {
+		return nil
+	}
+	return err
 }
 
 // lockedMergeFrom makes a patch that fails if the object has changed since the pass looked at it.

@@ -1,0 +1,134 @@
+//go:build e2e && linux
+
+package acceptance
+
+import (
+	"encoding/json"
+	"io"
+	"log"
+	"net/http"
+	"net/http/httptest"
+	"net/http/httputil"
+	"net/url"
+	"path"
+	"path/filepath"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/clientcmd"
+	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
+)
+
+// caseLabel marks the pods and Istio resources that one test's controller gets to see.
+const caseLabel = "case"
+
+// A door is one test's way to the API server. It records calls and can refuse them. It narrows
+// listings to the test's own objects, so that controllers of the whole cluster can run side by side.
+type door struct {
+	kubeconfig string
+
+	mu     sync.Mutex
+	calls  []call
+	refuse func(call) *apierrors.StatusError
+}
+
+type call struct {
+	method, path string
+	query        url.Values
+	at           time.Time
+}
+
+func (c call) is(method, suffix string) bool {
+	return c.method == method && strings.HasSuffix(c.path, suffix)
+}
+
+func newDoor(t *testing.T, id *identity, caseName string) *door {
+	t.Helper()
+	transport, err := rest.TransportFor(id.config)
+	require.NoError(t, err)
+	target, err := url.Parse(id.config.Host)
+	require.NoError(t, err)
+	proxy := &httputil.ReverseProxy{
+		Transport: transport, FlushInterval: -1, ErrorLog: log.New(io.Discard, "", 0),
+		Rewrite: func(r *httputil.ProxyRequest) {
+			r.SetURL(target)
+			if r.In.URL.Path == "/api" || r.In.URL.Path == "/apis" {
+				r.Out.Header.Set("Accept", "application/json") // Discovery group by group, so that a test can hide one.
+			}
+			if base, query := path.Base(r.In.URL.Path), r.In.URL.Query(); base == "pods" || base == "istios" {
+				query.Set("labelSelector", strings.TrimPrefix(query.Get("labelSelector")+","+caseLabel+"="+caseName, ","))
+				r.Out.URL.RawQuery = query.Encode()
+			}
+		},
+	}
+
+	d := &door{kubeconfig: filepath.Join(t.TempDir(), "kubeconfig")}
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		refusal := d.admit(call{r.Method, r.URL.Path, r.URL.Query(), time.Now()})
+		if refusal == nil {
+			proxy.ServeHTTP(w, r)
+			return
+		}
+		status := refusal.Status()
+		status.TypeMeta = metav1.TypeMeta{APIVersion: "v1", Kind: "Status"}
+		w.Header().Set("Content-Type", "application/json")
+		w.WriteHeader(int(status.Code))
+		_ = json.NewEncoder(w).Encode(status) // The caller may have gone.
+	}))
+	t.Cleanup(server.Close)
+	require.NoError(t, clientcmd.WriteToFile(clientcmdapi.Config{
+		Clusters:       map[string]*clientcmdapi.Cluster{"door": {Server: server.URL}},
+		Contexts:       map[string]*clientcmdapi.Context{"door": {Cluster: "door", Namespace: id.namespace}},
+		CurrentContext: "door",
+	}, d.kubeconfig))
+	return d
+}
+
+func (d *door) admit(c call) *apierrors.StatusError {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.calls = append(d.calls, c)
+	if d.refuse == nil {
+		return nil
+	}
+	return d.refuse(c)
+}
+
+// refuseIf answers the calls that match with an error, until the next refuseIf or open.
+func (d *door) refuseIf(match func(call) bool, code int32, reason metav1.StatusReason) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.refuse = func(c call) *apierrors.StatusError {
+		if !match(c) {
+			return nil
+		}
+		return &apierrors.StatusError{ErrStatus: metav1.Status{Status: metav1.StatusFailure, Code: code, Reason: reason, Message: "not today"}}
+	}
+}
+
+func (d *door) forbid(method, suffix string) {
+	d.refuseIf(func(c call) bool { return c.is(method, suffix) }, http.StatusForbidden, metav1.StatusReasonForbidden)
+}
+
+func (d *door) open() { d.refuseIf(func(call) bool { return false }, 0, "") }
+
+func (d *door) seen(match func(call) bool) (calls []call) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	for _, c := range d.calls {
+		if match(c) {
+			calls = append(calls, c)
+		}
+	}
+	return calls
+}
+
+func (d *door) count(method, suffix string) int {
+	return len(d.seen(func(c call) bool { return c.is(method, suffix) }))
+}

@@ -1,0 +1,84 @@
+# What Gardener's API server does to Shoots: it fills in defaults, and refuses what it would not take.
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: shoots.core.gardener.cloud
+spec:
+  group: core.gardener.cloud
+  names: {kind: Shoot, plural: shoots}
+  scope: Namespaced
+  versions:
+    - name: v1beta1
+      served: true
+      storage: true
+      subresources: {status: {}}
+      schema:
+        openAPIV3Schema:
+          type: object
+          properties:
+            status: {type: object, x-kubernetes-preserve-unknown-fields: true}
+            spec:
+              type: object
+              x-kubernetes-preserve-unknown-fields: true
+              required: [region, provider, kubernetes, cloudProfile]
+              properties:
+                region: {type: string}
+                cloudProfile: {type: object, x-kubernetes-preserve-unknown-fields: true}
+                kubernetes: {type: object, x-kubernetes-preserve-unknown-fields: true}
+                provider:
+                  type: object
+                  x-kubernetes-preserve-unknown-fields: true
+                  properties:
+                    workers:
+                      type: array
+                      minItems: 1
+                      items:
+                        type: object
+                        x-kubernetes-preserve-unknown-fields: true
+                        properties:
+                          maximum: {type: integer, maximum: 1000}
+                          maxSurge: {x-kubernetes-int-or-string: true, default: 1}
+                          updateStrategy: {type: string, default: AutoRollingUpdate}
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: gardener
+spec:
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: [core.gardener.cloud], apiVersions: [v1beta1], resources: [shoots], operations: [CREATE, UPDATE, DELETE]}
+  variables:
+    - {name: updating, expression: "request.operation == 'UPDATE'"}
+    - {name: before, expression: "oldObject.spec.provider.?infrastructureConfig.?networks.?zones.orValue([])"}
+    - {name: after, expression: "object.spec.provider.?infrastructureConfig.?networks.?zones.orValue([])"}
+  validations:
+    - message: deletion is not confirmed
+      reason: Forbidden
+      expression: >-
+        request.operation != 'DELETE' ||
+        oldObject.metadata.?annotations[?'confirmation.gardener.cloud/deletion'].orValue('') == 'true'
+    - message: cloudProfileName is not allowed
+      expression: "object == null || !has(object.spec.cloudProfileName)"
+    - message: region, provider type and the pod and service networks are immutable
+      expression: >-
+        !variables.updating ||
+        object.spec.region == oldObject.spec.region && object.spec.provider.type == oldObject.spec.provider.type &&
+        ['type', 'pods', 'services'].all(key, object.spec.networking[key] == oldObject.spec.networking[key])
+    - message: a worker's zones are immutable
+      expression: >-
+        !variables.updating ||
+        object.spec.provider.workers.all(now, oldObject.spec.provider.workers.all(was,
+          now.name != was.name || now.?zones.orValue([]) == was.?zones.orValue([])))
+    - message: the infrastructure's zones can only be appended to
+      expression: >-
+        !variables.updating ||
+        size(variables.after) >= size(variables.before) && variables.before.all(i, zone, zone == variables.after[i])
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: gardener
+spec:
+  policyName: gardener
+  validationActions: [Deny]
