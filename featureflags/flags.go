@@ -56,7 +56,7 @@ type Definition struct {
 // All returns the table.
 func All() []Definition {
 	return []Definition{
-		{Flag: CleanUpFailedCacheExtract, Doc: "Removes what a cache restore left behind when it broke off."},
+		{Flag: CleanUpFailedCacheExtract, Doc: "Removes the cache's paths when unpacking it broke off."},
 		{Flag: DisableAutomaticTokenRotation, TableOnly: true, Doc: "Leaves an expiring runner token alone, and warns when it is due."},
 		{Flag: DisableUmaskForKubernetesExecutor, Doc: "Gives the checkout to the job's user instead of making it writable by all."},
 		{Flag: EnableBashExitCodeCheck, Doc: "Checks the exit code after each script line, which also catches lines that `set -e` lets through."},

@@ -54,8 +54,8 @@ var textChecks = map[string]func(text string) error{
 		return nil
 	},
 	"shell": func(text string) error {
-		if text != "bash" && text != "sh" {
-			return fmt.Errorf("%q is not supported. Scripts run in bash or sh", shorten(text))
+		if !strings.EqualFold(text, "bash") && !strings.EqualFold(text, "sh") {
+			return fmt.Errorf("%q is not supported. Jobs fail until it is bash or sh", shorten(text))
 		}
 		return nil
 	},
@@ -99,7 +99,7 @@ func (d *decoder) checkValue(k *key, node *tomldoc.Node, value reflect.Value) {
 			d.warn(node, "%s %v", k.path(), err)
 		}
 	}
-	if name, setting, _ := strings.Cut(text, "="); k.parent == runnerKey() && k.name == "environment" {
+	if name, setting, _ := strings.Cut(text, "="); k.parent == runnerKey() && k.name == "environment" && strings.HasPrefix(name, "FF_") {
 		if on, err := strconv.ParseBool(setting); err == nil {
 			d.checkFlag(node, name, on, false)
 		}

@@ -111,7 +111,13 @@ func (d *decoder) list(k *key, elements []*tomldoc.Node, target reflect.Value) {
 	}
 }
 
+const maxLabels = 32
+
 func (d *decoder) entries(k *key, node *tomldoc.Node, target reflect.Value) {
+	if k.name == "labels" && k.field != nil && len(node.Children) > maxLabels {
+		d.fail(node, "%s has over %d entries, the most that GitLab takes", k.path(), maxLabels)
+		return
+	}
 	if target.IsNil() {
 		target.Set(reflect.MakeMap(target.Type()))
 	}

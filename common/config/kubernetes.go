@@ -84,9 +84,9 @@ type Kubernetes struct {
 	RetryLimit                           int            `toml:"retry_limit" default:"until poll_timeout" doc:"How often to try a call to the API server that fails for a passing reason."`
 	RetryLimits                          map[string]int `toml:"retry_limits" doc:"The same for errors that hold a given text, which makes those worth another try."`
 	RetryBackoffMax                      int            `toml:"retry_backoff_max" default:"2000" doc:"The longest wait between those tries, in milliseconds; at least 500."`
-	CleanupGracePeriodSeconds            *int64         `toml:"cleanup_grace_period_seconds" doc:"The grace period with which a finished job's pod is deleted."`
+	CleanupGracePeriodSeconds            *int64         `toml:"cleanup_grace_period_seconds" default:"1" doc:"The grace period with which a finished job's pod is deleted."`
 	CleanupResourcesTimeout              time.Duration  `toml:"cleanup_resources_timeout" default:"5m" doc:"How long to keep trying to delete a finished job's objects."`
-	PrintPodWarningEvents                *bool          `toml:"print_pod_warning_events" default:"true" doc:"Shows the pod's warning events in the job's log."`
+	PrintPodWarningEvents                *bool          `toml:"print_pod_warning_events" default:"true" doc:"Shows the pod's warning events in the log of a job that the cluster failed."`
 	WarmPool                             WarmPool       `toml:"warm_pool"`
 
 	_ autoscaler `toml:"autoscaler" flag:"-" unsupported:"No placeholder pods are made. [runners.kubernetes.warm_pool] keeps pods ready instead."`

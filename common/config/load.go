@@ -72,6 +72,7 @@ func (d *decoder) config(root *tomldoc.Node) *Config {
 func (c *Config) complete(dir string) {
 	for _, runner := range c.Runners {
 		runner.URL, runner.Token = expand(runner.URL), expand(runner.Token)
+		runner.Executor = strings.ToLower(runner.Executor)
 		if len(c.Labels) > 0 {
 			labels := maps.Clone(c.Labels)
 			maps.Copy(labels, runner.Labels)

@@ -220,7 +220,7 @@ func FuzzParse(f *testing.F) {
 
 func BenchmarkParse(b *testing.B) {
 	_, entry, _ := strings.Cut(everyShape, "[[runners]]")
-	for name, runners := range map[string]int{"one runner": 1, "at the limit": maxFileSize / len(everyShape)} {
+	for name, runners := range map[string]int{"one runner": 1, "1000 runners": 1000} {
 		data := []byte(strings.Repeat("[[runners]]"+entry, runners))
 		b.Run(name, func(b *testing.B) {
 			b.SetBytes(int64(len(data)))

@@ -32,13 +32,24 @@ func TestErrors(t *testing.T) {
 		{inKubernetes + "image = 'a'\nImage = 'b'", `4:1: runners.kubernetes.image is written both as "Image" and, on line 3, as "image": spell it the same way throughout`},
 		{inRunner + "[Runners.kubernetes]", `2:2: runners is written both as "Runners" and, on line 1, as "runners": spell it the same way throughout`},
 		{inRunner + "feature_flags = {FF_TIMESTAMPS = true, ff_timestamps = false}", `2:40: runners.feature_flags holds "FF_TIMESTAMPS" twice, in different letter case: keep one`},
-		{"a = 1\na = 2", `2:1: not valid TOML: "a" is already defined on line 1`},
+		{"a = 1\na = 2", `2:1: cannot be read as TOML: "a" is already defined on line 1`},
 		{"# caf\xe9", ` line 1 is in neither UTF-8 nor UTF-16: save the file as UTF-8`},
 	} {
 		config, _, err := Parse("f", []byte(test[0]))
 		assert.Nil(t, config)
 		assert.EqualError(t, err, "f:"+test[1])
 	}
+}
+
+func TestLabelsHaveGitLabsLimit(t *testing.T) {
+	var labels string
+	for i := range maxLabels {
+		labels += fmt.Sprintf("labels.l%d = 'v'\n", i)
+	}
+	_, _, err := Parse("f", []byte(labels))
+	require.NoError(t, err)
+	_, _, err = Parse("f", []byte(labels+"labels.more = 'v'"))
+	assert.EqualError(t, err, "f:1:1: labels has over 32 entries, the most that GitLab takes")
 }
 
 func TestSyntaxErrorsNameTheCureAndNoSecret(t *testing.T) {
@@ -48,11 +59,11 @@ func TestSyntaxErrorsNameTheCureAndNoSecret(t *testing.T) {
 		"token =\u00a0'hunter2'":      "invisible character",
 		`privileged = True`:           "in lower case",
 		`image = {{ .Values.image }}`: "must be rendered first",
-		"a = 1\rb = 2\r":              "lone carriage return",
+		"a = 1\rb = 2\n":              "lone carriage return",
 	} {
 		_, _, err := Parse("f", []byte(text))
 		require.ErrorContains(t, err, cure)
-		assert.Regexp(t, `^f:1:\d+: not valid TOML: `, err.Error())
+		assert.Regexp(t, `^f:1:\d+: cannot be read as TOML: `, err.Error())
 		assert.NotContains(t, err.Error(), "hunter2")
 	}
 }
@@ -70,7 +81,7 @@ func TestWarnings(t *testing.T) {
 		{inRunner + `feature_flags.FF_USE_JOB_ROUTER = true`, `2:15: FF_USE_JOB_ROUTER is not supported. The runner asks GitLab itself for jobs.`},
 		{inRunner + `environment = ["FF_DISABLE_AUTOMATIC_TOKEN_ROTATION=1"]`, `2:16: FF_DISABLE_AUTOMATIC_TOKEN_ROTATION has no effect in environment`},
 		{"[session_server]\nlisten_address = ':8093'\nadvertise_address = 'a'", `1:2: session_server is not supported. Jobs have no web terminal and no service proxy.`},
-		{inRunner + `shell = "pwsh"`, `2:1: runners.shell "pwsh" is not supported. Scripts run in bash or sh`},
+		{inRunner + `shell = "pwsh"`, `2:1: runners.shell "pwsh" is not supported. Jobs fail until it is bash or sh`},
 		{inKubernetes + `node_selector."kubernetes.io/os" = "windows"`, `3:15: Windows nodes are not supported`},
 		{`concurrent = 0`, `1:1: concurrent must be at least 1, which is used instead`},
 		{inRunner + `url = "gitlab.com"`, `2:1: runners.url must be an address such as "https://gitlab.example.com"`},

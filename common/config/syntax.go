@@ -22,7 +22,7 @@ func parseDocument(path string, data []byte) (*tomldoc.Document, *Problem) {
 	problem := &Problem{File: path, Message: err.Error(), fatal: true}
 	if syntax, ok := errors.AsType[*tomldoc.SyntaxError](err); ok {
 		problem.Line, problem.Column = syntax.Line, syntax.Column
-		problem.Message = "not valid TOML: " + syntax.Message + syntaxCure(string(text), syntax.Line)
+		problem.Message = "cannot be read as TOML: " + syntax.Message + syntaxCure(string(text), syntax.Line)
 	}
 	return nil, problem
 }
@@ -39,6 +39,8 @@ func syntaxCure(text string, number int) string {
 		return ": the line has an invisible character, such as a no-break space: type it anew"
 	case strings.Contains(line, "\r"):
 		return ": the line ends in a lone carriage return: save the file with LF or CRLF line ends"
+	case strings.HasPrefix(name, "```"):
+		return ": the line is a Markdown fence: remove it"
 	case strings.Contains(line, "{{"):
 		return ": the line has a template's {{ }}, which must be rendered first"
 	case value == "" || !bareKey.MatchString(name):

@@ -24,6 +24,7 @@ func TestDecodeGivesTheCleanText(t *testing.T) {
 	for name, data := range map[string][]byte{
 		"clean":               []byte(clean),
 		"mark and CRLF":       []byte(byteOrderMark + windows),
+		"CR alone":            []byte(strings.ReplaceAll(clean, "\n", "\r")),
 		"UTF-16 LE":           inUTF16(byteOrderMark+windows, binary.LittleEndian),
 		"UTF-16 BE":           inUTF16(byteOrderMark+clean, binary.BigEndian),
 		"UTF-16 LE, unmarked": inUTF16(windows, binary.LittleEndian),

@@ -36,6 +36,8 @@ type Node struct {
 	span    span
 	headed  bool
 	inlined bool // stands between braces or brackets
+
+	depth, pathLength int
 }
 
 type span struct{ start, end int }

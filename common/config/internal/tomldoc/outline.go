@@ -7,11 +7,20 @@ import (
 	"github.com/pelletier/go-toml/v2/unstable"
 )
 
+// These limits are far above real use. They are checked before the second
+// parser runs, whose work grows with the number of keys times their length.
+const (
+	maxDepth      = 32
+	maxPathLength = 1024
+	maxValues     = 200_000
+)
+
 // outliner builds a tree without values.
 type outliner struct {
 	doc    *Document
 	parser unstable.Parser
 	named  map[childKey]*Node
+	count  int
 }
 
 type childKey struct {
@@ -21,66 +30,60 @@ type childKey struct {
 
 func (o *outliner) outline() error {
 	o.parser.Reset(o.doc.text)
-	section, depth := o.doc.Root, 0
+	section := o.doc.Root
 	for o.parser.NextExpression() {
 		var err error
 		if expression := o.parser.Expression(); expression.Kind == unstable.KeyValue {
-			err = o.keyValue(section, expression, depth, false)
+			err = o.keyValue(section, expression, false)
 			section.span.end = end(expression.Raw)
 		} else {
-			section, depth, err = o.header(expression)
+			section, err = o.header(expression)
 		}
 		if err != nil {
 			return err
 		}
 	}
-	var parseErr *unstable.ParserError
-	if errors.As(o.parser.Error(), &parseErr) {
+	if parseErr, ok := errors.AsType[*unstable.ParserError](o.parser.Error()); ok {
 		return o.doc.errorAt(int(o.parser.Range(parseErr.Highlight).Offset), parseErr.Message)
 	}
 	return o.parser.Error()
 }
 
-func (o *outliner) header(expression *unstable.Node) (section *Node, depth int, err error) {
-	parent, key, depth, err := o.descend(o.doc.Root, expression, 0, false)
-	if err != nil {
-		return nil, 0, err
-	}
+func (o *outliner) header(expression *unstable.Node) (*Node, error) {
 	kind := Table
 	if expression.Kind == unstable.ArrayTable {
 		kind = Array
 	}
-	section, known := o.child(parent, key, kind, false)
+	section, key, known, err := o.find(o.doc.Root, expression, kind, false)
+	if err != nil {
+		return nil, err
+	}
 	if known && (section.Kind != kind || section.span != span{}) {
-		return nil, 0, o.twice(key, section)
+		return nil, o.twice(key, section)
 	}
 	if kind == Array {
 		list := section
-		section = &Node{Kind: Table, Offset: int(key.Raw.Offset)}
-		list.Children, list.headed = append(list.Children, section), true
+		list.headed, section = true, &Node{Kind: Table, Offset: int(key.Raw.Offset)}
+		err = o.add(list, section)
 	}
 	section.headed, section.span = true, span{int(key.Raw.Offset), end(key.Raw)}
-	return section, depth, nil
+	return section, err
 }
 
-func (o *outliner) keyValue(table *Node, expression *unstable.Node, depth int, inlined bool) error {
-	parent, key, depth, err := o.descend(table, expression, depth, inlined)
+func (o *outliner) keyValue(table *Node, expression *unstable.Node, inlined bool) error {
+	node, key, known, err := o.find(table, expression, "", inlined)
 	if err != nil {
 		return err
 	}
-	node, known := o.child(parent, key, "", inlined)
 	if known {
 		return o.twice(key, node)
 	}
-	return o.value(node, expression.Value(), o.doc.skip(end(key.Raw), " \t="), depth)
+	return o.value(node, expression.Value(), o.doc.skip(end(key.Raw), " \t="))
 }
 
 // value outlines what starts at an offset. The parser gives no range for
 // brackets and braces, so they are found between what it does give.
-func (o *outliner) value(node *Node, value *unstable.Node, start, depth int) error {
-	if depth > maxDepth {
-		return o.tooDeep(start)
-	}
+func (o *outliner) value(node *Node, value *unstable.Node, start int) error {
 	switch value.Kind {
 	case unstable.Array:
 		node.Kind = Array
@@ -94,12 +97,9 @@ func (o *outliner) value(node *Node, value *unstable.Node, start, depth int) err
 	for items := value.Children(); items.Next(); next = o.doc.skip(next, filler) {
 		var err error
 		if item := items.Node(); node.Kind == Table {
-			err, next = o.keyValue(node, item, depth, true), end(item.Raw)
+			next, err = end(item.Raw), o.keyValue(node, item, true)
 		} else {
-			element := &Node{Offset: next, inlined: true}
-			node.Children = append(node.Children, element)
-			err = o.value(element, item, next, depth+1)
-			next = element.span.end
+			next, err = o.element(node, item, next)
 		}
 		if err != nil {
 			return err
@@ -109,43 +109,59 @@ func (o *outliner) value(node *Node, value *unstable.Node, start, depth int) err
 	return nil
 }
 
-// descend follows a dotted key to the table that holds its last part.
-func (o *outliner) descend(table *Node, expression *unstable.Node, depth int, inlined bool) (*Node, *unstable.Node, int, error) {
-	for parts := expression.Key(); parts.Next(); {
-		key := parts.Node()
-		if depth++; depth > maxDepth {
-			return nil, nil, 0, o.tooDeep(int(key.Raw.Offset))
-		}
-		if parts.IsLast() {
-			return table, key, depth, nil
-		}
-		table, _ = o.child(table, key, Table, inlined)
-		if table.Kind == Array && table.headed {
-			table = table.Children[len(table.Children)-1]
-		}
-		if table.Kind != Table || !table.headed && table.span != (span{}) {
-			return nil, nil, 0, o.twice(key, table)
-		}
+func (o *outliner) element(list *Node, value *unstable.Node, start int) (end int, err error) {
+	element := &Node{Offset: start, inlined: true}
+	if err = o.add(list, element); err == nil {
+		err = o.value(element, value, start)
 	}
-	return nil, nil, 0, o.doc.errorAt(int(expression.Raw.Offset), "a key is missing")
+	return element.span.end, err
 }
 
-func (o *outliner) child(parent *Node, key *unstable.Node, kind Kind, inlined bool) (node *Node, known bool) {
-	id := childKey{parent, string(key.Data)}
-	if node, known = o.named[id]; !known {
-		node = &Node{Name: id.name, Kind: kind, Offset: int(key.Raw.Offset), inlined: inlined}
-		parent.Children, o.named[id] = append(parent.Children, node), node
+// find follows a dotted key, and makes the nodes that are not known yet. The last has the given kind.
+func (o *outliner) find(table *Node, expression *unstable.Node, kind Kind, inlined bool) (node *Node, key *unstable.Node, known bool, err error) {
+	for parts := expression.Key(); parts.Next(); table = node {
+		key = parts.Node()
+		id := childKey{table, string(key.Data)}
+		if node, known = o.named[id]; !known {
+			node = &Node{Name: id.name, Kind: Table, Offset: int(key.Raw.Offset), inlined: inlined}
+			if err := o.add(table, node); err != nil {
+				return nil, nil, false, err
+			}
+			o.named[id] = node
+		}
+		if parts.IsLast() {
+			break
+		}
+		if node.Kind == Array && node.headed {
+			node = node.Children[len(node.Children)-1]
+		}
+		if node.Kind != Table || !node.headed && node.span != (span{}) {
+			return nil, nil, false, o.twice(key, node)
+		}
 	}
-	return node, known
+	if !known {
+		node.Kind = kind
+	}
+	return node, key, known, nil
+}
+
+func (o *outliner) add(parent, node *Node) error {
+	parent.Children = append(parent.Children, node)
+	node.depth, node.pathLength = parent.depth+1, parent.pathLength+len(node.Name)
+	switch o.count++; {
+	case node.depth > maxDepth:
+		return o.doc.errorAt(node.Offset, fmt.Sprintf("nested more than %d levels deep", maxDepth))
+	case node.pathLength > maxPathLength:
+		return o.doc.errorAt(node.Offset, fmt.Sprintf("a key, with its tables' names, is over the limit of %d bytes", maxPathLength))
+	case o.count > maxValues:
+		return o.doc.errorAt(node.Offset, fmt.Sprintf("the file is over the limit of %d values", maxValues))
+	}
+	return nil
 }
 
 func (o *outliner) twice(key *unstable.Node, first *Node) error {
 	line, _ := o.doc.Position(first.Offset)
 	return o.doc.errorAt(int(key.Raw.Offset), fmt.Sprintf("%q is already defined on line %d", key.Data, line))
-}
-
-func (o *outliner) tooDeep(offset int) error {
-	return o.doc.errorAt(offset, fmt.Sprintf("nested more than %d levels deep", maxDepth))
 }
 
 func end(r unstable.Range) int { return int(r.Offset + r.Length) }

@@ -10,9 +10,6 @@ import (
 	"github.com/BurntSushi/toml"
 )
 
-// maxDepth is far above the deepest real key, and keeps the parsers' work linear.
-const maxDepth = 32
-
 // Document is a text and its tree.
 type Document struct {
 	Root *Node
@@ -45,8 +42,7 @@ func Parse(text []byte) (*Document, error) {
 	}
 	var values map[string]any
 	if err := toml.Unmarshal(text, &values); err != nil {
-		var parseErr toml.ParseError
-		if errors.As(err, &parseErr) {
+		if parseErr, ok := errors.AsType[toml.ParseError](err); ok {
 			return nil, doc.errorAt(parseErr.Position.Start, parseErr.Message)
 		}
 		return nil, doc.errorAt(0, err.Error())

@@ -46,6 +46,8 @@ func TestSyntaxErrors(t *testing.T) {
 		"a = 99999999999999999999":            "1:5:",
 		"a = " + strings.Repeat("[", 1<<20):   "nested more than",
 		strings.Repeat("a.", 1<<10) + "a = 1": "1:65: nested more than 32 levels deep",
+		"[" + strings.Repeat("a", maxPathLength) + "]\nb = 1": "2:1: a key, with its tables' names, is over the limit of 1024 bytes",
+		strings.Repeat("[[a]]\n", maxValues):                  "200000:3: the file is over the limit of 200000 values",
 	} {
 		_, err := Parse([]byte(text))
 		assert.ErrorContains(t, err, want)
@@ -113,7 +115,7 @@ func FuzzEdits(f *testing.F) {
 			return
 		}
 		if again, err := Parse([]byte(Encode("all", doc.Root))); err != nil {
-			require.ErrorContains(t, err, "levels deep")
+			require.Regexp(t, "levels deep|over the limit", err.Error())
 		} else {
 			require.Equal(t, canonical(doc.Root), canonical(again.Root.Children[0].Children[0]))
 		}
