@@ -61,6 +61,9 @@ type Run interface {
 	// leaves the job running. At ErrHandOver, a job that no other runner could
 	// finish yet is first placed.
 	Follow(ctx context.Context, link Link) (*job.Failure, error)
+	// MaySend is false while another runner may be writing the job's log, and what
+	// this one wrote could differ. The log's sender must ask before each call.
+	MaySend() bool
 	// Release removes all that the job had. Call it once the result is safe, or
 	// no longer wanted.
 	Release(ctx context.Context)

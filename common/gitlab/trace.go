@@ -48,6 +48,7 @@ type Trace struct {
 	writing  context.Context
 	backlog  backlog
 	debug    atomic.Bool
+	guard    atomic.Pointer[func() bool]
 	canceled chan struct{}
 
 	// calls ends the call in flight. stopStream lets it finish, and is nil without a stream.
@@ -111,6 +112,17 @@ func (t *Trace) Unsent() (offset int64, data []byte) { return t.backlog.unsent()
 // MarkDebug has GitLab restrict who may read the log, as it is about to show variables.
 func (t *Trace) MarkDebug() { t.debug.Store(true) }
 
+// Guard holds the log back whenever maySend says so, until Finish.
+func (t *Trace) Guard(maySend func() bool) { t.guard.Store(&maySend) }
+
+// sendable is the size of the backlog, or 0 while it is held back.
+func (t *Trace) sendable() int {
+	if maySend := t.guard.Load(); maySend != nil && !(*maySend)() {
+		return 0
+	}
+	return t.backlog.size()
+}
+
 // Canceled is closed when the user has asked for a graceful cancel.
 func (t *Trace) Canceled() <-chan struct{} { return t.canceled }
 
@@ -121,6 +133,7 @@ func (t *Trace) Flush(ctx context.Context) error {
 
 // Finish sends the rest of the log and then the result, nil for success. Only Close may follow.
 func (t *Trace) Finish(ctx context.Context, failure *job.Failure) error {
+	t.guard.Store(nil)
 	return t.conclude(ctx, t.options.FinalAttempts, func() (bool, error) { return t.sendResult(failure) })
 }
 
@@ -134,7 +147,7 @@ func (t *Trace) conclude(ctx context.Context, attempts int, last step) error {
 	defer context.AfterFunc(ctx, t.endCalls)()
 	t.haltStream()
 	return t.persist(ctx, attempts, func() (bool, error) {
-		if t.backlog.size() > 0 {
+		if t.sendable() > 0 {
 			return false, t.appendLog()
 		}
 		return last()
@@ -172,7 +185,7 @@ func (t *Trace) pace() (gather, keepAlive time.Duration) {
 func (t *Trace) awaitTurn(ctx context.Context, gather, keepAlive time.Duration) bool {
 	for began := time.Now(); ctx.Err() == nil; {
 		due := keepAlive
-		if size := t.backlog.size(); size >= t.chunkLimit {
+		if size := t.sendable(); size >= t.chunkLimit {
 			due = 0
 		} else if size > 0 {
 			due = gather
@@ -190,7 +203,7 @@ func (t *Trace) awaitTurn(ctx context.Context, gather, keepAlive time.Duration) 
 }
 
 func (t *Trace) touch() (bool, error) {
-	if t.backlog.size() > 0 {
+	if t.sendable() > 0 {
 		return true, t.appendLog()
 	}
 	return true, t.keepAlive()

@@ -97,6 +97,20 @@ func TestLogIsPromptAndTheResultImmediate(t *testing.T) {
 	})
 }
 
+func TestAGuardedLogIsHeldBackUntilFinish(t *testing.T) {
+	withJob(t, standin.JobSpec{}, func(r *reported) {
+		trace := r.open()
+		trace.Guard(func() bool { return false })
+		r.write(trace, "ours\n")
+		sleep(2 * keepAliveInterval)
+		assert.Empty(r, r.job.Log())
+		assert.NotZero(r, r.server.Calls(standin.UpdateJob))
+
+		r.finish(trace, nil)
+		assert.Equal(r, "ours\n", r.job.Log())
+	})
+}
+
 // The stand-in fails the test if a rate limit is reached.
 func TestChattyAndHugeLogsKeepToTheRateLimit(t *testing.T) {
 	withJob(t, standin.JobSpec{}, func(r *reported) {

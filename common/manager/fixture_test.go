@@ -288,6 +288,8 @@ func (r run) Follow(ctx context.Context, link executors.Link) (*job.Failure, err
 	}
 }
 
+func (run) MaySend() bool { return true }
+
 func (r run) Release(context.Context) {
 	time.Sleep(r.executor.releaseTime)
 	r.executor.edit(func() { delete(r.executor.pods, r.ticket.ID) })

@@ -63,6 +63,7 @@ func (r *runner) resumeJob(run executors.Run, slot *slot) {
 
 func (j *activeJob) follow(run executors.Run, trace *gitlab.Trace) {
 	r := j.runner
+	trace.Guard(run.MaySend)
 	abort := make(chan *job.Failure, 1)
 	defer context.AfterFunc(r.sparing, func() {
 		if errors.Is(context.Cause(r.sparing), errAborted) {

@@ -100,6 +100,10 @@ func (o *observation) tick(ctx context.Context, look bool) error {
 		o.log.WithError(err).Debug("Cannot read the job's pod")
 		return nil
 	}
+	// No runner attaches to a pod before it has started, so no helper has the log's start.
+	if pod := sighting.Pod; pod != nil && pod.Status.Phase == corev1.PodPending && !diagnosis.Started(pod) && !closed(o.p.started.done) {
+		o.voice.resume()
+	}
 	return cmp.Or(o.see(ctx, sighting), o.overdue())
 }
 
@@ -131,9 +135,6 @@ func (o *observation) see(ctx context.Context, sighting cluster.Sighting) error 
 	}
 
 	if !diagnosis.Started(pod) {
-		if pod.Spec.NodeName == "" && !o.p.everAttached.Load() {
-			o.voice.resume()
-		}
 		o.commentOnWait(ctx)
 		return nil
 	}

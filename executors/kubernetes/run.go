@@ -172,6 +172,7 @@ func (r *run) replace(ctx context.Context, cause error) error {
 	if err != nil {
 		return err
 	}
+	r.voice.resume()
 	r.voice.warn("Nothing of the job has run, so it moves to pod %s: %s", next.name, lost.Message)
 	if !lost.nextPullPolicy {
 		sleep(ctx, replacementPause)

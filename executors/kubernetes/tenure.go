@@ -38,6 +38,12 @@ func (r *run) unchallenged() bool {
 	return r.heart.Unbroken(r.tenure.since)
 }
 
+// MaySend is true once a helper has the log's start: from then on, all runners send the same bytes.
+func (r *run) MaySend() bool {
+	p := r.placement.Load()
+	return p == nil || p.everAttached.Load() || r.unchallenged()
+}
+
 // checkTenure returns ErrTakenOver, or an error if the cluster did not say.
 func (r *run) checkTenure(ctx context.Context) error {
 	if r.unchallenged() {

@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/podrunner/gitlab-runner/common/job"
+	"github.com/podrunner/gitlab-runner/test/cluster"
 	"github.com/podrunner/gitlab-runner/test/gitlab"
 	"github.com/podrunner/gitlab-runner/test/harness"
 	"github.com/podrunner/gitlab-runner/test/images"
@@ -65,7 +66,7 @@ func TestCausesOfFailure(t *testing.T) {
 				Variables: job.Variables{{Key: "PASSWORD", Value: "hunter2hunter2", Masked: true}},
 				Edit: func(p *job.Payload) {
 					p.Services = []job.Image{{
-						Name: images.Alpine, Alias: "db", Entrypoint: []string{"sh", "-c", `echo "bad password $(printenv WORD)"; exit 3`},
+						Name: images.Alpine, Alias: "db", Entrypoint: []string{"sh", "-c", `echo "bad password $WORD"; exit 3`},
 						Variables: job.Variables{{Key: "WORD", Value: "$PASSWORD"}},
 					}}
 				},
@@ -88,7 +89,7 @@ func TestCausesOfFailure(t *testing.T) {
 		},
 		"deleted":   {spec: sleeper, then: disrupt("", 0), outcome: "runner_system_failure", words: []string{"pod was deleted"}},
 		"preempted": {spec: sleeper, then: disrupt("PreemptionByScheduler", 2), outcome: "runner_system_failure", words: []string{"preempted"}},
-		"node lost": {spec: sleeper, then: disrupt("DeletionByPodGC", 0), outcome: "runner_system_failure", words: []string{"node node was lost"}},
+		"node lost": {spec: sleeper, then: disrupt("DeletionByPodGC", 0), outcome: "runner_system_failure", words: []string{"node " + cluster.NodeName + " was lost"}},
 		"drained": {
 			kubernetes: "pod_termination_grace_period_seconds = 2", spec: sleeper,
 			then: func(t *testing.T, s *harness.Stage, j *gitlab.Job) {
