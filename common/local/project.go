@@ -5,9 +5,6 @@ package local
 import (
 	"cmp"
 	"context"
-	"errors"
-	"fmt"
-	"io/fs"
 	"math/rand/v2"
 	"os"
 	"path/filepath"
@@ -22,11 +19,8 @@ import (
 	"github.com/podrunner/gitlab-runner/common/pipeline"
 )
 
-const (
-	defaultFile = ".gitlab-ci.yml"
-	// noServer stands in for the GitLab of a project that has none. The name resolves nowhere.
-	noServer = "https://gitlab.invalid"
-)
+// noServer stands in for the GitLab of a project that has none. The name resolves nowhere.
+const noServer = "https://gitlab.invalid"
 
 // Request says which pipeline to make. Its zero values mean a push of the current branch.
 type Request struct {
@@ -76,6 +70,9 @@ func Open(ctx context.Context, request Request) (*Project, error) {
 		server.ServerURL = p.event.ServerURL
 	}
 	name, _ := filepath.Rel(root, path)
+	if !filepath.IsLocal(name) {
+		name = path
+	}
 	p.pipeline, err = pipeline.Load(ctx, pipeline.Source{
 		Name: filepath.ToSlash(name), File: file, Server: repofiles.New(server), Repository: newRepository(ctx, p.tree, p.event.Commit.BaseSHA),
 	}, p.event)
@@ -92,44 +89,6 @@ func Open(ctx context.Context, request Request) (*Project, error) {
 func (p *Project) note(text string) {
 	if !slices.Contains(p.Notes, text) {
 		p.Notes = append(p.Notes, text)
-	}
-}
-
-// locate finds the pipeline's file, and the folder that its paths start at.
-func locate(dir, file string) (root, path string, err error) {
-	if file == "" {
-		root, err = findProject(dir)
-		return root, filepath.Join(root, defaultFile), err
-	}
-	if path = file; !filepath.IsAbs(path) {
-		path = filepath.Join(dir, path)
-	}
-	if _, err := os.Stat(path); errors.Is(err, fs.ErrNotExist) {
-		return "", "", fmt.Errorf("there is no file %s: check --file", file)
-	}
-	// A file of another name is a project's custom CI path, and so is any file given from the top of its repository.
-	isCustom := filepath.Base(path) != defaultFile
-	top, inRepository := worktree.Top(filepath.Dir(path))
-	below, _ := filepath.Rel(dir, path)
-	switch {
-	case inRepository && (isCustom || top == dir):
-		return top, path, nil
-	case isCustom && filepath.IsLocal(below):
-		return dir, path, nil
-	}
-	return filepath.Dir(path), path, nil
-}
-
-// findProject looks in dir and, inside a repository, in the folders above it.
-func findProject(dir string) (string, error) {
-	top, inRepository := worktree.Top(dir)
-	for root := dir; ; root = filepath.Dir(root) {
-		if _, err := os.Stat(filepath.Join(root, defaultFile)); !errors.Is(err, fs.ErrNotExist) {
-			return root, err
-		}
-		if !inRepository || root == top {
-			return "", fmt.Errorf("there is no %s in %s: run in the project's folder, or pass --file", defaultFile, dir)
-		}
 	}
 }
 

@@ -173,12 +173,12 @@ func (r *run) prepare(ctx context.Context) (err error) {
 }
 
 // history serves the job that asks for the most, as all share one snapshot.
-func (r *run) history() worktree.History {
-	history := worktree.History{Depth: defaultDepth, Branch: r.event.Branch, OriginURL: r.event.ServerURL + "/" + r.event.ProjectPath + ".git"}
+func (p *Project) history() worktree.History {
+	history := worktree.History{Depth: defaultDepth, Branch: p.event.Branch, OriginURL: p.event.ServerURL + "/" + p.event.ProjectPath + ".git"}
 	if history.Branch == "" || history.Branch == "HEAD" {
-		history.Branch = r.event.DefaultBranch
+		history.Branch = p.event.DefaultBranch
 	}
-	for _, j := range r.selection.Jobs {
+	for _, j := range p.selection.Jobs {
 		if depth, err := strconv.Atoi(j.Variable("GIT_DEPTH")); err == nil && history.Depth > 0 && (depth == 0 || depth > history.Depth) {
 			history.Depth = depth
 		}

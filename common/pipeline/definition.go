@@ -134,6 +134,9 @@ func (j *Job) readWhen(v tree.Value) {
 	when := When(v.Get("when").OneOf("on_success", "on_failure", "always", "manual", "delayed", "never"))
 	j.When = cmp.Or(when, j.When)
 	if when != Delayed {
+		if delay := v.Get("start_in"); delay.IsSet() {
+			delay.Notef("start_in is passed over: it counts only beside `when: delayed`")
+		}
 		return
 	}
 	if j.StartIn = readDuration(v.Require("start_in")); j.StartIn > maxDelay {

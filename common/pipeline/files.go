@@ -45,7 +45,11 @@ func readArtifacts(v tree.Value) []job.Artifact {
 		artifacts = append(artifacts, archive)
 	}
 	reports := v.Get("reports").Allow(slices.Concat([]string{"dotenv"}, otherReports)...)
-	passOver(reports, otherReports...)
+	for kind, report := range reports.Entries() {
+		if kind != "dotenv" {
+			report.Notef("artifacts:reports are passed over, but for dotenv: to get such a file, list it under paths")
+		}
+	}
 	if paths := reports.Get("dotenv").Strings(); len(paths) > 0 {
 		artifacts = append(artifacts, job.Artifact{Type: "dotenv", Format: "gzip", Name: "dotenv", Paths: paths, When: job.Always})
 	}

@@ -65,6 +65,11 @@ func (x index) advice(name string) string { return tree.Advice(name, slices.Sort
 // link decides what each included job waits for, and whose artifacts it gets.
 func link(all []*Job) {
 	defined := newIndex(all)
+	for _, j := range all {
+		if first := defined[j.Name][0]; first.group != j.group && first.Name == j.Name {
+			j.definition.Failf("another job is named %q too: rename one", j.Name)
+		}
+	}
 	byStage := slices.DeleteFunc(slices.Clone(all), func(j *Job) bool { return !j.included })
 	slices.SortStableFunc(byStage, func(a, b *Job) int { return a.stageIndex - b.stageIndex })
 	stageStart := 0

@@ -8,11 +8,9 @@ serve:
   services:
     - name: alpine
       alias: echo-server
-      command: [nc, -lk, -p, "8080", -e, cat]
-      variables:
-        HEALTHCHECK_TCP_PORT: "8080"
+      command: [sh, -c, "while true; do nc -l -p 8080 -e cat; done"]
   script:
-    - cat site/en.txt site/fr.txt | nc -w 2 echo-server 8080 > answer.txt
+    - until cat site/* | nc echo-server 8080 > answer.txt; do sleep 1; done
     - grep Hello answer.txt
     - grep Bonjour answer.txt
     - echo "Version $VERSION works"

@@ -97,6 +97,9 @@ func (c *composer) kindOf(entry tree.Value) (kind, location string) {
 		return "local", location
 	}
 	entry.Allow(slices.Concat(includeKinds, []string{"file", "ref", "inputs", "rules", "integrity", "cache"})...)
+	if cache := entry.Get("cache"); cache.IsSet() {
+		cache.Notef("include:cache is passed over: the file is fetched each time, and its copy serves offline")
+	}
 	kinds := slices.DeleteFunc(slices.Clone(includeKinds), func(kind string) bool { return !entry.Get(kind).IsSet() })
 	if len(kinds) != 1 {
 		entry.Failf("set exactly one of %s", strings.Join(includeKinds, ", "))

@@ -1,0 +1,154 @@
+package pipeline
+
+import (
+	"encoding/binary"
+	"fmt"
+	"strings"
+	"testing"
+	"unicode/utf16"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+)
+
+// levels writes count numbered lines. The format gets a line's number, and the one before.
+func levels(count int, format string) string {
+	var text strings.Builder
+	for i := 1; i <= count; i++ {
+		fmt.Fprintf(&text, format+"\n", i, i-1)
+	}
+	return text.String()
+}
+
+func TestErrorsNameThePlaceAndTheCure(t *testing.T) {
+	const template = "spec:\n  inputs:\n    size: {options: [small, large]}\n    id: {regex: '^\\d+$', default: '1'}\n---\na: {script: x}"
+	files := map[string]string{
+		"ci/build.yml": "\nbuild:\n  scirpt: x", "a.yml": "include: b.yml", "b.yml": "include: a.yml", "t.yml": template, "empty.yml": "",
+	}
+	for _, test := range []struct{ yaml, want string }{
+		{"", `.gitlab-ci.yml: there is no job`},
+		{"- a", `:1: want a map of jobs and keywords, found a list`},
+		{"a:\n\tscript: x", `:2: invalid YAML`},
+		{"a:\n  script: *absent", `:2: there is no anchor &absent`},
+		{"a: &a\n  script: *a", `:2: the alias *a is inside its own anchor`},
+		{"a:\n  script: !ref [b]", `:2: unknown tag !ref`},
+		{"a:\n  script: x\n  Stage: b", `:3: a:Stage: unknown keyword; did you mean "stage"?`},
+		{"a:\n  script: x\n  artifacts:\n    path: b", `:4: a:artifacts:path: unknown keyword; did you mean "paths"?`},
+		{"stage: [a]", `:1: stage: this is neither a job nor a keyword; did you mean "stages"?`},
+		{"a:\n  image: x", `:1: a: the job has no script`},
+		{"a:\n  script:\n    - echo a: b", `:3: a:script: want text, found a map; put quotes around text that holds ": "`},
+		{"a:\n  script: x\n  stage: biuld", `:3: a:stage: "biuld" is not in stages; did you mean "build"?`},
+		{"a:\n  script: x\n  when: manuel", `:3: a:when: unknown value "manuel"; did you mean "manual"?`},
+		{"a:\n  script: x\n  when: delayed", `:1: a: "start_in" is missing`},
+		{"a:\n  script: x\n  timeout: soon", `:3: a:timeout: "soon" is not a time`},
+		{"a:\n  script: x\n  retry: 3", `:3: a:retry: want a whole number from 0 to 2, found 3`},
+		{"a:\n  script: x\n  allow_failure: 'true'", `:3: a:allow_failure: want true or false, found text`},
+		{"image: a\ndefault: {image: b}\na: {script: x}", `:1: image: it is set here and under default`},
+		{"a:\n  script: x\n  rules: []\n  only: [main]", `:4: a:only: it cannot stand beside rules`},
+		{"a:\n  script: x\n  only: ['/(/']", `:3: a:only: /(/ is not an RE2 pattern`},
+		{"a:\n  script: x\n  rules:\n    - when: always\n    - if: $A == main", `:5: a:rules:if: cannot read "main": write text in quotes`},
+		{"a:\n  script: x\n  rules:\n    - when: always\n    - when: nerver", `:5: a:rules:when: unknown value "nerver"; did you mean "never"?`},
+		{"a:\n  script: x\n  variables: {A: $B, B: $A}", `:3: a:variables: variables refer to each other in a cycle: A -> B -> A`},
+
+		{"a:\n  script: x\n  needs: [biuld]\nbuild: {script: x}", `:3: a:needs: there is no job "biuld"; did you mean "build"?`},
+		{"a: {script: x, needs: [b]}\nb: {script: x, only: [tags]}", `:1: a:needs: "b" is not in this pipeline`},
+		{"a: {script: x, needs: [b]}\nb: {script: x, stage: deploy}", `:1: a:needs: "b" is in the later stage deploy`},
+		{"a: {script: x, dependencies: [b]}", `:1: a:dependencies: there is no job "b"`},
+		{"z: {script: x, needs: [a]}\na: {script: x, needs: [b]}\nb: {script: x, needs: [a]}", `:2: a:needs: the jobs need each other in a cycle: a -> b -> a`},
+		{"a: {script: x, parallel: 1}\na 1/1: {script: x}", `:2: a 1/1: another job is named "a 1/1" too`},
+		{".base: {}\na: {extends: base}", `:2: a:extends: there is no job "base"; did you mean ".base"?`},
+		{".a: {extends: .b}\n.b: {extends: .a}", `:2: .b:extends: the jobs extend each other in a cycle: .a -> .b -> .a`},
+		{".a: {script: x}\nb:\n  script: !reference [.a, scrip]", `:3: !reference [.a, scrip]: there is no "scrip"; did you mean "script"?`},
+		{".a: !reference [.b]\n.b: !reference [.a]", `the references form a cycle: [.b] -> [.a] -> [.b]`},
+
+		{"include: ci/build.yml", `ci/build.yml:3: build:scirpt: unknown keyword; did you mean "script"?`},
+		{"include: ci/biuld.yml", `:1: include: cannot read ci/biuld.yml: there is no such file; did you mean "ci/build.yml"?`},
+		{"include: ../../etc/passwd", `cannot read etc/passwd: the name of an included file must end in .yml`},
+		{"include: a.yml", `b.yml:1: include: the files include each other in a cycle: a.yml -> b.yml -> a.yml`},
+		{"include: [{local: a.yml, remote: b}]", `:1: include: set exactly one of`},
+		{"include: t.yml", `:1: include:inputs:size: t.yml has no default for this input`},
+		{"include: {local: t.yml, inputs: {sise: a}}", `include:inputs:sise: t.yml has no such input; did you mean "size"?`},
+		{"include: {local: t.yml, inputs: {size: smal}}", `include:inputs:size: unknown value "smal"; did you mean "small"?`},
+		{"include: {local: t.yml, inputs: {size: [small]}}", `include:inputs:size: want text, found a list`},
+		{"include: {local: t.yml, inputs: {size: small, id: x}}", `include:inputs:id: "x" does not match ^\d+$`},
+		{"include: {local: a.yml, inputs: {a: b}}", `a.yml takes no inputs`},
+		{"spec: {inputs: {size: {default: a}}}\n---\na:\n  script: $[[ inputs.sise ]]", `:4: $[[ inputs.sise ]]: the header declares no "sise"; did you mean "size"?`},
+		{"spec: {inputs: {a: }}\nb: {script: x}", `:1: spec: a header comes first in the file`},
+
+		{"include:\n" + strings.Repeat("- empty.yml\n", 151), `:152: include: there are more than 150 includes`},
+		{"a: {script: x, parallel: 201}", `want a whole number from 1 to 200`},
+		{".n: &n [1, 2, 3, 4, 5, 6]\na: {script: x, parallel: {matrix: [{A: *n, B: *n, C: *n}]}}", `a:parallel:matrix: it makes more than 200 jobs`},
+		{levels(51, "a%[1]d: {script: x%[2]d, parallel: 200}"), `more than 10000 jobs`},
+		{".0: {}\n" + levels(12, ".%d: {extends: '.%d'}"), `extends is nested more than 11 deep`},
+		{"a: {script: !reference [.12]}\n.0: x\n" + levels(12, ".%d: !reference [.%d]"), `references are nested more than 10 deep`},
+		{"a: " + strings.Repeat("[", 101) + "x" + strings.Repeat("]", 101), `nested more than 100 deep`},
+		{strings.Repeat("# comment\n", 300_000), `the file is larger than 2 MiB`},
+		{".0: &0 x\n" + levels(40, ".%[1]d: &%[1]d [*%[2]d, *%[2]d, *%[2]d]"), `the configuration passes 256 MiB`},
+		{".0: &0 {a: b}\n" + levels(40, ".%[1]d: &%[1]d {a: *%[2]d, b: *%[2]d}"), `the configuration passes 256 MiB`},
+		{".0: x\n" + levels(40, ".%[1]d: [!reference [.%[2]d], !reference [.%[2]d]]"), `the configuration passes 256 MiB`},
+		{".0: &0 x\n" + levels(9, ".%[1]d: &%[1]d [*%[2]d, *%[2]d, *%[2]d, *%[2]d]") + "a: {script: *9}", `more than 100000 items`},
+		{"a: {script: x}\nvariables:\n  V0: x\n" + levels(40, "  V%[1]d: $V%[2]d$V%[2]d"), `takes the variables past 16 MiB`},
+	} {
+		_, err := scenario{yaml: test.yaml, files: files}.load()
+		assert.ErrorContains(t, err, test.want)
+	}
+}
+
+func TestDoubtfulYAMLGetsANote(t *testing.T) {
+	for yaml, want := range map[string]string{
+		"a: {script: x}\na: {script: y}":                   `:2: "a" is written twice`,
+		".b: &b {script: y}\na:\n  script: x\n  <<: *b":    `:3: the << below also sets "script"`,
+		"a: {script: x}\n---\nb: {script: x}":              `:3: GitLab passes over what follows the ---`,
+		"a: {script: x}\ninclude: ci/*.yml":                `:2: include: no file matches ci/*.yml`,
+		"a: {script: x}\nb: {script: x, when: never}":      ":2: GitLab takes `when: never` only in rules",
+		"a: {script: x, image: {name: i, docker: {a: b}}}": `:1: docker is passed over`,
+	} {
+		p := scenario{yaml: yaml}.must(t)
+		assert.Equal(t, "a", summary(p.Jobs))
+		require.Len(t, p.Notes, 1)
+		assert.Contains(t, p.Notes[0], want)
+	}
+}
+
+func TestFilesAsEditorsSaveThem(t *testing.T) {
+	const clean = "bäu:\n  script:\n    - |\n      echo one\n      echo two\n"
+	windows := strings.ReplaceAll(clean, "\n", "\r\n")
+	inUTF16 := func(order binary.ByteOrder) string {
+		data, err := binary.Append(nil, order, utf16.Encode([]rune("\ufeff"+windows)))
+		require.NoError(t, err)
+		return string(data)
+	}
+	for _, text := range []string{"\ufeff" + clean, windows, inUTF16(binary.LittleEndian), inUTF16(binary.BigEndian), "---\n" + clean + "---\n"} {
+		for _, s := range []scenario{{yaml: text}, {yaml: "include: a.YML", files: map[string]string{"a.YML": text}}} {
+			assert.Equal(t, []string{"echo one\necho two\n"}, s.payload(t, "bäu").Steps[0].Script)
+		}
+	}
+}
+
+// FuzzLoad covers the readers of rules, inputs and all other keywords.
+func FuzzLoad(f *testing.F) {
+	for _, seed := range []string{byRefs, byFiles, linked, everyKeyword, interpolated} {
+		f.Add(seed)
+	}
+	f.Fuzz(func(t *testing.T, yaml string) {
+		p, err := scenario{yaml: yaml, files: map[string]string{"a.yml": yaml}, changed: map[string][]string{"": {"a/b"}}, server: noServer{}}.load()
+		if err != nil {
+			require.Regexp(t, `^(\.gitlab-ci\.yml|a\.yml)(:\d+)?: `, err.Error())
+			return
+		}
+		for _, j := range p.Jobs {
+			require.Contains(t, p.Stages, j.Stage)
+			require.NotContains(t, j.After, j)
+			require.Subset(t, names(p.Jobs), names(j.After))
+			require.Subset(t, names(j.After), names(j.Dependencies))
+		}
+	})
+}
+
+func names(jobs []*Job) []string {
+	list := []string{}
+	for _, j := range jobs {
+		list = append(list, j.Name)
+	}
+	return list
+}
