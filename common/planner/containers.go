@@ -80,13 +80,13 @@ func (p *planner) warnLeftOut(c job.Container, keys []string) {
 func servicePorts(services []job.Container) ([]plan.ServicePort, error) {
 	var ports []plan.ServicePort
 	for _, service := range services {
-		value := strings.TrimSpace(service.Image.Variables.Get("HEALTHCHECK_TCP_PORT"))
+		value := strings.TrimSpace(service.Image.Variables.Get(plan.PortVariable))
 		if value == "" {
 			continue
 		}
 		port, err := strconv.ParseUint(value, 10, 16)
 		if err != nil || port == 0 {
-			return nil, refusef("HEALTHCHECK_TCP_PORT=%q of the service %s is not a port; give a number from 1 to 65535", value, service.Image.Name)
+			return nil, refusef("%s=%q of the service %s is not a port; give a number from 1 to 65535", plan.PortVariable, value, service.Image.Name)
 		}
 		ports = append(ports, plan.ServicePort{Service: service.Image.Name, Port: int(port)})
 	}
