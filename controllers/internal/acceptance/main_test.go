@@ -87,7 +87,10 @@ func run(m *testing.M) (err error) {
 	if plane, err = controlplane.Create(ctx, dir, controlplane.Options{Controllers: true}); err != nil {
 		return err
 	}
-	defer func() { err = errors.Join(err, plane.Close()) }()
+	defer func() {
+		cancel() // Before the server goes, or the kubelet complains.
+		err = errors.Join(err, plane.Close())
+	}()
 	if err := prepare(ctx); err != nil {
 		return err
 	}
