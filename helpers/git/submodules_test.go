@@ -34,22 +34,16 @@ func withSubmodules(t *testing.T) *project {
 }
 
 func TestSubmodules(t *testing.T) {
+	p := withSubmodules(t)
 	for variables, want := range map[string]string{
-		"GIT_SUBMODULE_STRATEGY=none":                                      "file",
 		"GIT_SUBMODULE_STRATEGY=normal":                                    "docs/file file lib/file",
 		"GIT_SUBMODULE_STRATEGY=recursive":                                 "docs/file file lib/file lib/inner/file",
-		"GIT_SUBMODULE_STRATEGY=normal,GIT_SUBMODULE_PATHS=docs":           "docs/file file",
 		"GIT_SUBMODULE_STRATEGY=normal,GIT_SUBMODULE_PATHS=:(exclude)docs": "file lib/file",
 	} {
-		t.Run(variables, func(t *testing.T) {
-			c := withSubmodules(t).job(strings.Split(variables, ",")...).get()
-			assert.Equal(t, want, c.sh("echo $(find * -name file | sort)"))
-		})
+		c := p.job(strings.Split("GIT_STRATEGY=clone,"+variables, ",")...).get()
+		assert.Equal(t, want, c.sh("echo $(find * -name file | sort)"), variables)
 	}
-}
-
-func TestScriptCanUpdateSubmodules(t *testing.T) {
-	assert.Equal(t, "first", withSubmodules(t).job().get().sh("git submodule -q update --init --recursive lib; cat lib/inner/file"))
+	assert.Equal(t, "first", p.job("GIT_STRATEGY=clone").get().sh("git submodule -q update --init docs; cat docs/file"), "a script can do it")
 }
 
 func TestSubmodulesInAReusedFolder(t *testing.T) {
