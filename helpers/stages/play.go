@@ -106,7 +106,11 @@ func (p *player) untilCanceled(ctx context.Context) (_ context.Context, stop fun
 }
 
 func (p *player) getInputs(ctx context.Context) error {
-	if err := p.stage(ctx, "get_sources", "Getting source from Git repository", p.getSources); err != nil {
+	heading := "Getting source from Git repository"
+	if p.Plan.Sources.ArchiveURL != "" {
+		heading = "Getting source from the runner"
+	}
+	if err := p.stage(ctx, "get_sources", heading, p.getSources); err != nil {
 		return err
 	}
 	if cache.PendingRestore(p.Plan) {

@@ -45,7 +45,7 @@ func (p *player) prepare(ctx context.Context) error {
 // awaitContainers has no timeout of its own: only the runner can tell a slow pull from a failed one.
 func (p *player) awaitContainers(ctx context.Context) (err error) {
 	if len(p.Plan.ServicePorts) > 0 {
-		if err := p.stage(ctx, "wait_for_services", "Waiting for services", p.awaitServices); err != nil {
+		if err := p.stage(ctx, plan.ServicesStage, "Waiting for services", p.awaitServices); err != nil {
 			return err
 		}
 	}
