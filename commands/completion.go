@@ -10,6 +10,7 @@ import (
 // The script asks the binary for its words, so it never goes stale.
 const bashCompletion = `_gitlab_runner() {
   local word=${COMP_WORDS[COMP_CWORD]} before=("${COMP_WORDS[@]:0:COMP_CWORD}")
+  [[ " ${before[*]} " == *" -- "* ]] && return # After "--", the command would run.
   [[ $word == -* ]] && before+=(-)
   COMPREPLY=($(compgen -W "$(SHELL=bash "${before[@]}" --generate-bash-completion 2>/dev/null)" -- "$word"))
 }

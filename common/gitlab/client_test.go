@@ -121,7 +121,7 @@ func TestVerifyAnswers(t *testing.T) {
 func TestURLs(t *testing.T) {
 	for text, want := range map[string]string{
 		"https://example.com":            "https://example.com",
-		" https://example.com/ci/ ":      "https://example.com",
+		"https://example.com/ci/\n":      "https://example.com",
 		"HTTP://example.com:81/gitlab//": "http://example.com:81/gitlab",
 		"example.com":                    "",
 		"ssh://example.com":              "",

@@ -5,7 +5,6 @@ package e2e
 import (
 	"encoding/json"
 	"fmt"
-	"io"
 	"net/http"
 	"os"
 	"path/filepath"
@@ -24,33 +23,12 @@ import (
 	"github.com/podrunner/gitlab-runner/test/images"
 )
 
-const runListen = `listen_address = "127.0.0.1:0"`
-
-func runPage(t *testing.T, r *harness.Runner, path string) (status int, body string) {
-	t.Helper()
-	r.AwaitLog("Serving metrics")
-	address := regexp.MustCompile(`Serving metrics.* address=(\S+)`).FindStringSubmatch(r.Log())[1]
-	response, err := http.Get("http://" + address + path)
-	require.NoError(t, err)
-	defer response.Body.Close()
-	text, err := io.ReadAll(response.Body)
-	require.NoError(t, err)
-	return response.StatusCode, string(text)
-}
-
 func runAwaitPage(t *testing.T, r *harness.Runner, path string, status int, pattern string) {
 	t.Helper()
 	harness.Await(t, fmt.Sprintf("%s to answer %d with %s", path, status, pattern), func() bool {
-		got, body := runPage(t, r, path)
+		got, body := r.Page(path)
 		return got == status && regexp.MustCompile(pattern).MatchString(body)
 	})
-}
-
-// runGate gives a script line that waits until open is called.
-func runGate(s *harness.Stage) (line string, open func()) {
-	gate := s.GitLab.Take(gitlab.JobSpec{})
-	line = fmt.Sprintf(`until wget -q -O /dev/null --header "JOB-TOKEN: $CI_JOB_TOKEN" "$CI_API_V4_URL/jobs/%d/artifacts" 2>/dev/null; do sleep 0.3; done`, gate.ID)
-	return line, func() { gate.SetArchive([]byte("open")) }
 }
 
 func TestRunCertificatesReachGitAndArtifacts(t *testing.T) {
@@ -84,10 +62,10 @@ func TestRunReloadsAndServesItsPages(t *testing.T) {
 	t.Parallel()
 	s := harness.New(t, harness.Options{Helper: harness.OwnHelper})
 	with := func(word string) string {
-		return s.TOML(harness.Config{Global: runListen + "\ncolour = 'blue'", Runner: "environment = ['WORD=" + word + "']"})
+		return s.TOML(harness.Config{Global: harness.Listen + "\ncolour = 'blue'", Runner: "environment = ['WORD=" + word + "']"})
 	}
 	r := s.Launch(s.Command(with("old"), "run", "--user=gitlab-runner", "--working-directory="+t.TempDir()))
-	gate, open := runGate(s)
+	gate, open := s.Gate()
 	running := s.Script(gitlab.Mark("start"), gate, `echo "word $WORD"`).Reached(t, "start")
 	runAwaitPage(t, r, "/health/ready", http.StatusOK, "ready")
 	runAwaitPage(t, r, "/metrics", http.StatusOK, `\ngitlab_runner_jobs\{.*stage="step_script",state="running".*\} 1\n`)
@@ -123,7 +101,7 @@ func TestRunServesGoodEntriesBesideBadOnes(t *testing.T) {
 		return "[[runners]]" + table
 	}
 	second := s.GitLab.AddRunner()
-	r := s.Launch(s.Command(s.TOML(harness.Config{Global: runListen})+
+	r := s.Launch(s.Command(s.TOML(harness.Config{Global: harness.Listen})+
 		entry(harness.Config{Token: second.Token, Runner: "environment = ['ENTRY=second']"})+
 		entry(harness.Config{Token: "glrt-revoked00-secret-part"})+
 		entry(harness.Config{Token: s.GitLab.AddRunner().Token, Kubernetes: "host = 'https://127.0.0.1:1'"})+
@@ -150,13 +128,13 @@ func TestRunServesGoodEntriesBesideBadOnes(t *testing.T) {
 func TestRunRotatesItsTokenUnderARunningJob(t *testing.T) {
 	t.Parallel()
 	s := harness.New(t, harness.Options{Helper: harness.OwnHelper})
-	r := s.Start(harness.Config{Global: runListen})
-	gate, open := runGate(s)
+	r := s.Start(harness.Config{Global: harness.Listen})
+	gate, open := s.Gate()
 	running := s.Script(gitlab.Mark("start"), gate).Reached(t, "start")
 
 	due := fmt.Sprintf("token_obtained_at = %s\ntoken_expires_at = %s",
 		time.Now().Add(-9*time.Hour).Format(time.RFC3339), time.Now().Add(time.Hour).Format(time.RFC3339))
-	require.NoError(t, os.WriteFile(r.ConfigFile, []byte(s.TOML(harness.Config{Global: runListen, Runner: due})), 0o600))
+	require.NoError(t, os.WriteFile(r.ConfigFile, []byte(s.TOML(harness.Config{Global: harness.Listen, Runner: due})), 0o600))
 	runAwaitPage(t, r, "/metrics", http.StatusOK, `\ngitlab_runner_configuration_saved_total 1\n`)
 	saved, err := os.ReadFile(r.ConfigFile)
 	require.NoError(t, err)

@@ -12,14 +12,15 @@ import (
 	"strings"
 )
 
-var gitEnvironment = []string{
-	"GIT_CONFIG_GLOBAL=/dev/null", "GIT_CONFIG_NOSYSTEM=1",
-	"GIT_AUTHOR_NAME=Test", "GIT_AUTHOR_EMAIL=test@example.com",
-	"GIT_COMMITTER_NAME=Test", "GIT_COMMITTER_EMAIL=test@example.com",
-	// GitLab serves any commit, and partial clones.
-	"GIT_CONFIG_COUNT=2",
-	"GIT_CONFIG_KEY_0=uploadpack.allowAnySHA1InWant", "GIT_CONFIG_VALUE_0=true",
-	"GIT_CONFIG_KEY_1=uploadpack.allowFilter", "GIT_CONFIG_VALUE_1=true",
+func gitEnvironment(more ...string) []string {
+	return append(more,
+		"PATH="+os.Getenv("PATH"), "GIT_CONFIG_GLOBAL=/dev/null", "GIT_CONFIG_NOSYSTEM=1",
+		"GIT_AUTHOR_NAME=Test", "GIT_AUTHOR_EMAIL=test@example.com",
+		"GIT_COMMITTER_NAME=Test", "GIT_COMMITTER_EMAIL=test@example.com",
+		// GitLab serves any commit, and partial clones.
+		"GIT_CONFIG_COUNT=2",
+		"GIT_CONFIG_KEY_0=uploadpack.allowAnySHA1InWant", "GIT_CONFIG_VALUE_0=true",
+		"GIT_CONFIG_KEY_1=uploadpack.allowFilter", "GIT_CONFIG_VALUE_1=true")
 }
 
 func (s *Server) repositories() string {
@@ -44,7 +45,7 @@ func (s *Server) Dir(project string) string {
 func (s *Server) Git(project string, args ...string) string {
 	var stderr bytes.Buffer
 	git := exec.Command("git", args...)
-	git.Dir, git.Env, git.Stderr = s.Dir(project), append(gitEnvironment, "PATH="+os.Getenv("PATH")), &stderr
+	git.Dir, git.Env, git.Stderr = s.Dir(project), gitEnvironment(), &stderr
 	output, err := git.Output()
 	if err != nil {
 		panic(fmt.Sprintf("git %s: %v: %s", strings.Join(args, " "), err, &stderr))
@@ -104,7 +105,7 @@ func (s *Server) serveGit(w http.ResponseWriter, r *http.Request) {
 	r.Body, r.ContentLength, r.TransferEncoding = io.NopCloser(bytes.NewReader(body)), int64(len(body)), nil
 	backend := cgi.Handler{
 		Path: git, Args: []string{"http-backend"}, Stderr: io.Discard,
-		Env: append(gitEnvironment, "GIT_PROJECT_ROOT="+s.repositories(), "GIT_HTTP_EXPORT_ALL=1"),
+		Env: gitEnvironment("GIT_PROJECT_ROOT="+s.repositories(), "GIT_HTTP_EXPORT_ALL=1"),
 	}
 	backend.ServeHTTP(w, r)
 }

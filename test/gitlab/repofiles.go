@@ -41,7 +41,7 @@ func (s *Server) inProject(handle func(r *http.Request, project string) reply) h
 
 func (s *Server) tryGit(project string, args ...string) ([]byte, bool) {
 	git := exec.Command("git", args...)
-	git.Dir, git.Env = s.Dir(project), gitEnvironment
+	git.Dir, git.Env = s.Dir(project), gitEnvironment()
 	output, err := git.Output()
 	return output, err == nil
 }

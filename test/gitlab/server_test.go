@@ -16,7 +16,7 @@ import (
 )
 
 // send makes a call as "METHOD path", with header names and values in turn.
-func send(t *testing.T, s *Server, call, body string, header ...string) int {
+func send(t *testing.T, s *Server, call, body string, header ...string) {
 	t.Helper()
 	method, path, _ := strings.Cut(call, " ")
 	request, err := http.NewRequestWithContext(t.Context(), method, s.URL+path, strings.NewReader(body))
@@ -28,7 +28,6 @@ func send(t *testing.T, s *Server, call, body string, header ...string) int {
 	response, err := http.DefaultClient.Do(request)
 	require.NoError(t, err)
 	require.NoError(t, response.Body.Close())
-	return response.StatusCode
 }
 
 // Other tests rely on the stand-in to notice these, so each must be seen to fire.
@@ -88,7 +87,7 @@ func TestGitNeedsALiveJobToken(t *testing.T) {
 	dir := t.TempDir()
 	git := func(args ...string) error {
 		command := exec.CommandContext(t.Context(), "git", args...)
-		command.Dir, command.Env = dir, append(gitEnvironment, "GIT_TERMINAL_PROMPT=0", "PATH="+os.Getenv("PATH"))
+		command.Dir, command.Env = dir, gitEnvironment("GIT_TERMINAL_PROMPT=0")
 		return command.Run()
 	}
 	source := j.Payload().Git
