@@ -21,7 +21,7 @@ import (
 	"github.com/google/go-containerregistry/pkg/v1/types"
 )
 
-const usage = "usage: mkimage [FLAGS] podrunner|podrunner-helper|podrunner-controllers ARCH=PROGRAM..."
+const usage = "usage: mkimage [FLAGS] podrunner|podrunner-helper|podrunner-controllers ARCH=PROGRAM [ARCH=PROGRAM]"
 
 // Registries' credentials come from Docker's or Podman's config file.
 var credentials = remote.WithAuthFromKeychain(authn.DefaultKeychain)

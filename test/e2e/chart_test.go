@@ -6,13 +6,10 @@ import (
 	"context"
 	"fmt"
 	"io"
-	"net"
-	"net/http"
 	"os/exec"
 	"runtime"
 	"slices"
 	"strings"
-	"sync/atomic"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -144,10 +141,11 @@ runners:
 	cache := written.Runners[0].Cache
 	assert.Equal(t, []string{"key", `it's "$secret"`, "two\nlines"}, []string{cache.S3.AccessKey, cache.S3.SecretKey, cache.GCS.PrivateKey})
 
-	gate, open := chartGate(t)
+	gate, open := site.Gate()
 	counting := site.Queue(gitlab.JobSpec{Checkout: true, Script: []string{
 		"cat README",
-		`i=0; until wget -qO- ` + gate + ` 2>/dev/null; do i=$((i+1)); echo "tick $i"; sleep 0.2; done; echo "counted $i"`,
+		"{ " + gate + " && touch opened; } &",
+		`i=0; until [ -e opened ]; do i=$((i+1)); echo "tick $i"; sleep 0.2; done; echo "counted $i"`,
 	}})
 	site.AwaitLog(counting, "tick 1\n")
 	assert.EqualValues(t, 601, *site.Pod(counting).Spec.ActiveDeadlineSeconds)
@@ -170,21 +168,6 @@ runners:
 	assert.Equal(t, "success", later.Wait(t).Outcome())
 	site.AwaitClean()
 	site.kubectl("exec", second.Name, "-c", "runner", "--", "gitlab-runner", "doctor")
-}
-
-// chartGate is a URL that fails until it is opened.
-func chartGate(t *testing.T) (url string, open func()) {
-	listener, err := net.Listen("tcp", cluster.NodeIP+":0")
-	require.NoError(t, err)
-	var opened atomic.Bool
-	server := &http.Server{Handler: http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
-		if !opened.Load() {
-			w.WriteHeader(http.StatusServiceUnavailable)
-		}
-	})}
-	go func() { _ = server.Serve(listener) }()
-	t.Cleanup(func() { server.Close() })
-	return "http://" + listener.Addr().String(), func() { opened.Store(true) }
 }
 
 // chartOfGitLab starts and probes the image by the paths that GitLab's chart names, and stops it as the kubelet does.

@@ -14,7 +14,10 @@ const (
 	Address = "127.0.0.1:5000"
 	// Host is its name in images and in pull secrets.
 	Host = "registry.test"
-	// User and Password open the images that Private names.
+)
+
+// The credentials that open the images that Private names.
+const (
 	User     = "puller"
 	Password = "open-sesame"
 )

@@ -56,7 +56,7 @@ var (
 
 // ForTests are the programs that tests need, apart from the cluster's own. They are
 // installed beforehand, as nothing can be downloaded from inside the cluster's network.
-var ForTests = []Program{Helm, SeaweedFS, Vault, Kubectl, Git, GitLFS, Zip, Unzip, Zstd, Pgrep}
+var ForTests = []Program{BusyBox, Helm, SeaweedFS, Vault, Kubectl, Git, GitLFS, Zip, Unzip, Zstd, Pgrep}
 
 // ForControlPlane are the programs of package controlplane.
 var ForControlPlane = []Program{Etcd, APIServer, ControllerManager, Scheduler, Unshare, IP}

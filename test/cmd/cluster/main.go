@@ -38,7 +38,8 @@ func main() {
 
 func dispatch(args []string) error {
 	if os.Geteuid() != 0 {
-		return errors.New("the test cluster needs root, to run a kubelet and to make its network")
+		return errors.New("the test cluster needs root, for its kubelet and its network: run this as root, " +
+			"or see the demo on a cluster of yours with `make demo CONTEXT=NAME`")
 	}
 	switch {
 	case slices.Equal(args, []string{"up"}):
