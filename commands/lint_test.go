@@ -22,7 +22,7 @@ func TestLintListsEveryProblemAndWritesNothing(t *testing.T) {
 	o.write(`concurrent = "2"
 [[runners]]
   [runners.kubernetes]
-    privilaged = true
+    privileges = true
     memory_limit = "2GB"
     [[runners.kubernetes.pod_spec]]
       patch_type = "json"

@@ -32,7 +32,7 @@ func TestErrors(t *testing.T) {
 		{inKubernetes + "image = 'a'\nImage = 'b'", `4:1: runners.kubernetes.image is written both as "Image" and, on line 3, as "image": spell it the same way throughout`},
 		{inRunner + "[Runners.kubernetes]", `2:2: runners is written both as "Runners" and, on line 1, as "runners": spell it the same way throughout`},
 		{inRunner + "feature_flags = {FF_TIMESTAMPS = true, ff_timestamps = false}", `2:40: runners.feature_flags holds "FF_TIMESTAMPS" twice, in different letter case: keep one`},
-		{"a = 1\na = 2", `2:1: cannot be read as TOML: "a" is already defined on line 1`},
+		{"a = 1\na = 2.5", `2:1: cannot be read as TOML: "a" is already defined on line 1`},
 		{"# caf\xe9", ` line 1 is in neither UTF-8 nor UTF-16: save the file as UTF-8`},
 	} {
 		config, _, err := Parse("f", []byte(test[0]))

@@ -22,15 +22,16 @@ func parseDocument(path string, data []byte) (*tomldoc.Document, *Problem) {
 	problem := &Problem{File: path, Message: err.Error(), fatal: true}
 	if syntax, ok := errors.AsType[*tomldoc.SyntaxError](err); ok {
 		problem.Line, problem.Column = syntax.Line, syntax.Column
-		problem.Message = "cannot be read as TOML: " + syntax.Message + syntaxCure(string(text), syntax.Line)
+		problem.Message = "cannot be read as TOML: " + syntax.Message + syntaxCure(string(text), syntax.Line, syntax.Column)
 	}
 	return nil, problem
 }
 
 // syntaxCure knows the usual ways in which a line that looks right is not.
-func syntaxCure(text string, number int) string {
+func syntaxCure(text string, number, column int) string {
 	line := strings.SplitN(text, "\n", number+1)[number-1]
 	name, value, _ := strings.Cut(line, "=")
+	inValue := column > len(name)
 	name, value = strings.TrimSpace(name), strings.TrimSpace(value)
 	switch {
 	case strings.ContainsAny(line, "“”‘’"):
@@ -43,7 +44,7 @@ func syntaxCure(text string, number int) string {
 		return ": the line is a Markdown fence: remove it"
 	case strings.Contains(line, "{{"):
 		return ": the line has a template's {{ }}, which must be rendered first"
-	case value == "" || !bareKey.MatchString(name):
+	case !inValue || value == "" || !bareKey.MatchString(name):
 		return ""
 	case strings.EqualFold(value, "true") || strings.EqualFold(value, "false"):
 		if value != strings.ToLower(value) {

@@ -69,14 +69,15 @@ func (d *Document) Remove(element *Node) []Edit {
 		}
 		return edits
 	}
-	var edits []Edit
-	if element.headed && element.Kind == Table {
-		edits = append(edits, Edit{span: span{d.lineStart(element.span.start), min(d.lineEnd(element.span.end)+1, len(d.text))}})
+	return d.removeSections(element)
+}
+
+func (d *Document) removeSections(node *Node) (edits []Edit) {
+	if node.headed && node.Kind == Table {
+		edits = append(edits, Edit{span: span{d.lineStart(node.span.start), min(d.lineEnd(node.span.end)+1, len(d.text))}})
 	}
-	for _, child := range element.Children {
-		if !child.inlined {
-			edits = append(edits, d.Remove(child)...)
-		}
+	for _, child := range node.Children {
+		edits = append(edits, d.removeSections(child)...)
 	}
 	return edits
 }

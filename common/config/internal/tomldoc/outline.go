@@ -135,7 +135,8 @@ func (o *outliner) find(table *Node, expression *unstable.Node, kind Kind, inlin
 		if node.Kind == Array && node.headed {
 			node = node.Children[len(node.Children)-1]
 		}
-		if node.Kind != Table || !node.headed && node.span != (span{}) {
+		// TOML forbids adding to an inline table, but GitLab Runner allows it.
+		if node.Kind != Table {
 			return nil, nil, false, o.twice(key, node)
 		}
 	}

@@ -41,7 +41,7 @@ func TestSyntaxErrors(t *testing.T) {
 		"[a]\n[b]\n[a]":                       `3:2: "a" is already defined on line 1`,
 		"[a]\n[[a]]":                          `2:3: "a" is already defined on line 1`,
 		"a = []\n[[a]]":                       `2:3: "a" is already defined on line 1`,
-		"a = {}\n[a.b]":                       `2:2: "a" is already defined on line 1`,
+		"a = 1\n[a.b]":                        `2:2: "a" is already defined on line 1`,
 		"a = 1\nb = \"open":                   "2:",
 		"a = 99999999999999999999":            "1:5:",
 		"a = " + strings.Repeat("[", 1<<20):   "nested more than",
@@ -76,7 +76,7 @@ func TestEdits(t *testing.T) {
 		"append inline":      {"r = [{}, # c\n]", "r = [{}, {\"sub.table\" = {on = true}, text = \"a \\\"b\\\"\\n\"}, # c\n]", appendEntry},
 		"remove inline":      {"r = [{a = [1]}, {a = 2}]", "r = [ {a = 2}]", removeFirst},
 		"remove scattered sections": {
-			"# top\n[[r]]\n# inside\na = 1 # own\n[other]\nb = 1\n[[r.list]]\n[r.x.y]\nc = '''\n[[r]]'''\n\n# next\n[[r]]\na = 2\n",
+			"# top\n[[r]]\n# inside\na = 1 # own\nx = {}\n[other]\nb = 1\n[[r.list]]\n[r.x.y]\nc = '''\n[[r]]'''\n\n# next\n[[r]]\na = 2\n",
 			"# top\n[other]\nb = 1\n\n# next\n[[r]]\na = 2\n", removeFirst,
 		},
 	} {
