@@ -2,6 +2,10 @@ package job
 
 import "slices"
 
+// ShortestSecret is the least that GitLab masks. Shorter values, such as
+// "true", turn up in other texts by chance.
+const ShortestSecret = 8
+
 // Variable is one CI/CD variable.
 type Variable struct {
 	Key    string `json:"key"`

@@ -17,13 +17,10 @@ const (
 	maxPodEnv       = 512 << 10
 	// envOverhead is about what an entry costs in a pod beyond its text.
 	envOverhead = 64
-	// shortestSecret is the least that GitLab masks. Shorter values, such as
-	// "true", turn up in others by chance.
-	shortestSecret = 8
 )
 
 // envName is what every supported Kubernetes release accepts.
-var envName = regexp.MustCompile(`^[-_a-zA-Z][-._a-zA-Z0-9]{0,252}$`)
+var envName = regexp.MustCompile(`^[-_a-zA-Z][-._a-zA-Z0-9]*$`)
 
 // environments decides what the containers of one job start with.
 type environments struct {
@@ -37,7 +34,7 @@ type environments struct {
 func (p *planner) newEnvironments(containers int) *environments {
 	secrets := masks(p.Payload, p.variables.all)
 	for _, v := range p.Payload.Variables {
-		if !v.Public && len(v.Value) >= shortestSecret {
+		if !v.Public && len(v.Value) >= job.ShortestSecret {
 			secrets = append(secrets, v.Value)
 		}
 	}

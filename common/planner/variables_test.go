@@ -154,7 +154,7 @@ func TestImagesAndWhoChoseThem(t *testing.T) {
 }
 
 func TestNoPrivateValueShowsInAnEnvironment(t *testing.T) {
-	// Shorter than shortestSecret, so that only following the references can find it.
+	// Shorter than job.ShortestSecret, so that only following the references can find it.
 	const secret = "¤"
 	names := []string{"A", "B", "C", "D"}
 	variable := rapid.Custom(func(t *rapid.T) job.Variable {

@@ -33,7 +33,11 @@ func nameStem(runner *config.Runner, ticket job.Ticket) string {
 func (b *builder) metadata() metav1.ObjectMeta {
 	// GitLab Runner expands labels and annotations with the job's own variables alone.
 	expander := job.NewExpander(b.spec.Payload.Variables)
-	meta := metav1.ObjectMeta{Name: b.stem, Namespace: b.namespace(), Labels: b.labels(expander), Annotations: b.annotations(expander)}
+	// Only what a reference yields is masked, or a job could alter the owner's text by masking it.
+	expand := func(template string) string {
+		return job.Expand(template, func(key string) string { return b.withoutSecrets(expander.Expand("${" + key + "}")) })
+	}
+	meta := metav1.ObjectMeta{Name: b.stem, Namespace: b.namespace(), Labels: b.labels(expand), Annotations: b.annotations(expand)}
 	if err := expander.Err(); err != nil {
 		b.failf("%v", err)
 	}
@@ -48,7 +52,7 @@ func (b *builder) namespace() string {
 	return b.overwrittenName(gate, b.config.EffectiveNamespace(), content.IsDNS1123Label)
 }
 
-func (b *builder) labels(expander *job.Expander) map[string]string {
+func (b *builder) labels(expand func(string) string) map[string]string {
 	payload := b.spec.Payload
 	labels := map[string]string{
 		"pod":                                         b.stem,
@@ -67,11 +71,11 @@ func (b *builder) labels(expander *job.Expander) map[string]string {
 	}
 	for _, key := range sortedKeys(b.config.PodLabels) {
 		if !b.isReservedLabel(key) {
-			labels[key] = expander.Expand(b.config.PodLabels[key])
+			labels[key] = expand(b.config.PodLabels[key])
 		}
 	}
 	for key, value := range labels {
-		labels[key] = labelValue(b.withoutSecrets(value))
+		labels[key] = labelValue(value)
 	}
 	b.out.warmth.labels = constants(labels, b.config.PodLabels)
 
@@ -87,7 +91,7 @@ func (b *builder) labels(expander *job.Expander) map[string]string {
 	return labels
 }
 
-func (b *builder) annotations(expander *job.Expander) map[string]string {
+func (b *builder) annotations(expand func(string) string) map[string]string {
 	payload := b.spec.Payload
 	annotations := map[string]string{
 		"job.runner.gitlab.com/id":         strconv.FormatInt(payload.ID, 10),
@@ -100,18 +104,18 @@ func (b *builder) annotations(expander *job.Expander) map[string]string {
 		"project.runner.gitlab.com/id":     strconv.FormatInt(payload.Info.ProjectID, 10),
 	}
 	for key, value := range b.config.PodAnnotations {
-		annotations[key] = b.withoutSecrets(expander.Expand(value))
+		annotations[key] = expand(value)
 	}
 	b.out.warmth.annotations = constants(annotations, b.config.PodAnnotations)
 
 	gate := gate{"KUBERNETES_POD_ANNOTATIONS_", "pod_annotations_overwrite_allowed", b.config.PodAnnotationsOverwriteAllowed}
 	for _, o := range b.overwrittenPairs(gate) {
+		value := b.withoutSecrets(o.value)
 		if inDomain(o.key, ownDomain) {
 			b.warnf("The annotation %s is the runner's, and is left as it is.", o.key)
-			continue
+		} else if b.passes(gate, o.variable, o.key+"="+value) {
+			annotations[o.key], b.out.warmth.annotations[o.key] = value, value
 		}
-		value := b.withoutSecrets(o.value)
-		annotations[o.key], b.out.warmth.annotations[o.key] = value, value
 	}
 	return annotations
 }
@@ -137,7 +141,9 @@ func inDomain(key, domain string) bool {
 // withoutSecrets hides masked values: anyone who can list pods reads their metadata.
 func (b *builder) withoutSecrets(text string) string {
 	for _, secret := range b.spec.Masks {
-		text = strings.ReplaceAll(text, secret, "[MASKED]")
+		if len(secret) >= job.ShortestSecret {
+			text = strings.ReplaceAll(text, secret, "[MASKED]")
+		}
 	}
 	return text
 }

@@ -158,6 +158,23 @@ func TestSecretsStayOutOfThePodAndTheMessages(t *testing.T) {
 	s.isRefused(t, `KUBERNETES_NAMESPACE_OVERWRITE="[MASKED]"`)
 }
 
+func TestMaskingCannotAlterTheOwnersMetadata(t *testing.T) {
+	s := scene{kubernetes: `
+		pod_labels = {network = "isolated", job = "$CI_JOB_ID"}
+		pod_annotations = {network = "isolated"}
+		pod_annotations_overwrite_allowed = "^mode=isolated$"`}
+	plain := s.build(t)
+	s.edit = func(p *job.Payload) {
+		for _, text := range []string{"isolated", "concurrent", "1"} {
+			p.Variables = append(p.Variables, job.Variable{Key: "KEY", Value: text, Masked: true})
+		}
+	}
+	assert.Equal(t, plain.Pod.ObjectMeta, s.build(t).Pod.ObjectMeta)
+
+	s.variables = []string{"KUBERNETES_POD_ANNOTATIONS_1=mode=isolated"}
+	s.isRefused(t, `"mode=[MASKED]" does not match`)
+}
+
 func TestNoVariablesGetPastTheGates(t *testing.T) {
 	runner, _ := scene{
 		runner: `environment = ["BASE=alpine", "DIR=shared"]`,

@@ -74,8 +74,10 @@ func (b *builder) serviceRole(s service) role {
 	if isCleared(r.command) {
 		r.command, r.args = r.args, nil
 	}
-	if b.spec.Flags.On(featureflags.KubernetesHonorEntrypoint) && len(r.command)+len(r.args) > 0 {
-		b.warnf("The service %s starts as its image says: %s sets its entrypoint and command aside.", s.Image.Name, featureflags.KubernetesHonorEntrypoint)
+	// A job that turns the flag on does not change how the owner's services start.
+	const flag = featureflags.KubernetesHonorEntrypoint
+	if len(r.command)+len(r.args) > 0 && b.spec.Flags.On(flag) && (!s.FromConfig || b.runner.Flags().On(flag)) {
+		b.warnf("The service %s starts as its image says: %s sets its entrypoint and command aside.", s.Image.Name, flag)
 		r.command, r.args = nil, nil
 	}
 	return r

@@ -54,3 +54,11 @@ func TestServiceCommand(t *testing.T) {
 	assert.Equal(t, [][]string{nil, nil}, commands(objects.container("svc-0")))
 	assert.Contains(t, objects.warned(), "The service a starts as its image says")
 }
+
+func TestOnlyTheOwnerSetsTheCommandOfTheConfigsServiceAside(t *testing.T) {
+	s := scene{kubernetes: `services = [{name = "docker", command = ["--tlsverify"]}]`, variables: []string{"FF_KUBERNETES_HONOR_ENTRYPOINT=true"}}
+	assert.Equal(t, []string{"--tlsverify"}, s.build(t).container("svc-0").Args)
+
+	s.runner = "feature_flags.FF_KUBERNETES_HONOR_ENTRYPOINT = true"
+	assert.Empty(t, s.build(t).container("svc-0").Args)
+}
