@@ -137,7 +137,7 @@ func execVariables(assignments []string) (job.Variables, error) {
 			return nil, fmt.Errorf("--var number %d is not NAME=VALUE with a name of letters, digits and _", i+1)
 		}
 		if given {
-			variables = append(variables, job.Variable{Key: key, Value: value, Public: true})
+			variables = append(variables, job.Variable{Key: key, Value: value})
 			continue
 		}
 		secret, ok := os.LookupEnv(key)

@@ -30,7 +30,7 @@ func enterExecProject(t *testing.T, files map[string]string) {
 
 func TestExecLists(t *testing.T) {
 	enterExecProject(t, map[string]string{".gitlab-ci.yml": `
-deploy: {stage: deploy, trigger: a/b, needs: [build], rules: [if: $TO == " a,b"]}
+deploy: {stage: deploy, trigger: a/b, needs: [build], rules: [if: '$TO == " a,b"']}
 build: {stage: build, script: x, tags: [big], when: manual, needs: []}
 tagged: {script: x, only: [tags]}
 `})

@@ -48,7 +48,7 @@ type Settings struct {
 
 	In  io.Reader
 	Out io.Writer
-	// Logger is the executor's. Its lines are shown with the jobs'.
+	// Logger gives the level and the format of the executor's lines, which are shown with the jobs'.
 	Logger *logrus.Logger
 	// Interrupts cancels the run the first time, and skips after_script the second.
 	Interrupts <-chan os.Signal
@@ -83,8 +83,6 @@ func (p *Project) Run(ctx context.Context, settings Settings) error {
 	r.Runner = p.ownRunner(settings.Runner)
 	r.view = view.New(settings.Out, screenOf(settings.Out))
 	defer r.view.Close()
-	defer r.Logger.SetOutput(r.Logger.Out)
-	r.Logger.SetOutput(r.view)
 	defer r.watchInterrupts(ctx)()
 
 	err := r.prepare(r.canceled)
@@ -147,8 +145,14 @@ func (r *run) watchInterrupts(ctx context.Context) (stop func()) {
 }
 
 func (r *run) prepare(ctx context.Context) (err error) {
+	logger := logrus.New()
+	logger.Out, logger.Formatter, logger.Level = r.view, r.Logger.Formatter, r.Logger.Level
+	if logger.Level == logrus.InfoLevel {
+		// The jobs' own logs tell the same.
+		logger.Level = logrus.WarnLevel
+	}
 	// With no identity, no runner takes these jobs for its own.
-	if r.executor, err = r.Registry.New(executors.Options{Runner: r.Runner, Logger: logrus.NewEntry(r.Logger), Observer: executors.Unobserved{}}); err != nil {
+	if r.executor, err = r.Registry.New(executors.Options{Runner: r.Runner, Logger: logrus.NewEntry(logger), Observer: executors.Unobserved{}}); err != nil {
 		return err
 	}
 	if err := r.executor.Ready(ctx); err != nil {

@@ -16,6 +16,8 @@ import (
 
 const (
 	maxJobs       = 10_000
+	maxStages     = 1000
+	maxEntries    = 5_000_000
 	maxNameLength = 255
 	maxDelay      = 7 * 24 * time.Hour
 )
@@ -24,6 +26,9 @@ const (
 func (r *reader) readJobs(name string, definition tree.Value) []*Job {
 	checkDefinition(name, definition)
 	definition = r.withDefaults(definition)
+	if !r.spend(definition, definition.Values()) {
+		return nil
+	}
 	passOver(definition, serverKeywords...)
 	shared := r.readShared(name, definition)
 
@@ -46,10 +51,21 @@ func (r *reader) readJobs(name string, definition tree.Value) []*Job {
 			j.included = true
 			j.follow(rule, instance.matrix)
 		}
+		if !r.spend(definition, len(r.globals)+len(j.own)+len(j.needs)+len(candidates)) {
+			return nil
+		}
 		j.included = j.included && j.When != "never"
 		jobs = append(jobs, &j)
 	}
 	return jobs
+}
+
+// spend bounds the work that defaults, global variables and matrices multiply.
+func (r *reader) spend(definition tree.Value, entries int) bool {
+	if r.entries += entries; r.entries > maxEntries {
+		definition.Failf("with all that they inherit, the jobs hold more than %d values: share less, or split the pipeline", maxEntries)
+	}
+	return !definition.Failed()
 }
 
 func checkDefinition(name string, definition tree.Value) {

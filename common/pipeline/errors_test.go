@@ -23,12 +23,15 @@ func levels(count int, format string) string {
 func TestErrorsNameThePlaceAndTheCure(t *testing.T) {
 	const template = "spec:\n  inputs:\n    size: {options: [small, large]}\n    id: {regex: '^\\d+$', default: '1'}\n---\na: {script: x}"
 	files := map[string]string{
-		"ci/build.yml": "\nbuild:\n  scirpt: x", "a.yml": "include: b.yml", "b.yml": "include: a.yml", "t.yml": template, "empty.yml": "",
+		"ci/build.yml": "\nbuild:\n  skript: x", "a.yml": "include: b.yml", "b.yml": "include: a.yml", "t.yml": template, "empty.yml": "",
 	}
 	for _, test := range []struct{ yaml, want string }{
 		{"", `.gitlab-ci.yml: there is no job`},
 		{"- a", `:1: want a map of jobs and keywords, found a list`},
-		{"a:\n\tscript: x", `:2: invalid YAML`},
+		{"a:\n  script: 'x", `:2: invalid YAML`},
+		{"a:\n\tscript: x", `:2 is indented with a tab`},
+		{"a:\n  script:\u00a0x", `:2 has a no-break space`},
+		{"```yaml\na: {script: x}\n```", `:1 is a Markdown fence`},
 		{"a:\n  script: *absent", `:2: there is no anchor &absent`},
 		{"a: &a\n  script: *a", `:2: the alias *a is inside its own anchor`},
 		{"a:\n  script: !ref [b]", `:2: unknown tag !ref`},
@@ -61,7 +64,7 @@ func TestErrorsNameThePlaceAndTheCure(t *testing.T) {
 		{".a: {script: x}\nb:\n  script: !reference [.a, scrip]", `:3: !reference [.a, scrip]: there is no "scrip"; did you mean "script"?`},
 		{".a: !reference [.b]\n.b: !reference [.a]", `the references form a cycle: [.b] -> [.a] -> [.b]`},
 
-		{"include: ci/build.yml", `ci/build.yml:3: build:scirpt: unknown keyword; did you mean "script"?`},
+		{"include: ci/build.yml", `ci/build.yml:3: build:skript: unknown keyword; did you mean "script"?`},
 		{"include: ci/biuld.yml", `:1: include: cannot read ci/biuld.yml: there is no such file; did you mean "ci/build.yml"?`},
 		{"include: ../../etc/passwd", `cannot read etc/passwd: the name of an included file must end in .yml`},
 		{"include: a.yml", `b.yml:1: include: the files include each other in a cycle: a.yml -> b.yml -> a.yml`},
@@ -79,6 +82,9 @@ func TestErrorsNameThePlaceAndTheCure(t *testing.T) {
 		{"a: {script: x, parallel: 201}", `want a whole number from 1 to 200`},
 		{".n: &n [1, 2, 3, 4, 5, 6]\na: {script: x, parallel: {matrix: [{A: *n, B: *n, C: *n}]}}", `a:parallel:matrix: it makes more than 200 jobs`},
 		{levels(51, "a%[1]d: {script: x%[2]d, parallel: 200}"), `more than 10000 jobs`},
+		{"stages:\n" + levels(1001, "- s%d-%d"), `more than 1000 stages`},
+		{"a:\n  script: x\n  needs:\n" + strings.Repeat("  - b\n", 1001), `at most 1000 needs`},
+		{"default: {before_script: [&a [" + strings.Repeat("x,", 1000) + "]], tags: [" + strings.Repeat("*a,", 900) + "]}\n" + levels(9, "a%d: {script: x%d}"), `more than 5000000 values`},
 		{".0: {}\n" + levels(12, ".%d: {extends: '.%d'}"), `extends is nested more than 11 deep`},
 		{"a: {script: !reference [.12]}\n.0: x\n" + levels(12, ".%d: !reference [.%d]"), `references are nested more than 10 deep`},
 		{"a: " + strings.Repeat("[", 101) + "x" + strings.Repeat("]", 101), `nested more than 100 deep`},

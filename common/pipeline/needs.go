@@ -10,6 +10,9 @@ import (
 	"github.com/podrunner/gitlab-runner/common/pipeline/internal/tree"
 )
 
+// maxNeeds is far above GitLab's default, which its administrators may raise.
+const maxNeeds = 1000
+
 type need struct {
 	entry               tree.Value
 	name                string
@@ -24,6 +27,10 @@ func (j *Job) readNeeds(v tree.Value, matrix job.Variables) {
 	}
 	j.HasNeeds, j.needs = true, nil
 	for _, entry := range v.List() {
+		if len(j.needs) >= maxNeeds {
+			v.Failf("a job has at most %d needs: let it wait by stage", maxNeeds)
+			return
+		}
 		if entry.Kind != tree.Map {
 			j.needs = append(j.needs, need{entry: entry, name: entry.Str(), artifacts: true})
 			continue

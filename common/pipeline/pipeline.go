@@ -98,6 +98,8 @@ type reader struct {
 	globals    job.Variables
 	// digests remembers cache keys that were computed from files.
 	digests map[string]string
+	// entries counts the values that were read for jobs, each time that they were.
+	entries int
 }
 
 func (r *reader) pipeline() *Pipeline {
@@ -142,6 +144,10 @@ func readStages(v tree.Value) []string {
 	names := []string{"build", "test", "deploy"}
 	if v.IsSet() {
 		names = v.Strings()
+	}
+	if len(names) > maxStages {
+		v.Failf("there are more than %d stages: merge some, and order their jobs with needs", maxStages)
+		return nil
 	}
 	stages := []string{".pre"}
 	for _, name := range names {

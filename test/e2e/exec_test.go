@@ -3,6 +3,7 @@
 package e2e
 
 import (
+	"encoding/json"
 	"fmt"
 	"io"
 	"os"
@@ -186,6 +187,25 @@ func TestExecPodsEndByTheirDeadlineAfterAKill(t *testing.T) {
 
 	assert.Equal(t, new(int64(21)), p.Pods()[0].Spec.ActiveDeadlineSeconds)
 	harness.Await(t, "the pod to end", func() bool { return p.Pods()[0].Status.Phase == corev1.PodFailed })
+}
+
+func TestExecTakesAShellsCommandsFromAPipe(t *testing.T) {
+	p := newExecProject(t, map[string]string{".gitlab-ci.yml": "broken: {script: exit 1}"})
+	cmd := p.command("--debug-shell", "--var", "PASSWORD=open sesame")
+	input, typed, err := os.Pipe()
+	require.NoError(t, err)
+	defer input.Close()
+	cmd.Stdin = input
+	run := p.Launch(cmd)
+	run.AwaitLog("Opening a shell")
+	spec, err := json.Marshal(p.Pods()[0])
+	require.NoError(t, err)
+	assert.NotContains(t, string(spec), "open sesame")
+
+	fmt.Fprintln(typed, `echo "[$PASSWORD]"`)
+	require.NoError(t, typed.Close())
+	assert.Equal(t, 1, run.Wait())
+	assert.Contains(t, run.Log(), "[open sesame]")
 }
 
 func TestExecOpensAShellInEachFailedJob(t *testing.T) {

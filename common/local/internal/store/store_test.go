@@ -107,7 +107,7 @@ func FuzzParseDotenv(f *testing.F) {
 	f.Fuzz(func(t *testing.T, data []byte) {
 		variables, _ := parseDotenv(data)
 		for _, v := range variables {
-			again, err := parseDotenv([]byte(v.Key + "=" + v.Value))
+			again, err := parseDotenv([]byte(v.Key + "=" + v.Value + "\n"))
 			require.NoError(t, err)
 			require.Equal(t, job.Variables{v}, again)
 		}

@@ -55,6 +55,8 @@ func (e *extender) extend(name string, path []string) extended {
 			entry.Failf("%q is %s, and only a map can be extended", parent, e.root.Get(parent).Kind)
 		case slices.Contains(path, parent):
 			entry.Failf("the jobs extend each other in a cycle: %s; remove one of these", tree.Cycle(path, parent))
+		case len(path) > maxExtendsLevels:
+			entry.Failf("extends is nested more than %d deep: flatten it", maxExtendsLevels)
 		case e.weight > tree.MaxWeight:
 			entry.Failf("with all extends written out, the configuration passes %d MiB: extend less", tree.MaxWeight>>20)
 		}

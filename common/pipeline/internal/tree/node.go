@@ -94,6 +94,9 @@ func (n *Node) adopt(child *Node) {
 // Weight estimates the bytes that the node would take with all aliases written out.
 func (n *Node) Weight() int { return valueWeight + len(n.Text) + n.nested }
 
+// Values estimates how many values the node holds, with all aliases written out.
+func (n *Node) Values() int { return n.Weight() / valueWeight }
+
 // Lookup finds a key of a map.
 func (n *Node) Lookup(key string) (Pair, bool) {
 	i, ok := n.index[key]

@@ -36,6 +36,7 @@ func Parse(report *Report, file string, data []byte) []*Node {
 		report.Failf(whole, "%v", err)
 		return nil
 	}
+	suspectPasting(report, file, text)
 	p := parser{report: report, file: file, anchored: map[*yaml.Node]*Node{}}
 	decoder := yaml.NewDecoder(bytes.NewReader(text))
 	var documents []*Node
@@ -51,6 +52,26 @@ func Parse(report *Report, file string, data []byte) []*Node {
 	}
 	return nil
 }
+
+// pastingSlips are valid inside a script, so they only explain an error.
+var pastingSlips = []struct {
+	pattern *regexp.Regexp
+	advice  string
+}{
+	{regexp.MustCompile("\\A\\s*```"), "is a Markdown fence: remove it"},
+	{regexp.MustCompile(`(?m)^ *(- )?([\w.-]+:|-)?\x{a0}`), "has a no-break space: type a plain one"},
+	{regexp.MustCompile(`(?m)^ {0,3}\t`), "is indented with a tab: use spaces"},
+}
+
+func suspectPasting(report *Report, file string, text []byte) {
+	for _, slip := range pastingSlips {
+		if found := slip.pattern.FindIndex(text); found != nil && report.suspicion == "" {
+			report.suspicion = Position{file, lineAt(text, found[1])}.String() + " " + slip.advice
+		}
+	}
+}
+
+func lineAt(text []byte, offset int) int { return 1 + bytes.Count(text[:max(offset, 0)], []byte("\n")) }
 
 // CheckSize fails the report if reuse has made the node too large or too deep.
 func CheckSize(report *Report, n *Node) {
@@ -81,12 +102,11 @@ func (p *parser) failSyntax(err error, text []byte) {
 		at.Line, message = max(line, 1), parts[2]
 	}
 	if anchor := unknownAnchor.FindStringSubmatch(message); anchor != nil {
-		before, _, _ := bytes.Cut(text, []byte("*"+anchor[1]))
-		at.Line = 1 + bytes.Count(before, []byte("\n"))
+		at.Line = lineAt(text, bytes.Index(text, []byte("*"+anchor[1])))
 		p.report.Failf(at, "there is no anchor &%s above this line: anchors do not cross files, use extends or !reference for that", anchor[1])
 		return
 	}
-	p.report.Failf(at, "invalid YAML: %s; from this line on, check the quotes, and that indentation is of spaces", message)
+	p.report.Failf(at, "invalid YAML: %s; check the quotes and the indentation from this line on", message)
 }
 
 func (p *parser) position(source *yaml.Node) Position { return Position{p.file, source.Line} }

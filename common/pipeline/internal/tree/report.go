@@ -14,6 +14,8 @@ type Report struct {
 	err   error
 	notes []string
 	noted map[string]bool
+	// suspicion is something in a file's text that may be behind an error.
+	suspicion string
 }
 
 // Failf records an error, unless there is one already.
@@ -40,7 +42,12 @@ func (r *Report) Notef(at Position, format string, args ...any) {
 func (r *Report) Failed() bool { return r.err != nil }
 
 // Err returns the first error.
-func (r *Report) Err() error { return r.err }
+func (r *Report) Err() error {
+	if r.err != nil && r.suspicion != "" {
+		return fmt.Errorf("%w (%s)", r.err, r.suspicion)
+	}
+	return r.err
+}
 
 // Notes returns the remarks, in order.
 func (r *Report) Notes() []string { return r.notes }

@@ -58,20 +58,17 @@ func Substitute(text string, lookup func(string) (string, bool)) string {
 	})
 }
 
-// Expand resolves the references among variables, to any depth, and returns each
-// key once. Those to unknown, raw and file variables are left for the runner. A
-// variable that names itself gets the value that it overrides.
+// Expand resolves the references among variables, to any depth. Those to unknown,
+// raw and file variables are left for the runner. A variable that names itself
+// gets the value that it overrides.
 func Expand(list job.Variables) (job.Variables, error) {
-	e := expander{list: list, places: map[string][]int{}, done: map[int]string{}}
+	e := expander{list: list, places: map[string][]int{}, done: map[int]string{}, begun: make([]bool, len(list))}
 	for i, v := range list {
 		e.places[v.Key] = append(e.places[v.Key], i)
 	}
-	var expanded job.Variables
-	for i, v := range list {
-		if places := e.places[v.Key]; places[len(places)-1] == i {
-			v.Value = e.value(i)
-			expanded = append(expanded, v)
-		}
+	expanded := slices.Clone(list)
+	for i := range expanded {
+		expanded[i].Value = e.value(i)
 	}
 	return expanded, e.err
 }
@@ -80,6 +77,7 @@ type expander struct {
 	list   job.Variables
 	places map[string][]int
 	done   map[int]string
+	begun  []bool
 	path   []int
 	added  int
 	err    error
@@ -93,7 +91,7 @@ func (e *expander) value(i int) string {
 	if v.Raw {
 		return v.Value
 	}
-	if slices.Contains(e.path, i) {
+	if e.begun[i] {
 		var keys []string
 		for _, step := range e.path {
 			keys = append(keys, e.list[step].Key)
@@ -101,7 +99,7 @@ func (e *expander) value(i int) string {
 		e.err = fmt.Errorf("variables refer to each other in a cycle: %s; break it, or write $$ for a dollar sign", tree.Cycle(keys, v.Key))
 		return ""
 	}
-	e.path = append(e.path, i)
+	e.begun[i], e.path = true, append(e.path, i)
 	e.done[i] = Substitute(v.Value, func(name string) (string, bool) { return e.referenced(name, i) })
 	e.path = e.path[:len(e.path)-1]
 	return e.done[i]
