@@ -179,6 +179,7 @@ a: {script: x, rules: [if: $GO == "yes"]}`}, "a"},
 			scenario{yaml: byRefs, event: Event{Source: MergeRequest, Branch: "rel-1"}}, "requests"},
 		"a workflow lets plain jobs into a merge request": {
 			scenario{yaml: "workflow: {rules: [when: always]}" + byRefs, event: Event{Source: MergeRequest}}, "plain; requests; not-tags"},
+		"only by source": {scenario{yaml: "a: {script: x, only: [pushes]}\nb: {script: x, only: [push]}\nc: {script: x, only: [api]}"}, "a; b"},
 		"only wants all clauses, except any": {scenario{yaml: `
 a: {script: x, only: {refs: [main], variables: [$NO, $CI]}}
 b: {script: x, only: {refs: [main], variables: [$NO]}}

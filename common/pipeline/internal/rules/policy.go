@@ -7,21 +7,6 @@ import (
 	"github.com/podrunner/gitlab-runner/common/pipeline/internal/tree"
 )
 
-// sourceKeywords maps the words of only:refs to the values of CI_PIPELINE_SOURCE.
-var sourceKeywords = map[string]string{
-	"api":                    "api",
-	"chat":                   "chat",
-	"external":               "external",
-	"external_pull_requests": "external_pull_request_event",
-	"merge_requests":         "merge_request_event",
-	"pipelines":              "pipeline",
-	"parent_pipelines":       "parent_pipeline",
-	"pushes":                 "push",
-	"schedules":              "schedule",
-	"triggers":               "trigger",
-	"web":                    "web",
-}
-
 // Ref is what only:refs and except:refs are compared with. A merge request has neither Branch nor Tag.
 type Ref struct{ Source, Branch, Tag, ProjectPath string }
 
@@ -98,5 +83,11 @@ func (r Ref) matches(entry tree.Value) bool {
 	case pattern == "tags":
 		return inProject && r.Tag != ""
 	}
-	return inProject && (sourceKeywords[pattern] == r.Source || (name != "" && pattern == name))
+	return inProject && (r.hasSource(pattern) || (name != "" && pattern == name))
+}
+
+// hasSource takes a source's name in the singular or the plural, as in merge_requests or pushes.
+func (r Ref) hasSource(keyword string) bool {
+	source := strings.TrimSuffix(r.Source, "_event")
+	return keyword == source || keyword == source+"s" || (source == "push" && keyword == "pushes")
 }
