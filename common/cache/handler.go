@@ -40,7 +40,8 @@ func (s *Store) serveLink(w http.ResponseWriter, r *http.Request, ticket job.Tic
 	defer cancel()
 	link, err := s.signer.sign(ctx, request, life(ticket))
 	if err != nil {
-		refuse(w, http.StatusBadGateway, err.Error())
+		// The pod would retry a 5xx, and the vendors' libraries have done that already.
+		refuse(w, http.StatusFailedDependency, err.Error())
 		return
 	}
 	_ = json.NewEncoder(w).Encode(link) // If the pod has gone, nobody is left to tell.

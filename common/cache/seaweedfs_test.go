@@ -41,7 +41,7 @@ func startSeaweed(t *testing.T) config.Cache {
 	require.NoError(t, os.WriteFile(accounts, []byte(`{"identities": [{"name": "runner", "actions": ["Admin", "Read", "Write", "List"],
 		"credentials": [{"accessKey": "id", "secretKey": "top-secret"}]}]}`), 0o600))
 	weed := exec.CommandContext(t.Context(), programs.SeaweedFS.Path(t), "-logtostderr", "server", "-dir", dir,
-		"-ip=127.0.0.1", "-ip.bind=127.0.0.1", "-master.telemetry=false", "-master.volumeSizeLimitMB=128", "-master.electionTimeout=1s",
+		"-ip=127.0.0.1", "-ip.bind=127.0.0.1", "-master.telemetry=false", "-master.volumeSizeLimitMB=128", "-master.peers=none",
 		"-volume.max=30", "-volume.minFreeSpace=0", "-master.port=19333", "-volume.port=18080", "-filer.port=18888",
 		"-filer.localSocket", dir+"/filer.sock", "-s3.localSocket", dir+"/s3.sock",
 		"-s3", "-s3.port=18333", "-s3.port.iceberg=0", "-s3.config", accounts)
@@ -94,7 +94,9 @@ func TestCachesInSeaweedFS(t *testing.T) {
 	t.Run("any key comes back", func(t *testing.T) {
 		for _, key := range []string{"main-protected", oddKey} {
 			assert.Contains(t, newPod(t, store, deps(key)).save(t, key), "Created cache")
-			assert.Equal(t, key, newPod(t, store, deps("missing", key)).restore(t))
+			later := newPod(t, store, deps("missing", key))
+			assert.Equal(t, key, later.restore(t))
+			assert.NotContains(t, later.Output(), "WARNING")
 		}
 		status, answer := asOwner(t, http.MethodHead, "/bucket/project/42/main-protected", "")
 		assert.Equal(t, http.StatusOK, status)

@@ -58,7 +58,7 @@ const (
 	AzureBlocks PartsProtocol = "azure"
 )
 
-// CacheLinkPath, under RunnerURL, answers the POST of a LinkRequest with a Link.
+// CacheLinkPath is where RunnerURL answers the POST of a LinkRequest with a Link.
 const CacheLinkPath = "/cache/link"
 
 // LinkRequest asks the runner to sign one request to the bucket.

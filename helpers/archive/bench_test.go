@@ -12,6 +12,8 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/require"
+
+	"github.com/podrunner/gitlab-runner/test/programs"
 )
 
 // The benchmarks pack in a process of its own, as `zip -r` does, so that its peak memory can be read.
@@ -45,7 +47,7 @@ func compareWithZip(b *testing.B, dir string) {
 	for b.Loop() {
 		our = measure(b, dir, self, "pack", ours)
 	}
-	their := measure(b, dir, "zip", "-qr", theirs, ".")
+	their := measure(b, dir, programs.Zip.Path(b), "-qr", theirs, ".")
 	unpacking := measure(b, b.TempDir(), self, "unpack", ours)
 
 	b.ReportMetric(their.wall.Seconds()/our.wall.Seconds(), "x-zip-speed")

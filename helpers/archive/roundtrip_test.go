@@ -17,6 +17,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"pgregory.net/rapid"
+
+	"github.com/podrunner/gitlab-runner/test/programs"
 )
 
 func TestAnyTreeSurvivesARoundTrip(t *testing.T) {
@@ -87,15 +89,22 @@ func TestUnzipReadsOurZip(t *testing.T) {
 	for _, level := range []Level{Fastest, Default, Slowest} {
 		file, target := filepath.Join(t.TempDir(), "a.zip"), t.TempDir()
 		require.NoError(t, os.WriteFile(file, pack(t, source, Options{Format: Zip, Level: level}), 0o600))
-		run(t, target, "unzip", "-q", file)
+		run(t, target, programs.Unzip.Path(t), "-q", file)
 		assert.True(t, assert.ObjectsAreEqual(withoutLinkTimes(survey(t, source)), withoutLinkTimes(survey(t, target))), "level %d", level)
 	}
+}
+
+func TestTarReadsOurTar(t *testing.T) {
+	source, file, target := sample(t), filepath.Join(t.TempDir(), "a.tar.zst"), t.TempDir()
+	require.NoError(t, os.WriteFile(file, pack(t, source, Options{Format: TarZstd}), 0o600))
+	run(t, target, "tar", "-I", programs.Zstd.Path(t), "-xf", file)
+	assert.True(t, assert.ObjectsAreEqual(survey(t, source), survey(t, target)))
 }
 
 func TestWeReadWhatZipAndTarWrite(t *testing.T) {
 	source, out := sample(t), t.TempDir()
 	require.NoError(t, os.Link(source+"/a/text", source+"/hard"))
-	run(t, source, "zip", "-qry", out+"/a.zip", ".")
+	run(t, source, programs.Zip.Path(t), "-qry", out+"/a.zip", ".")
 	run(t, source, "tar", "-czf", out+"/a.tgz", ".")
 
 	zipped, err := os.ReadFile(out + "/a.zip")

@@ -126,7 +126,7 @@ func (s *selector) addPattern(ctx context.Context, pattern string) error {
 	if !ok {
 		return nil
 	}
-	matches, globErr := doublestar.Glob(os.DirFS(s.dir), glob, doublestar.WithNoFollow())
+	matches, _ := doublestar.Glob(os.DirFS(s.dir), glob, doublestar.WithNoFollow()) // Its one error is a bad pattern.
 	if len(matches) == 0 {
 		// Names such as pages/[id] look like globs, and are meant as they stand.
 		if _, err := os.Lstat(path.Join(s.dir, glob)); err == nil {
@@ -134,7 +134,7 @@ func (s *selector) addPattern(ctx context.Context, pattern string) error {
 		}
 	}
 	switch {
-	case len(matches) == 0 && globErr != nil:
+	case len(matches) == 0 && !doublestar.ValidatePattern(glob):
 		s.warnf("%s: ignored, because it is not a valid pattern: close each [ and {, or escape it with \\", pattern)
 		return nil
 	case len(matches) == 0:

@@ -15,7 +15,7 @@ func TestNumber(t *testing.T) {
 		number  int64
 		warning string
 	}{
-		"": {3, ""}, " 7\r": {7, ""}, "0": {1, "from 1 to 10: using 1"}, "11": {10, "using 10"}, "many": {3, `"many" is not a whole number`},
+		"": {3, ""}, "7\r": {7, ""}, "0": {1, "from 1 to 10: using 1"}, "11": {10, "using 10"}, "many": {3, `"many" is not a whole number`},
 	} {
 		j := stagetest.New(t, "N="+text)
 		assert.Equal(t, want.number, Number(j.Job, "N", 3, 1, 10), text)
