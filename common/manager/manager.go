@@ -108,7 +108,9 @@ func (m *Manager) Apply(cfg *config.Config) {
 	old := m.runners
 	m.runners = nil
 	for _, entry := range cfg.Runners {
-		if i := slices.IndexFunc(old, func(r *runner) bool { return sameClients && reflect.DeepEqual(r.entry, entry) }); i >= 0 {
+		// A reload is how an operator has warm pods renewed, as after a tag has moved.
+		keep := sameClients && entry.Kubernetes.WarmPool.Size == 0
+		if i := slices.IndexFunc(old, func(r *runner) bool { return keep && reflect.DeepEqual(r.entry, entry) }); i >= 0 {
 			old[i].token.pardon()
 			m.runners = append(m.runners, old[i])
 			old = slices.Delete(old, i, i+1)

@@ -61,6 +61,8 @@ type Result struct {
 type Line struct {
 	Text    string `json:"text"`
 	Warning bool   `json:"warning,omitempty"`
+	// Once, if set, names a line that the log gets only once, however many runners say it.
+	Once string `json:"once,omitempty"`
 }
 
 // Print writes the line to the runner's stream of a log.

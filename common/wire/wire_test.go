@@ -21,7 +21,7 @@ func assertRoundTrip[Message Order | Report](t *testing.T, line string) {
 func TestFormatOneIsSpokenWhole(t *testing.T) {
 	const failure = `{"reason":"script_failure","message":"m","exit_code":1,"symptom":"out_of_memory"}`
 	assertRoundTrip[Order](t, `{"hello":{"epoch":1,"offset":2,"unsent":"YQ==","remaining":3},"plan":"Yg==","start":true,`+
-		`"say":{"text":"t","warning":true},"build_ended":true,"cancel":true,"abort":`+failure+`,"seal":{"failure":null},"release":true}`)
+		`"say":{"text":"t","warning":true,"once":"o"},"build_ended":true,"cancel":true,"abort":`+failure+`,"seal":{"failure":null},"release":true}`)
 	assertRoundTrip[Report](t, `{"refused":true,"needs_plan":true,"stage":"s","log_end":4,`+
 		`"result":{"failure":`+failure+`,"disrupted":true,"sealed":true}}`)
 }

@@ -65,7 +65,7 @@ func (e *executor) restore(secret *corev1.Secret) (*run, error) {
 	}
 	r.adopted, r.epoch = true, epochOf(secret)+1
 	r.ownsNamespace = record.Objects.Namespace != nil && jobNamespace.MatchString(secret.Namespace)
-	r.safe.set()
+	r.safe.Store(true)
 	return r, nil
 }
 
@@ -75,6 +75,7 @@ func (r *run) restorePlacement(secret *corev1.Secret, drop func()) *placement {
 	p.stored.Store(true)
 	p.bound = r.record.Unbound || len(secret.OwnerReferences) > 0
 	p.mayHaveRun.Store(p.bound)
+	_, p.startsByItself = secret.Data[wire.StartFile]
 	if !p.bound {
 		p.secret = secret
 	}

@@ -22,6 +22,7 @@ const (
 // carry stays attached to the helper, over as many connections as it takes,
 // until the log and the result are in.
 func (r *run) carry(ctx context.Context, p *placement) (*job.Failure, error) {
+	var refused refusals
 	for pause := r.backoff(); ; {
 		failure, err := r.attach(ctx, p)
 		if err == nil {
@@ -34,7 +35,7 @@ func (r *run) carry(ctx context.Context, p *placement) (*job.Failure, error) {
 		if _, decided := errors.AsType[*job.Failure](err); decided || errors.Is(err, executors.ErrTakenOver) {
 			return nil, err
 		}
-		if diagnosis.RightRefused(err) && !p.everAttached.Load() {
+		if !refused.mayPass(err) && diagnosis.RightRefused(err) && !p.everAttached.Load() {
 			r.health.doubted.Store(true)
 			return nil, diagnosis.Refusal("opening a stream to the job's pod", err)
 		}
@@ -55,8 +56,8 @@ func (r *run) attach(ctx context.Context, p *placement) (*job.Failure, error) {
 		}
 		p.connection.Store(c)
 	}
-	// A pod that waits for us may have been replaced by whoever took us for dead.
-	if !p.mayHaveRun.Load() {
+	// Whoever took us for dead may have replaced the pod, or have written more of the log's start.
+	if !p.everAttached.Load() {
 		if err := r.checkTenure(ctx); err != nil {
 			return nil, err
 		}

@@ -5,13 +5,15 @@ import (
 	"errors"
 	"time"
 
+	"k8s.io/apimachinery/pkg/util/wait"
+
 	"github.com/podrunner/gitlab-runner/common/job"
 	"github.com/podrunner/gitlab-runner/executors"
 )
 
 const (
 	// handOverPatience is how long a hand-over waits for a job to become safe.
-	handOverPatience = 20 * time.Second
+	handOverPatience, safetyPoll = 20 * time.Second, 10 * time.Millisecond
 	// abortPatience is how long an attached helper has to answer an abort.
 	abortPatience = 5 * time.Second
 	// resultPatience is how long past the deadline a started pod has to deliver its result.
@@ -47,14 +49,14 @@ func (r *run) awaitEnd(ctx, caller context.Context) error {
 			if errors.Is(context.Cause(caller), executors.ErrHandOver) {
 				r.awaitSafety(ctx)
 			}
-			return caller.Err()
+			return context.Cause(caller)
 		case <-cancel:
-			if p := r.placement.Load(); p == nil || !closed(p.started.done) {
-				return job.Failf(job.Canceled, "canceled")
+			if p := r.placement.Load(); p == nil || !p.mayHaveRun.Load() {
+				return errCanceled()
 			}
 			cancel = nil
 		case r.abortReason = <-abort:
-			r.aborted.set()
+			r.aborted.Set()
 			if p := r.placement.Load(); p == nil || !p.attached.Load() {
 				return r.abortReason
 			}
@@ -67,12 +69,11 @@ func (r *run) awaitEnd(ctx, caller context.Context) error {
 	}
 }
 
+func errCanceled() *job.Failure { return job.Failf(job.Canceled, "canceled") }
+
 func (r *run) awaitSafety(ctx context.Context) {
-	select {
-	case <-r.safe.done:
-	case <-ctx.Done():
-	case <-time.After(handOverPatience):
-	}
+	_ = wait.PollUntilContextTimeout(ctx, safetyPoll, handOverPatience, true,
+		func(context.Context) (bool, error) { return r.safe.Load(), nil })
 }
 
 // patience is when a job that has not started has waited long enough.
@@ -101,11 +102,6 @@ func (r *run) tiredOf(what string) *job.Failure {
 	_, failure := r.startLimit()
 	failure.Message += "; it was waiting for " + what
 	return failure
-}
-
-// resultDue is when a started pod must have delivered its result.
-func (r *run) resultDue() time.Time {
-	return later(r.record.Ticket.Deadline(), r.began).Add(resultPatience)
 }
 
 // lastCall is when the job must be reported, whatever the cluster does.

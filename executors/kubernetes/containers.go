@@ -3,6 +3,7 @@ package kubernetes
 import (
 	"bufio"
 	"context"
+	"fmt"
 	"io"
 	"slices"
 	"strings"
@@ -32,7 +33,7 @@ func (r *run) startAgentByStdin(ctx context.Context, p *placement, helpers *sync
 		return
 	}
 	helpers.Go(func() {
-		for pause := r.backoff(); !closed(p.buildEnded.done); {
+		for pause := r.backoff(); !p.buildEnded.IsSet(); {
 			script := strings.NewReader(boot.BuildScript(r.record.Objects.Dirs) + "\n")
 			err := r.client.Attach(ctx, p.container(diagnosis.Build), remotecommand.StreamOptions{Stdin: script, Stdout: io.Discard})
 			if diagnosis.RightRefused(err) {
@@ -89,7 +90,9 @@ func (r *run) mournServices(ctx context.Context, p *placement, pod *corev1.Pod) 
 		}
 		p.mourned = append(p.mourned, name)
 		service := diagnosis.Container(r.record.Objects.Pod, name)
-		r.voice.warn("The service %s (%s) has ended: %s", name, service.Image, diagnosis.Exit(pod, name))
+		r.voice.tell(wire.Line{
+			Text: fmt.Sprintf("The service %s (%s) has ended: %s", name, service.Image, diagnosis.Exit(pod, name)), Warning: true, Once: name,
+		})
 		// Without the plan's masks, a line could show a secret.
 		if !r.record.ServiceLogs && r.logSettings != nil {
 			r.quoteLastLines(ctx, p, name)
@@ -107,7 +110,13 @@ func (r *run) quoteLastLines(ctx context.Context, p *placement, name string) {
 	ctx, stop := context.WithTimeout(ctx, extrasTimeout)
 	defer stop()
 	options := corev1.PodLogOptions{TailLines: new(int64(lastLines)), LimitBytes: new(int64(lastLinesBytes))}
-	if err := r.readLog(ctx, p, name, options, r.voice.tell); err != nil {
+	count := 0
+	err := r.readLog(ctx, p, name, options, func(line wire.Line) {
+		count++
+		line.Once = fmt.Sprint(name, "/", count)
+		r.voice.tell(line)
+	})
+	if err != nil {
 		r.voice.warn("Cannot read its last lines: %v", err)
 	}
 }

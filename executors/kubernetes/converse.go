@@ -13,6 +13,7 @@ import (
 	"github.com/podrunner/gitlab-runner/common/plan"
 	"github.com/podrunner/gitlab-runner/common/wire"
 	"github.com/podrunner/gitlab-runner/executors"
+	"github.com/podrunner/gitlab-runner/internal/latch"
 )
 
 const logBuffer = 16 << 10
@@ -78,9 +79,9 @@ func (t *conversation) hello() error {
 	t.copied.Store(offset + int64(len(unsent)))
 	order := wire.Order{
 		Hello: &wire.Hello{Epoch: t.epoch, Offset: offset, Unsent: unsent, Remaining: time.Until(t.record.Ticket.Deadline())},
-		Start: true, Cancel: closed(t.link.Cancel),
+		Start: true, Cancel: latch.Closed(t.link.Cancel),
 	}
-	if closed(t.aborted.done) {
+	if t.aborted.IsSet() {
 		order.Abort = t.abortReason
 	}
 	t.p.mayHaveRun.Store(true)
@@ -88,7 +89,7 @@ func (t *conversation) hello() error {
 }
 
 func (t *conversation) talk(ctx context.Context) (*job.Failure, error) {
-	cancel, aborted, buildEnded := t.link.Cancel, t.aborted.done, t.p.buildEnded.done
+	cancel, aborted, buildEnded := t.link.Cancel, t.aborted.Done, t.p.buildEnded.Done
 	deadline := time.After(time.Until(t.record.Ticket.Deadline()))
 	for {
 		if result := t.last.Result; result != nil && result.Sealed && t.copied.Load() >= t.last.LogEnd {
@@ -157,7 +158,7 @@ func (t *conversation) heed(ctx context.Context, report wire.Report) error {
 	}
 	switch {
 	case !report.NeedsPlan:
-		t.safe.set()
+		t.safe.Store(true)
 	case t.plan == nil:
 		return errPlanLost()
 	case !t.planSent:
@@ -196,7 +197,9 @@ func (t *conversation) copyLog(from io.Reader) error {
 	for {
 		n, err := from.Read(buffer)
 		if n > 0 {
-			t.voice.relay(buffer[:n])
+			if err := t.voice.relay(buffer[:n]); err != nil {
+				return err
+			}
 			t.copied.Add(int64(n))
 			select {
 			case t.progress <- struct{}{}:

@@ -7,14 +7,10 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 )
 
 // extrasTimeout bounds a call that only adds detail to the log.
 const extrasTimeout = 5 * time.Second
-
-// eventPrinter remembers the events that the log has.
-type eventPrinter struct{ printed []types.UID }
 
 // printNewEvents is FF_PRINT_POD_EVENTS.
 func (o *observation) printNewEvents(ctx context.Context) {
@@ -22,8 +18,8 @@ func (o *observation) printNewEvents(ctx context.Context) {
 		return
 	}
 	for _, event := range o.podEvents(ctx, o.p) {
-		if !slices.Contains(o.events.printed, event.UID) {
-			o.events.printed = append(o.events.printed, event.UID)
+		if !slices.Contains(o.printed, event.UID) {
+			o.printed = append(o.printed, event.UID)
 			o.voice.say("Event (%s) %s: %s", event.Type, event.Reason, event.Message)
 		}
 	}

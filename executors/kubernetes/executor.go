@@ -17,6 +17,7 @@ import (
 	"github.com/podrunner/gitlab-runner/executors/kubernetes/helperbin"
 	"github.com/podrunner/gitlab-runner/executors/kubernetes/internal/cluster"
 	"github.com/podrunner/gitlab-runner/executors/kubernetes/internal/heartbeat"
+	"github.com/podrunner/gitlab-runner/internal/latch"
 )
 
 // The labels by which a runner finds its own objects, and no others.
@@ -51,6 +52,7 @@ type executor struct {
 	pool      *pool
 
 	waitingForQuota atomic.Int32
+	sweepDue        atomic.Bool
 
 	mu         sync.Mutex
 	held       map[string]bool // the names of our pods and Secrets
@@ -109,7 +111,7 @@ func (e *executor) Ready(ctx context.Context) error {
 
 func (e *executor) Orphans() <-chan executors.Run { return e.orphans }
 
-func (e *executor) CanHandOver() bool { return closed(e.connected) && e.heart != nil }
+func (e *executor) CanHandOver() bool { return latch.Closed(e.connected) && e.heart != nil }
 
 func (e *executor) Drain() { e.drain() }
 
@@ -151,12 +153,3 @@ func (e *executor) holds(name string) bool {
 
 // selector matches the objects of all replicas of this runner.
 func (e *executor) selector() string { return runnerLabel + "=" + e.identity }
-
-func closed(c <-chan struct{}) bool {
-	select {
-	case <-c:
-		return true
-	default:
-		return false
-	}
-}

@@ -1,6 +1,7 @@
 package kubernetes
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"sync"
@@ -24,14 +25,24 @@ type health struct {
 	mu      sync.Mutex
 	problem error
 	settled bool // the jobs that were there at start-up are accounted for
-	changed chan struct{}
+	// unsettled is why they are not, if that is more than a matter of time.
+	unsettled error
+	changed   chan struct{}
 }
 
 func newHealth() *health { return &health{changed: make(chan struct{})} }
 
 func (h *health) set(problem error) { h.update(func() { h.problem = problem }) }
 
-func (h *health) settle() { h.update(func() { h.settled = true }) }
+func (h *health) settle() { h.update(func() { h.settled, h.unsettled = true, nil }) }
+
+func (h *health) setUnsettled(why error) {
+	h.update(func() {
+		if !h.settled {
+			h.unsettled = why
+		}
+	})
+}
 
 func (h *health) update(change func()) {
 	h.mu.Lock()
@@ -44,7 +55,7 @@ func (h *health) update(change func()) {
 func (h *health) await(ctx context.Context) error {
 	for {
 		h.mu.Lock()
-		problem, settled, changed := h.problem, h.settled, h.changed
+		problem, settled, changed := cmp.Or(h.problem, h.unsettled), h.settled, h.changed
 		h.mu.Unlock()
 		if problem != nil || settled {
 			return problem

@@ -116,10 +116,11 @@ func (n *narrator) take() []wire.Line {
 	return lines
 }
 
-// relay passes on a piece of the helper's log. A destination that fails has given the job up.
-func (n *narrator) relay(piece []byte) {
-	_, _ = n.log.Write(piece)
+// relay passes on a piece of the helper's log.
+func (n *narrator) relay(piece []byte) error {
+	_, err := n.log.Write(piece)
 	n.midLine.Store(piece[len(piece)-1] != '\n')
+	return err
 }
 
 // conclude closes the log in place of the helper.

@@ -8,11 +8,13 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/podrunner/gitlab-runner/common/job"
 	"github.com/podrunner/gitlab-runner/executors"
 	"github.com/podrunner/gitlab-runner/executors/kubernetes/internal/cluster"
 	"github.com/podrunner/gitlab-runner/executors/kubernetes/internal/diagnosis"
+	"github.com/podrunner/gitlab-runner/internal/latch"
 )
 
 const (
@@ -34,16 +36,17 @@ type observation struct {
 	watched   bool
 	since     time.Time
 	heard     time.Time
+	sighted   time.Time // since when the API server has answered
 	touched   bool
 	scheduled bool
 	disrupted bool
 	announced diagnosis.Wait
-	events    eventPrinter
+	printed   []types.UID // events
 }
 
 // observe follows the pod's status, and returns once that ends the attempt.
 func (r *run) observe(ctx context.Context, p *placement) error {
-	o := &observation{run: r, p: p, since: time.Now(), heard: time.Now()}
+	o := &observation{run: r, p: p, since: time.Now(), heard: time.Now(), sighted: time.Now()}
 	var news <-chan cluster.Sighting
 	if r.tracker != nil && p.namespace == r.home {
 		var stop func()
@@ -67,7 +70,7 @@ func (r *run) observe(ctx context.Context, p *placement) error {
 }
 
 func (o *observation) pollInterval() time.Duration {
-	started := closed(o.p.started.done)
+	started := o.p.started.IsSet()
 	switch {
 	case !o.watched && !started && time.Since(o.since) < youth:
 		return youthfulPoll
@@ -96,13 +99,14 @@ func (o *observation) tick(ctx context.Context, look bool) error {
 	}
 	sighting, err := o.client.Look(ctx, o.p.namespace, o.p.name)
 	if err != nil {
-		o.heard = time.Now()
+		o.heard, o.sighted = time.Now(), time.Now()
 		o.log.WithError(err).Debug("Cannot read the job's pod")
 		return nil
 	}
-	// No runner attaches to a pod before it has started, so no helper has the log's start.
-	if pod := sighting.Pod; pod != nil && pod.Status.Phase == corev1.PodPending && !diagnosis.Started(pod) && !closed(o.p.started.done) {
+	// No runner attaches to a pod before it has started, so its helper has heard from none.
+	if sighting.Pod != nil && diagnosis.YetToStart(sighting.Pod) && !o.p.started.IsSet() {
 		o.voice.resume()
+		o.p.mayHaveRun.Store(o.p.startsByItself)
 	}
 	return cmp.Or(o.see(ctx, sighting), o.overdue())
 }
@@ -138,14 +142,14 @@ func (o *observation) see(ctx context.Context, sighting cluster.Sighting) error 
 		o.commentOnWait(ctx)
 		return nil
 	}
-	if !closed(o.p.started.done) {
+	if !o.p.started.IsSet() {
 		o.printNewEvents(ctx)
 		o.reached("running")
 	}
 	if diagnosis.Terminated(pod, diagnosis.Build) != nil {
-		o.p.buildEnded.set()
+		o.p.buildEnded.Set()
 	}
-	o.p.started.set()
+	o.p.started.Set()
 	if disruption := diagnosis.Disruption(pod); disruption == nil {
 		o.mournServices(ctx, o.p, pod)
 	} else if !o.disrupted && pod.DeletionTimestamp != nil {
@@ -170,7 +174,10 @@ func (o *observation) ended(pod *corev1.Pod) error {
 	if failure := diagnosis.Stuck(pod); failure != nil {
 		return failure
 	}
-	return &loss{Failure: diagnosis.Lost(pod, timeout), neverRan: !o.touched && diagnosis.NeverRan(pod)}
+	// A kubelet that restarts can refuse a pod that it has run, so its refusal proves
+	// something only to the runner that has seen the pod's whole life.
+	witnessed := !o.touched && (!o.adopted || pod.Spec.NodeName == "")
+	return &loss{Failure: diagnosis.Lost(pod, timeout), neverRan: witnessed && diagnosis.NeverRan(pod)}
 }
 
 // overdue returns the failure of a pod that has had its time.
@@ -180,13 +187,16 @@ func (o *observation) overdue() error {
 	case pod == nil:
 	case pod.DeletionTimestamp != nil && !o.p.attached.Load() && now.After(pod.DeletionTimestamp.Add(deletionPatience)):
 		return &loss{Failure: diagnosis.Disruption(pod)}
-	case !closed(o.p.started.done):
+	case !o.p.started.IsSet():
+		if latch.Closed(o.link.Cancel) {
+			return errCanceled()
+		}
 		if now.After(o.patience()) {
 			return o.tiredOf(diagnosis.Pending(pod).For)
 		}
 	case !o.p.mayHaveRun.Load() && now.After(o.patience()):
 		return o.tiredOf("a stream to the pod" + o.p.dialProblem())
-	case o.p.result.Load() == nil && now.After(o.resultDue()):
+	case o.p.result.Load() == nil && now.After(later(o.record.Ticket.Deadline(), o.sighted).Add(resultPatience)):
 		failure := diagnosis.Unreachable(pod, o.record.Ticket.Timeout)
 		if !o.p.attached.Load() {
 			failure.Message += "; the runner had no stream to the pod" + o.p.dialProblem()
@@ -198,13 +208,13 @@ func (o *observation) overdue() error {
 
 func (o *observation) commentOnWait(ctx context.Context) {
 	pod := o.p.pod.Load()
-	if pod == nil || closed(o.p.started.done) || diagnosis.Started(pod) {
+	if pod == nil || o.p.started.IsSet() || diagnosis.Started(pod) {
 		return
 	}
 	o.printNewEvents(ctx)
 	wait := diagnosis.Pending(pod)
-	if wait.Cause == diagnosis.Scheduling && strings.Contains(wait.For, "Insufficient") {
-		o.pool.giveWay()
+	if wait.Cause == diagnosis.Scheduling && (strings.Contains(wait.For, "Insufficient") || strings.Contains(wait.For, "Too many pods")) {
+		o.pool.makeRoom(ctx)
 	}
 	if wait != o.announced && (wait.Cause != diagnosis.Startup || time.Since(o.since) >= quietStart) {
 		o.announced = wait

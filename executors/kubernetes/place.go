@@ -42,13 +42,16 @@ func (r *run) place(ctx context.Context, p *placement) error {
 	if err := r.awaitDependencies(ctx, objects); err != nil {
 		return err
 	}
+	if err := r.confirmTenure(ctx); err != nil {
+		return err
+	}
 	if err := r.createPod(ctx, p, objects); err != nil {
 		return err
 	}
 	if err := r.createCompanions(ctx, p, objects); err != nil {
 		return err
 	}
-	return r.bind(ctx, p, r.startsByItself(objects))
+	return r.bind(ctx, p, r.mayStartByItself(p.pod.Load()))
 }
 
 func errPlanLost() *job.Failure {
@@ -93,7 +96,7 @@ func (r *run) store(ctx context.Context, p *placement) error {
 	}
 	p.stored.Store(true)
 	if _, ok := secret.Data[wire.PlanFile]; ok {
-		r.safe.set()
+		r.safe.Store(true)
 	}
 	return nil
 }
@@ -200,13 +203,13 @@ func (r *run) createCompanions(ctx context.Context, p *placement, objects *pod.O
 	})
 }
 
-// startsByItself is false where waiting for the runner is needed, or costs nothing.
+// mayStartByItself is false where waiting for the runner is needed, or costs nothing.
 // A pod that waits can be replaced if it is lost.
-func (r *run) startsByItself(objects *pod.Objects) bool {
-	// The kubelet starts containers one by one, and scripts must not start before their services.
-	alone := len(objects.Pod.Spec.Containers) == 2
-	hasHelper := r.settings.HelperImage != "" && !r.isBare(objects.Pod)
-	hasSpares := slices.ContainsFunc(slices.Collect(maps.Values(objects.SparePullPolicies)),
+func (r *run) mayStartByItself(admitted *corev1.Pod) bool {
+	// The kubelet starts containers one by one, and scripts must not start before services or injected sidecars.
+	alone := len(admitted.Spec.Containers) == 2
+	hasHelper := r.settings.HelperImage != "" && !r.isBare(admitted)
+	hasSpares := slices.ContainsFunc(slices.Collect(maps.Values(r.record.Objects.SparePullPolicies)),
 		func(policies []corev1.PullPolicy) bool { return len(policies) > 0 })
 	return alone && hasHelper && !hasSpares
 }
@@ -220,14 +223,14 @@ func (r *run) bind(ctx context.Context, p *placement, start bool) error {
 		return nil
 	}
 	_, hasPlan := secret.Data[wire.PlanFile]
-	start = start && hasPlan
-	p.mayHaveRun.Store(start)
+	p.startsByItself = start && hasPlan
+	p.mayHaveRun.Store(p.startsByItself)
 
 	secrets := r.client.Secrets(p.namespace)
 	return r.patiently(ctx, "binding the job's Secret to its pod", func(ctx context.Context) error {
 		for secret.Labels[holderLabel] == r.holder {
 			secret.OwnerReferences = p.owner()
-			if start {
+			if p.startsByItself {
 				secret.Data[wire.StartFile] = []byte(wire.StartFile)
 			}
 			_, err := secrets.Update(ctx, secret, metav1.UpdateOptions{})

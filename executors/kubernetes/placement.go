@@ -14,7 +14,7 @@ import (
 	"github.com/podrunner/gitlab-runner/common/job"
 	"github.com/podrunner/gitlab-runner/common/wire"
 	"github.com/podrunner/gitlab-runner/executors/kubernetes/internal/cluster"
-	"github.com/podrunner/gitlab-runner/executors/kubernetes/internal/diagnosis"
+	"github.com/podrunner/gitlab-runner/internal/latch"
 )
 
 const suffixLength = 8
@@ -27,13 +27,13 @@ type placement struct {
 	// secret is kept from its creation until it is bound to the pod.
 	secret *corev1.Secret
 	// offered is set before the Secret's creation is asked for, and stored once it is known.
-	offered, stored atomic.Bool
-	bound           bool
+	offered, stored       atomic.Bool
+	bound, startsByItself bool
 	// mayHaveRun is set before anything that lets user code start.
 	mayHaveRun atomic.Bool
 
 	pod                 atomic.Pointer[corev1.Pod] // as last seen
-	started, buildEnded latch
+	started, buildEnded latch.Latch
 	mourning            sync.Mutex
 	mourned             []string // the services whose end the log has
 	// unhealthy delivers the failure of a job that waits for the port of a service that has ended.
@@ -48,7 +48,7 @@ type placement struct {
 }
 
 func newPlacement(namespace, name string, drop func()) *placement {
-	return &placement{namespace: namespace, name: name, drop: drop, started: newLatch(), buildEnded: newLatch(), unhealthy: make(chan *job.Failure, 1)}
+	return &placement{namespace: namespace, name: name, drop: drop, started: latch.New(), buildEnded: latch.New(), unhealthy: make(chan *job.Failure, 1)}
 }
 
 // newPlacement names a pod that does not exist yet.
@@ -61,8 +61,6 @@ func (r *run) newPlacement() *placement {
 func (p *placement) container(name string) cluster.Container {
 	return cluster.Container{Namespace: p.namespace, Pod: p.name, Name: name}
 }
-
-func (p *placement) helper() cluster.Container { return p.container(diagnosis.Helper) }
 
 func (p *placement) hangUp() {
 	if c := p.connection.Swap(nil); c != nil {

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 	"time"
 
@@ -30,6 +31,7 @@ const (
 
 var (
 	errGaveWay = errors.New("a job needs the room")
+	errDeleted = errors.New("it was deleted")
 	errTooOld  = errors.New("it has reached max_age")
 )
 
@@ -63,11 +65,11 @@ type warmPod struct {
 func newPool(e *executor) *pool {
 	p := &pool{executor: e}
 	p.yielding, p.yield = context.WithCancel(context.Background())
-	images := e.settings.WarmPool.Images
-	if len(images) == 0 {
-		images = []string{""}
+	images := slices.DeleteFunc(slices.Clone(e.settings.WarmPool.Images), func(image string) bool { return image == e.settings.Image })
+	if e.settings.Image != "" || len(images) == 0 {
+		images = append(images, "") // the runner's own
 	}
-	for _, image := range images {
+	for _, image := range slices.Compact(slices.Sorted(slices.Values(images))) {
 		if shelf, err := p.newShelf(image); err != nil {
 			e.log.WithError(err).WithField("image", image).Warn("No warm pods can be kept")
 		} else {
@@ -126,11 +128,24 @@ func (p *pool) claim(generic *corev1.Pod) (*warmPod, error) {
 	return nil, why
 }
 
-// giveWay empties the pool for a while. It may be called on no pool.
-func (p *pool) giveWay() {
+// makeRoom empties the pools of all replicas for a while. It may be called on no pool.
+func (p *pool) makeRoom(ctx context.Context) {
 	if p == nil {
 		return
 	}
+	p.giveWay()
+	ctx, stop := context.WithTimeout(ctx, extrasTimeout)
+	defer stop()
+	for _, pod := range p.tracker.Pods() {
+		if pod.Labels[warmLabel] == "true" && pod.Labels[holderLabel] != p.holder && pod.DeletionTimestamp == nil {
+			unclaimed := p.deleteOptions(nil)
+			unclaimed.Preconditions = &metav1.Preconditions{ResourceVersion: &pod.ResourceVersion}
+			_ = p.client.Pods(p.home).Delete(ctx, pod.Name, unclaimed) // the job that waits will ask again
+		}
+	}
+}
+
+func (p *pool) giveWay() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.yield()
@@ -154,6 +169,10 @@ func (p *pool) keep(ctx context.Context, shelf *shelf) {
 		err := p.stock(life, shelf)
 		stop()
 		end(nil)
+		if errors.Is(err, errDeleted) {
+			p.giveWay() // to another replica's job, or to a drain
+			continue
+		}
 		if err == nil || errors.Is(err, errTooOld) || errors.Is(err, errGaveWay) || ctx.Err() != nil {
 			pause = restockPause
 			continue
@@ -202,6 +221,9 @@ func (p *pool) stock(ctx context.Context, shelf *shelf) (err error) {
 			offer, broken = shelf.ready, warm.connection.session.CloseChan()
 			expired = time.After(p.settings.WarmPool.EffectiveMaxAge())
 		case <-broken:
+			if sighting, err := p.client.Look(ctx, p.home, manifest.Name); err == nil && unfit(sighting) != nil {
+				return unfit(sighting)
+			}
 			return errors.New("its stream broke")
 		case <-expired:
 			if offer == nil {
@@ -243,7 +265,7 @@ func (p *pool) create(ctx context.Context, manifest *corev1.Pod) error {
 func unfit(sighting cluster.Sighting) error {
 	switch pod := sighting.Pod; {
 	case sighting.Gone || pod.DeletionTimestamp != nil:
-		return errors.New("it was deleted")
+		return errDeleted
 	case diagnosis.Stuck(pod) != nil:
 		return diagnosis.Stuck(pod)
 	case diagnosis.Over(pod) || diagnosis.Terminated(pod, diagnosis.Build) != nil:

@@ -52,6 +52,18 @@ func (r *run) remove(ctx context.Context, p *placement) {
 	}
 }
 
+// withdraw deletes a Secret that has no pod, unless another runner has taken it.
+func (r *run) withdraw(ctx context.Context, p *placement) {
+	defer p.drop()
+	if p.secret == nil {
+		return
+	}
+	untouched := metav1.DeleteOptions{Preconditions: &metav1.Preconditions{ResourceVersion: &p.secret.ResourceVersion}}
+	r.insist(ctx, "Secret "+p.name, func(ctx context.Context) error {
+		return ignore(r.client.Secrets(p.namespace).Delete(ctx, p.name, untouched), apierrors.IsConflict)
+	})
+}
+
 // dismiss lets the pod's containers exit, and returns a function that hangs up once they have.
 func (c *connection) dismiss() (hangUp func()) {
 	if c == nil {
@@ -84,6 +96,7 @@ func (e *executor) deleteOptions(pod *corev1.Pod) metav1.DeleteOptions {
 func (e *executor) insist(ctx context.Context, what string, remove func(context.Context) error) {
 	ctx, stop := context.WithTimeout(ctx, e.settings.EffectiveCleanupResourcesTimeout())
 	defer stop()
+	var refused refusals
 	for pause := e.backoff(); ; {
 		call, stop := context.WithTimeout(ctx, cluster.CallTimeout)
 		err := ignore(remove(call), apierrors.IsNotFound)
@@ -91,7 +104,7 @@ func (e *executor) insist(ctx context.Context, what string, remove func(context.
 		if err == nil {
 			return
 		}
-		if diagnosis.Delay(err) == nil || !pause(ctx) {
+		if (!refused.mayPass(err) && diagnosis.Delay(err) == nil) || !pause(ctx) {
 			if !errors.Is(ctx.Err(), context.Canceled) {
 				e.log.WithError(err).Warnf("Could not delete %s", what)
 			}

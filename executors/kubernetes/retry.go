@@ -1,6 +1,7 @@
 package kubernetes
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"strings"
@@ -14,7 +15,24 @@ import (
 	"github.com/podrunner/gitlab-runner/executors/kubernetes/internal/diagnosis"
 )
 
-const firstRetryPause = 250 * time.Millisecond
+const (
+	firstRetryPause = 250 * time.Millisecond
+	refusalPatience = 10 * time.Second
+)
+
+// refusals tells a missing right from an API server that has just started, and has yet to read the Roles.
+type refusals struct{ since time.Time }
+
+func (f *refusals) mayPass(err error) bool {
+	if !diagnosis.RightRefused(err) {
+		f.since = time.Time{}
+		return false
+	}
+	if f.since.IsZero() {
+		f.since = time.Now()
+	}
+	return time.Since(f.since) < refusalPatience
+}
 
 // backoff returns a function that sleeps longer with each call, and is false once ctx has ended.
 func (e *executor) backoff() func(ctx context.Context) bool {
@@ -31,6 +49,7 @@ func (e *executor) backoff() func(ctx context.Context) bool {
 func (r *run) patiently(ctx context.Context, doing string, call func(context.Context) error) error {
 	var waiting diagnosis.Cause
 	defer func() { r.countWait(waiting, "") }()
+	var refused refusals
 	pause := r.backoff()
 	for tries := 1; ; tries++ {
 		limited, stop := context.WithTimeout(ctx, cluster.CallTimeout)
@@ -45,6 +64,7 @@ func (r *run) patiently(ctx context.Context, doing string, call func(context.Con
 
 		delay, limit := r.retryPolicy(err)
 		switch {
+		case refused.mayPass(err):
 		case delay == nil:
 			r.health.doubted.CompareAndSwap(false, diagnosis.RightRefused(err))
 			return diagnosis.Refusal(doing, err)
@@ -57,17 +77,14 @@ func (r *run) patiently(ctx context.Context, doing string, call func(context.Con
 			waiting = delay.Cause
 			r.announce(*delay)
 		}
-		if delay.Cause == diagnosis.Quota {
-			r.pool.giveWay()
+		if waiting == diagnosis.Quota {
+			r.pool.makeRoom(ctx)
 		}
 		if !pause(ctx) {
 			return context.Cause(ctx)
 		}
-		if err := r.checkTenure(ctx); errors.Is(err, executors.ErrTakenOver) {
-			return err
-		}
-		if r.tenure.inDoubt.Load() {
-			return job.Failf(job.SystemFailure, "the job's Secret was deleted")
+		if err := r.checkTenure(ctx); errors.Is(err, executors.ErrTakenOver) || r.tenure.inDoubt.Load() {
+			return cmp.Or(err, r.confirmTenure(ctx))
 		}
 		r.voice.flush()
 	}

@@ -14,6 +14,7 @@ import (
 	"github.com/podrunner/gitlab-runner/executors"
 	"github.com/podrunner/gitlab-runner/executors/kubernetes/internal/cluster"
 	"github.com/podrunner/gitlab-runner/executors/kubernetes/internal/diagnosis"
+	"github.com/podrunner/gitlab-runner/internal/latch"
 )
 
 const (
@@ -41,16 +42,16 @@ type run struct {
 	voice *narrator
 	began time.Time
 	// safe is set once another runner could finish the job.
-	safe latch
+	safe atomic.Bool
 	// aborted is set after abortReason.
-	aborted     latch
+	aborted     latch.Latch
 	abortReason *job.Failure
 }
 
 func (e *executor) newRun(record record, encodedPlan []byte, logSettings *plan.Log) (*run, error) {
 	r := &run{
 		executor: e, record: record, plan: encodedPlan, logSettings: logSettings, client: e.client,
-		log: e.log.WithField("job", record.Ticket.ID), safe: newLatch(), aborted: newLatch(),
+		log: e.log.WithField("job", record.Ticket.ID), aborted: latch.New(),
 	}
 	r.tenure.since = time.Now()
 	var err error
@@ -66,7 +67,10 @@ func (r *run) Follow(caller context.Context, link executors.Link) (*job.Failure,
 	select {
 	case <-r.connected:
 	case <-caller.Done():
-		return nil, caller.Err()
+		// A job that comes with the hand-over must still be placed.
+		if !latch.Closed(r.connected) {
+			return nil, caller.Err()
+		}
 	}
 	r.link, r.began = link, time.Now()
 	r.voice = r.newNarrator()
@@ -99,7 +103,7 @@ func (r *run) attempt(ctx context.Context) (*job.Failure, error) {
 
 	helpers.Go(func() { lose(r.observe(ctx, p)) })
 	select {
-	case <-p.started.done:
+	case <-p.started.Done:
 	case <-ctx.Done():
 		return nil, context.Cause(ctx)
 	}
@@ -153,22 +157,13 @@ func (r *run) replace(ctx context.Context, cause error) error {
 	case time.Now().After(r.patience()):
 		return cause
 	}
-	if err := r.awaitTenure(ctx); err != nil {
+	if err := r.confirmTenure(ctx); err != nil {
 		return err
 	}
-	if r.tenure.inDoubt.Load() {
-		return cause
-	}
-
 	if !lost.nextPullPolicy {
 		r.record.Replacements++
 	}
-	r.epoch++
-	next := r.newPlacement()
-	// The new Secret comes before the old one goes, so that a crash loses nothing.
-	r.placement.Store(next)
-	err := r.store(ctx, next)
-	r.remove(context.WithoutCancel(ctx), old)
+	next, err := r.moveOn(ctx, old)
 	if err != nil {
 		return err
 	}
@@ -178,6 +173,28 @@ func (r *run) replace(ctx context.Context, cause error) error {
 		sleep(ctx, replacementPause)
 	}
 	return nil
+}
+
+// moveOn stores the job anew before its old Secret goes, so that a crash loses nothing.
+// Until then the old Secret is the one that shows whether the job is still ours.
+func (r *run) moveOn(ctx context.Context, old *placement) (*placement, error) {
+	r.safe.Store(false)
+	r.epoch++
+	next := r.newPlacement()
+	err := r.store(ctx, next)
+	if err == nil {
+		err = r.confirmTenure(ctx)
+	}
+	switch {
+	case errors.Is(err, executors.ErrTakenOver):
+		r.withdraw(ctx, next)
+	case errors.Is(err, executors.ErrHandOver):
+		// The successor takes the newer Secret, and removes the other.
+	default:
+		r.placement.Store(next)
+		r.remove(context.WithoutCancel(ctx), old)
+	}
+	return next, err
 }
 
 // giveUp ends a job whose helper cannot close the log.
@@ -195,6 +212,7 @@ func (r *run) giveUp(caller context.Context, cause error) (*job.Failure, error) 
 	}
 	if errors.Is(err, executors.ErrTakenOver) {
 		p.drop()
+		r.sweepDue.Store(true) // whoever took it may have left by now
 		return nil, err
 	}
 	if caller.Err() != nil {
@@ -205,20 +223,9 @@ func (r *run) giveUp(caller context.Context, cause error) (*job.Failure, error) 
 	if result := p.result.Load(); result != nil {
 		r.voice.warn("The pod ended before the runner had read its log, so the end of the log may be missing")
 		failure = diagnosis.Explain(result, p.pod.Load())
-	} else if !closed(r.aborted.done) && failure.Reason != job.Canceled {
+	} else if !r.aborted.IsSet() && failure.Reason != job.Canceled {
 		r.printWarningEvents(caller, p)
 	}
 	r.voice.conclude(failure)
 	return failure, nil
-}
-
-// latch is an event that happens once, however often it is set.
-type latch struct {
-	done chan struct{}
-	set  func()
-}
-
-func newLatch() latch {
-	done := make(chan struct{})
-	return latch{done, sync.OnceFunc(func() { close(done) })}
 }

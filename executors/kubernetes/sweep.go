@@ -3,6 +3,7 @@ package kubernetes
 import (
 	"context"
 	"errors"
+	"fmt"
 	"maps"
 	"regexp"
 	"slices"
@@ -35,20 +36,22 @@ var (
 func (e *executor) watchPeers(ctx context.Context) {
 	surveyor := e.heart.Surveyor()
 	var swept time.Time
-	failing := false
 	for ok := true; ok; ok = sleep(ctx, heartbeat.Interval) {
 		peers, err := survey(ctx, surveyor)
+		if e.sweepDue.Swap(false) {
+			swept = time.Time{}
+		}
 		if dead := withState(peers, heartbeat.Dead); err == nil && (len(dead) > 0 || time.Since(swept) > idleSweepInterval) {
 			if err = e.sweep(ctx, surveyor, dead); err == nil {
 				swept = time.Now()
 			}
 		}
-		if err != nil && !failing && ctx.Err() == nil {
-			e.log.WithError(err).Warn("Cannot look for the jobs of other replicas; trying again")
-		}
-		failing = err != nil
+		switch {
+		case err != nil:
+			e.log.WithError(err).Debug("Cannot look for the jobs of other replicas")
+			e.health.setUnsettled(fmt.Errorf("cannot look for the jobs of other replicas: %w", err))
 		// The jobs of a replica that may be dead will count against our limits.
-		if !slices.ContainsFunc(withState(peers, heartbeat.Unproven), func(p heartbeat.Peer) bool { return len(p.Namespaces) > 0 }) {
+		case !slices.ContainsFunc(withState(peers, heartbeat.Unproven), func(p heartbeat.Peer) bool { return len(p.Namespaces) > 0 }):
 			e.health.settle()
 		}
 	}
@@ -74,7 +77,7 @@ func (e *executor) sweep(ctx context.Context, surveyor *heartbeat.Surveyor, dead
 	var found []inventory
 	for _, namespace := range slices.Compact(namespaces) {
 		inventory, err := e.takeInventory(ctx, namespace)
-		if err != nil && !diagnosis.RightRefused(err) {
+		if err != nil && (namespace == e.home || !diagnosis.RightRefused(err)) {
 			return err
 		}
 		if err == nil {

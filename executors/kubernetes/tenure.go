@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -11,6 +12,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/podrunner/gitlab-runner/common/job"
 	"github.com/podrunner/gitlab-runner/executors"
 	"github.com/podrunner/gitlab-runner/executors/kubernetes/internal/cluster"
 	"github.com/podrunner/gitlab-runner/executors/kubernetes/internal/diagnosis"
@@ -59,15 +61,16 @@ func (r *run) askTenure(ctx context.Context) error {
 	secrets, err := r.client.Metadata.Resource(secretsResource).Namespace(p.namespace).List(ctx,
 		metav1.ListOptions{LabelSelector: fmt.Sprintf("%s,%s=%d", r.selector(), jobLabel, r.record.Ticket.ID)})
 	switch {
-	case diagnosis.RightRefused(err):
+	case diagnosis.RightRefused(err) && p.namespace != r.home:
 		// What we may not list, no replica can find.
 	case err != nil:
 		return err
-	case len(secrets.Items) == 0 && p.stored.Load():
-		r.tenure.inDoubt.Store(true)
 	default:
+		if p.stored.Load() && !slices.ContainsFunc(secrets.Items, func(s metav1.PartialObjectMetadata) bool { return s.Name == p.name }) {
+			r.tenure.inDoubt.Store(true)
+		}
 		for _, secret := range secrets.Items {
-			if secret.Labels[holderLabel] != r.holder && epochOf(&secret) > r.epoch {
+			if secret.Labels[holderLabel] != r.holder && epochOf(&secret) >= r.epoch {
 				return executors.ErrTakenOver
 			}
 		}
@@ -89,4 +92,12 @@ func (r *run) awaitTenure(ctx context.Context) error {
 			return context.Cause(ctx)
 		}
 	}
+}
+
+// confirmTenure comes before each step towards starting the job.
+func (r *run) confirmTenure(ctx context.Context) error {
+	if err := r.awaitTenure(ctx); err != nil || !r.tenure.inDoubt.Load() {
+		return err
+	}
+	return job.Failf(job.SystemFailure, "the job's pod or Secret was deleted while the runner was cut off from the cluster")
 }

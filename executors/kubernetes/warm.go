@@ -33,7 +33,7 @@ func (r *run) claimWarmPod() *placement {
 	p.pod.Store(warm.pod)
 	p.connection.Store(warm.connection)
 	p.bound = true
-	p.started.set()
+	p.started.Set()
 	if deadline := r.warmDeadline(); deadline != nil {
 		r.voice.say("The pod was started ahead of the job, so its age is added: activeDeadlineSeconds is %d", *deadline)
 	}

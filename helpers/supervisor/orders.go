@@ -16,29 +16,35 @@ func (s *supervisor) obey(order wire.Order) {
 		s.update(func() { s.takePlan(order.Plan) })
 	}
 	if order.Say != nil {
-		s.mu.Lock()
-		log := s.log
-		s.mu.Unlock()
-		order.Say.Print(log.Stream(joblog.Runner))
+		s.say(*order.Say)
 	}
 	if order.Abort != nil {
 		s.abort(order.Abort)
 	}
 	if order.Cancel {
-		s.canceled.set()
+		s.canceled.Set()
 	}
 	if order.BuildEnded {
 		s.pod.giveUpOnBuild()
 	}
 	if order.Start {
-		s.started.set()
+		s.started.Set()
 	}
 	if order.Seal != nil {
 		s.update(func() { s.seal(order.Seal.Failure) })
 	}
 	if order.Release {
-		s.release.set()
+		s.release.Set()
 		s.abort(job.Failf(job.Canceled, "the runner gave the job up"))
+	}
+}
+
+func (s *supervisor) say(line wire.Line) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if !s.said[line.Once] {
+		s.said[line.Once] = line.Once != ""
+		line.Print(s.log.Stream(joblog.Runner))
 	}
 }
 

@@ -14,6 +14,7 @@ import (
 	"github.com/podrunner/gitlab-runner/common/plan"
 	"github.com/podrunner/gitlab-runner/common/wire"
 	"github.com/podrunner/gitlab-runner/helpers/stages"
+	"github.com/podrunner/gitlab-runner/internal/latch"
 )
 
 // warmPatience is how long a warm pod waits with no runner connected.
@@ -35,12 +36,13 @@ type supervisor struct {
 
 	ctx                        context.Context // ends the job, with a *job.Failure as its cause
 	abort                      context.CancelCauseFunc
-	started, canceled, release latch
+	started, canceled, release latch.Latch
 
 	mu          sync.Mutex
 	changed     broadcast
 	plan        *plan.Plan
 	log         *joblog.Log
+	said        map[string]bool
 	deadline    time.Time
 	timeout     *time.Timer
 	stage       string
@@ -53,8 +55,8 @@ type supervisor struct {
 func newSupervisor(log *spool, terminated <-chan struct{}, pod pod) *supervisor {
 	s := &supervisor{
 		pod: pod, spool: log, terminated: terminated,
-		started: newLatch(), canceled: newLatch(), release: newLatch(),
-		log: joblog.New(log, plan.Log{}),
+		started: latch.New(), canceled: latch.New(), release: latch.New(),
+		log: joblog.New(log, plan.Log{}), said: map[string]bool{},
 	}
 	s.ctx, s.abort = context.WithCancelCause(context.Background())
 	return s
@@ -90,7 +92,7 @@ func (s *supervisor) awaitPlan() bool {
 			return false
 		case <-s.terminated:
 			return false
-		case <-s.release.done:
+		case <-s.release.Done:
 			return false
 		}
 	}
@@ -99,18 +101,18 @@ func (s *supervisor) awaitPlan() bool {
 // play goes on through SIGTERM, so that a drain's grace period is the job's to use.
 func (s *supervisor) play() *job.Failure {
 	select {
-	case <-s.started.done:
-	case <-s.canceled.done:
+	case <-s.started.Done:
+	case <-s.canceled.Done:
 	case <-s.ctx.Done():
 	}
 	switch {
 	case s.ctx.Err() != nil:
 		return job.AsFailure(context.Cause(s.ctx))
-	case closed(s.canceled.done):
+	case s.canceled.IsSet():
 		return job.Failf(job.Canceled, "canceled")
 	}
 	return s.pod.play(s.ctx, stages.Setup{
-		Plan: s.plan, Log: s.log, Cancel: s.canceled.done, Runner: s.transport(), OnStage: s.enter,
+		Plan: s.plan, Log: s.log, Cancel: s.canceled.Done, Runner: s.transport(), OnStage: s.enter,
 	})
 }
 
@@ -120,7 +122,7 @@ func (s *supervisor) enter(stage string) {
 }
 
 func (s *supervisor) conclude(failure *job.Failure) {
-	result := wire.Result{Failure: failure, Disrupted: closed(s.terminated)}
+	result := wire.Result{Failure: failure, Disrupted: latch.Closed(s.terminated)}
 	s.pod.recordResult(result)
 	s.update(func() { s.result = &result })
 }
@@ -145,7 +147,7 @@ func (s *supervisor) awaitRelease() {
 			terminated = nil
 		case <-unwanted:
 			return
-		case <-s.release.done:
+		case <-s.release.Done:
 			return
 		}
 	}
@@ -156,24 +158,4 @@ func (s *supervisor) update(change func()) {
 	defer s.mu.Unlock()
 	change()
 	s.changed.notify()
-}
-
-// latch is an event that happens once, however often it is set.
-type latch struct {
-	done chan struct{}
-	set  func()
-}
-
-func newLatch() latch {
-	done := make(chan struct{})
-	return latch{done, sync.OnceFunc(func() { close(done) })}
-}
-
-func closed(c <-chan struct{}) bool {
-	select {
-	case <-c:
-		return true
-	default:
-		return false
-	}
 }

@@ -171,7 +171,12 @@ func TestASuccessorGoesOnFromGitLabsSize(t *testing.T) {
 	const printed = "the [MASKED]\n"
 	assert.Equal(t, printed, first.read(len(printed)))
 
+	news := wire.Order{Say: &wire.Line{Text: "db ended", Once: "db"}}
+	require.NoError(t, first.Send(news))
+	assert.Equal(t, "db ended\n", first.read(len("db ended\n")))
+
 	second := w.attach(wire.Hello{Epoch: 1, Offset: 12})
+	require.NoError(t, second.Send(news))
 	<-first.session.CloseChan()
 	assert.True(t, w.attach(wire.Hello{}).await(func(wire.Report) bool { return true }).Refused)
 
@@ -180,7 +185,7 @@ func TestASuccessorGoesOnFromGitLabsSize(t *testing.T) {
 	explained := job.Failf(job.ScriptFailure, "out of memory")
 	require.NoError(t, second.Send(wire.Order{Seal: &wire.Result{Failure: explained}}))
 	end := second.await(func(r wire.Report) bool { return r.Result.Sealed }).LogEnd
-	assert.Regexp(t, `^ us\nthe \[MASKED\]\n.*Job failed: out of memory.*\n$`, second.read(int(end)-12))
+	assert.Regexp(t, `^ us\nthe \[MASKED\]\ndb ended\n.*Job failed: out of memory.*\n$`, second.read(int(end)-12))
 
 	// The result that the log ends with is the one that stands.
 	third := w.attach(wire.Hello{Epoch: 2, Offset: end})

@@ -29,16 +29,20 @@ func TestAdoptionInEveryStage(t *testing.T) {
 	t.Parallel()
 	harness.EachHelper(t, func(t *testing.T, helper harness.Helper) {
 		s := harness.New(t, harness.Options{Helper: helper})
-		first := s.Start(harness.Config{Concurrent: 3})
+		first := s.Start(harness.Config{})
 		whileRunning, finish := s.Gate()
 		whileAlone, finishAlone := s.Gate()
 		running := s.Queue(harness.Counter(whileRunning)).Reached(t, "half")
 		ended := s.Queue(harness.Counter(whileAlone)).Reached(t, "half")
+		canceled := s.Queue(gitlab.JobSpec{
+			Script: []string{gitlab.Mark("start"), "sleep 600"}, AfterScript: []string{`echo "after $CI_JOB_STATUS"`},
+		}).Reached(t, "start")
 		slow := harness.Counter()
 		slow.Image = images.Slow(images.Alpine, 8*time.Second)
 		pending := s.Queue(slow)
 		s.Pod(pending)
 		first.Kill()
+		canceled.Cancel()
 		finishAlone()
 		ended.Reached(t, "end")
 
@@ -49,6 +53,7 @@ func TestAdoptionInEveryStage(t *testing.T) {
 		s.Start(harness.Config{Concurrent: 1, Token: rotated})
 		harness.CountedOnce(t, ended)
 		harness.CountedOnce(t, pending)
+		harness.Printed(t, canceled.Wait(t), "after canceled")
 		assert.Equal(t, "pending", late.Status(), "adopted jobs count against concurrent")
 		finish()
 		harness.CountedOnce(t, running)
@@ -232,6 +237,19 @@ func TestSignals(t *testing.T) {
 		harness.CountedOnce(t, running)
 		harness.CountedOnce(t, young)
 		s.AwaitClean() // The heartbeats were Secrets.
+	})
+
+	t.Run("SIGTERM as GitLab hands a job out", func(t *testing.T) {
+		t.Parallel()
+		s := harness.New(t, harness.Options{})
+		job := s.Queue(harness.Counter())
+		s.GitLab.Inject(gitlab.Fault{Route: gitlab.RequestJob, Delay: 2 * time.Second})
+		first := s.Start(harness.Config{})
+		job.Reached(t, gitlab.Taken)
+		first.Signal(syscall.SIGTERM)
+		assert.Zero(t, first.Wait())
+		s.Start(harness.Config{})
+		harness.CountedOnce(t, job)
 	})
 
 	for name, abort := range map[string]struct {

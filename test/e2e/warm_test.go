@@ -40,7 +40,7 @@ func TestWarmPodServesOneFittingJob(t *testing.T) {
 	harness.EachHelper(t, func(t *testing.T, helper harness.Helper) {
 		s := harness.New(t, harness.Options{Helper: helper})
 		config := warmConfig(`memory_limit_overwrite_max_allowed = "1Gi"`+"\n"+`pod_labels = {job = "$CI_JOB_ID"}`,
-			fmt.Sprintf("images = [%q, %q]", images.Alpine, images.Bash))
+			fmt.Sprintf("images = [%q]", images.Bash))
 		runner := s.Start(config)
 		awaitWarmPods(t, runner, 2)
 		idle := s.Pods()
@@ -96,11 +96,18 @@ func TestWarmPodsAreRenewed(t *testing.T) {
 func TestWarmPodGivesWayToQuota(t *testing.T) {
 	t.Parallel()
 	s := harness.New(t, harness.Options{})
-	limitPods(t, s, "1")
+	limitPods(t, s, "2")
+	// Each replica keeps one pod, and two jobs at once need the room of both.
 	awaitWarmPods(t, s.Start(warmConfig("", "")), 1)
-	other := harness.Counter()
+	awaitWarmPods(t, s.Start(warmConfig("", "")), 1)
+	gate, finish := s.Gate()
+	other := harness.Counter(gate)
 	other.Image = images.Bash
-	harness.CountedOnce(t, s.Queue(other))
+	first := s.Queue(other).Reached(t, "half")
+	second := s.Queue(other).Reached(t, "half")
+	finish()
+	harness.CountedOnce(t, first)
+	harness.CountedOnce(t, second)
 }
 
 func TestWarmPodEndsWithoutItsRunner(t *testing.T) {

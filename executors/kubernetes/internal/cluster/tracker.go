@@ -84,6 +84,14 @@ func (t *Tracker) Follow(namespace, name string) (news <-chan Sighting, stop fun
 	}
 }
 
+// Pods returns all tracked pods, which the caller must not change.
+func (t *Tracker) Pods() (pods []*corev1.Pod) {
+	for _, object := range t.store.List() {
+		pods = append(pods, object.(*corev1.Pod))
+	}
+	return pods
+}
+
 func (t *Tracker) tell(object any, gone bool) {
 	key, err := cache.DeletionHandlingMetaNamespaceKeyFunc(object)
 	if err != nil {

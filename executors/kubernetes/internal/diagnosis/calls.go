@@ -24,7 +24,7 @@ func Delay(err error) *Wait {
 		return &Wait{Webhook, detail("a failing admission webhook", text)}
 	case apierrors.IsForbidden(err) && mentions(text, `serviceaccount "default" not found`):
 		return &Wait{Dependency, "the namespace's default service account"}
-	case status.Status().Code >= 500, apierrors.IsUnauthorized(err):
+	case status.Status().Code >= 500, apierrors.IsUnauthorized(err), mentions(text, "not yet ready to handle request"):
 		return &Wait{APIServer, detail("the Kubernetes API server", text)}
 	}
 	return nil

@@ -7,12 +7,14 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+
+	jobpod "github.com/podrunner/gitlab-runner/executors/kubernetes/pod"
 )
 
 // The containers that every job's pod has.
 const (
-	Build  = "build"
-	Helper = "helper"
+	Build  = jobpod.BuildContainer
+	Helper = jobpod.HelperContainer
 )
 
 // Cause is a kind of wait. It is a metric's label.

@@ -15,6 +15,12 @@ func Started(pod *corev1.Pod) bool {
 		func(status corev1.ContainerStatus) bool { return !hasRun(status) })
 }
 
+// YetToStart reports that the pod has never been Started.
+func YetToStart(pod *corev1.Pod) bool {
+	return pod.Status.Phase == corev1.PodPending && !Started(pod) && !slices.ContainsFunc(pod.Status.ContainerStatuses,
+		func(status corev1.ContainerStatus) bool { return status.LastTerminationState.Terminated != nil })
+}
+
 // Touched reports whether the kubelet has started any container.
 func Touched(pod *corev1.Pod) bool { return slices.ContainsFunc(statuses(pod), hasRun) }
 
