@@ -15,10 +15,12 @@ import (
 	"github.com/stretchr/testify/require"
 	appsv1 "k8s.io/api/apps/v1"
 	authenticationv1 "k8s.io/api/authentication/v1"
+	authorizationv1 "k8s.io/api/authorization/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/rest"
 
 	"github.com/podrunner/gitlab-runner/test/controlplane"
@@ -86,7 +88,26 @@ func createIdentity(ctx context.Context, manifests []byte) (*identity, error) {
 	}
 	id.config = rest.CopyConfig(plane.Config)
 	id.config.BearerToken = token.Status.Token
-	return id, nil
+	return id, wait.PollUntilContextTimeout(ctx, glance, patience, true, id.rolesInForce)
+}
+
+func (id *identity) user() string { return "system:serviceaccount:" + id.namespace + ":" + id.name }
+
+// rolesInForce tries one right of each role, as the authorizer learns of them a moment late.
+func (id *identity) rolesInForce(ctx context.Context) (bool, error) {
+	for _, role := range id.roles {
+		rule := role.Rules[0]
+		review := &authorizationv1.SubjectAccessReview{Spec: authorizationv1.SubjectAccessReviewSpec{
+			User: id.user(),
+			ResourceAttributes: &authorizationv1.ResourceAttributes{
+				Namespace: role.Namespace, Group: rule.APIGroups[0], Resource: rule.Resources[0], Verb: rule.Verbs[0],
+			},
+		}}
+		if err := admin.Create(ctx, review); err != nil || !review.Status.Allowed {
+			return false, err
+		}
+	}
+	return true, nil
 }
 
 func (id *identity) take(object *unstructured.Unstructured) (err error) {
@@ -109,7 +130,7 @@ func (id *identity) take(object *unstructured.Unstructured) (err error) {
 // audit compares the roles with the API server's audit log. No call may have been forbidden and,
 // if the identity has been through everything that it can do, no right may have gone unused.
 func (id *identity) audit(exhaustive bool) error {
-	calls, err := plane.Calls("system:serviceaccount:" + id.namespace + ":" + id.name)
+	calls, err := plane.Calls(id.user())
 	errs := []error{err}
 	for _, call := range calls {
 		if call.Status == http.StatusForbidden {

@@ -150,8 +150,9 @@ func TestDeletingTheStampRetriesAnUpgrade(t *testing.T) {
 
 	// The annotation alone must trigger the pass, and the request must outlast a refusal and a restart.
 	g.controller.kill()
+	reads := g.door.count(http.MethodGet, "/shoots/ci")
 	g.start("--resync-interval=1h")
-	eventually(t, func(t *assert.CollectT) { assert.Contains(t, string(g.controller.output()), "Starting workers") })
+	eventually(t, func(t *assert.CollectT) { assert.Greater(t, g.door.count(http.MethodGet, "/shoots/ci"), reads) })
 	g.door.forbid(http.MethodPatch, "/shoots/ci")
 	c.deleteStamp()
 	c.await(updating)

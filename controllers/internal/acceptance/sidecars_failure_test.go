@@ -4,6 +4,7 @@ package acceptance
 
 import (
 	"net/http"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -15,6 +16,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	istiov1alpha2 "github.com/podrunner/gitlab-runner/controllers/api/istio/v1alpha2"
 )
 
 func (s *scene) job(name string, options ...option) *batchv1.Job {
@@ -148,6 +151,18 @@ func TestAPIErrors(t *testing.T) {
 	s.await(failure)
 	s.controller.kill()
 
+	s.door.refuseIf(func(c call) bool { return c.query.Has("continue") }, http.StatusGone, metav1.StatusReasonExpired)
+	s.start("--backoff-base=1h", "--backoff-cap=1h", "--page-size=1")
+	s.assertStates("Error")
+	assert.Len(t, s.door.seen(func(c call) bool { return c.query.Has("continue") }), 2, "the listing starts over only once")
+	s.controller.kill()
+
+	// As if the Deployment went just before its patch.
+	s.door.refuseIf(func(c call) bool { return c.is(http.MethodPatch, "/deployments/web") }, http.StatusNotFound, metav1.StatusReasonNotFound)
+	s.start()
+	s.assertStates("Ready")
+	s.controller.kill()
+
 	refusals := 0
 	s.door.refuseIf(func(c call) bool {
 		if c.is(http.MethodPatch, "/deployments/web") {
@@ -200,4 +215,11 @@ func TestLastingFailureBacksOffAndRecovers(t *testing.T) {
 			assert.Equal(t, "50ms", passes[i].Next, "Ready resets the backoff")
 		}
 	}
+
+	s.holds(s.warning("~/bare"))
+	backedOff := len(s.passes())
+	edit(t, s.istio, func(istio *istiov1alpha2.Istio) { istio.Spec.Components.Proxy.K8s.Resources.Limits.CPU = nil })
+	eventually(t, func(t *assert.CollectT) {
+		assert.True(t, slices.ContainsFunc(s.passes()[backedOff:], func(l line) bool { return l.Next == "50ms" }), "so does a new expectation")
+	})
 }

@@ -143,6 +143,25 @@ func TestChangeOfTheIstioResourceStartsAPass(t *testing.T) {
 	assert.Equal(t, "10h0m0s", s.passes()[0].Next)
 }
 
+func TestChangedDefaultsRollOnlyWhatTheyApplyTo(t *testing.T) {
+	t.Parallel()
+	s := newScene(t)
+	s.injector.Inject(proxy(newImage))
+	web, own := s.deployment("web", 1), s.deployment("own", 1, annotated("sidecar.istio.io/proxyMemory", "128Mi"))
+	edit(t, s.istio, func(istio *istiov1alpha2.Istio) { istio.Spec.Components.Proxy.K8s.Resources.Limits.Memory = nil })
+	s.start("--proxy-memory-limit=1Gi", "--proxy-cpu-limit=9")
+	s.assertStates("Ready")
+	s.controller.stop()
+
+	larger := proxy(newImage)
+	larger.Resources.Limits["memory"] = resource.MustParse("2Gi")
+	s.injector.Inject(larger)
+	s.start("--proxy-memory-limit=2Gi", "--proxy-cpu-limit=9")
+	s.assertStates("Processing", "Ready")
+	assert.EqualValues(t, 2, reread(t, web).Generation)
+	assert.Zero(t, s.patches(own))
+}
+
 func TestPodsWithoutARolloutAreEvictedOneAtATime(t *testing.T) {
 	t.Parallel()
 	for kind, create := range map[string]func(*scene, ...option) client.Object{

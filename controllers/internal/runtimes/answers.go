@@ -26,9 +26,9 @@ func (p *pass) refused(w write, err error) step {
 	switch {
 	case w == createShoot:
 		p.report(createRefused.because(err.Error()))
-	case w == deleteShoot:
+	case w == deleteShoot && !apierrors.IsConflict(err):
 		p.report(deleteRefused)
-	case apierrors.IsInvalid(err) || apierrors.IsBadRequest(err):
+	case w == patchShoot && (apierrors.IsInvalid(err) || apierrors.IsBadRequest(err)):
 		return p.conclude(updateFailed.because(err.Error()))
 	default:
 		p.report(p.op.waiting)

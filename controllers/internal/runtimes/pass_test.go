@@ -10,6 +10,7 @@ import (
 	gardener "github.com/gardener/gardener/pkg/apis/core/v1beta1"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/yaml"
 
@@ -225,6 +226,16 @@ func TestOutageLeavesAReadyRuntimeAlone(t *testing.T) {
 	p := newPass(w.runtime, nil, w.now, w.settings)
 	p.unreadable(errors.New("down"))
 	assert.Equal(t, w.runtime, p.runtime)
+}
+
+func TestConflictOnDeletionIsNoFailure(t *testing.T) {
+	w := newWorld(t)
+	w.provision()
+	w.runtime.DeletionTimestamp = &metav1.Time{Time: w.now}
+	p := newPass(w.runtime, nil, w.now, w.settings)
+	conflict := apierrors.NewConflict(gardener.Resource("shoots"), "ci-eu", errors.New("the status has changed"))
+	assert.Equal(t, step{after: 15 * time.Second}, p.refused(p.decide(w.shoot).write, conflict))
+	assert.Equal(t, deleting, latest(p.runtime))
 }
 
 func TestLongCauseIsCutOnACharacter(t *testing.T) {

@@ -75,7 +75,8 @@ func Desired(rt *runtimev1.Runtime, current *gardener.Shoot, settings Settings) 
 	applyCluster(&shoot.Spec, spec, settings)
 
 	provider := &shoot.Spec.Provider
-	provider.Workers = alignWorkers(requestedWorkers(spec.Provider, settings), provider.Workers)
+	requested := requestedWorkers(spec.Provider, settings)
+	provider.Workers = alignWorkers(requested, provider.Workers)
 	provider.InfrastructureConfig = cmp.Or(spec.Provider.InfrastructureConfig, provider.InfrastructureConfig)
 	provider.ControlPlaneConfig = cmp.Or(spec.Provider.ControlPlaneConfig, provider.ControlPlaneConfig)
 	if current == nil {
@@ -83,7 +84,7 @@ func Desired(rt *runtimev1.Runtime, current *gardener.Shoot, settings Settings) 
 			return nil, err
 		}
 	}
-	if err := checkZones(provider); err != nil {
+	if err := checkZones(provider, requested); err != nil {
 		return nil, err
 	}
 	return shoot, nil

@@ -162,7 +162,7 @@ func TestUpdateAlignsWorkersByName(t *testing.T) {
 
 	provider := &rt.Spec.Shoot.Provider
 	builds := provider.AdditionalWorkers[0]
-	builds.Zones, builds.UpdateStrategy = nil, new(gardener.AutoRollingUpdate)
+	builds.Zones, builds.UpdateStrategy = []string{"elsewhere"}, new(gardener.AutoRollingUpdate)
 	provider.AdditionalWorkers = []gardener.Worker{builds, provider.Workers[0]}
 	provider.Workers[0].Name, provider.Workers[0].Zones = "renamed", []string{"eu-west-1c"}
 	shoot, err := Desired(rt, current, testSettings)
@@ -182,6 +182,28 @@ func TestUpdateAlignsWorkersByName(t *testing.T) {
 		{"builds", []string{"eu-west-1c", "eu-west-1a"}, new(gardener.AutoRollingUpdate)},
 		{"renamed", []string{"eu-west-1c"}, nil},
 	}, got)
+
+	provider.AdditionalWorkers[0].Zones = nil
+	_, err = Desired(rt, current, testSettings)
+	assert.ErrorContains(t, err, `worker "builds" has no zones`)
+}
+
+func FuzzSuppliedConfig(f *testing.F) {
+	f.Add(uint8(0), `{"networks":{"zones":[{"name":"1"},{"name":"2"}]}}`)
+	f.Add(uint8(1), `{"zoned":true,"networks":{"zones":[{"name":1},{"name":2}]}}`)
+	f.Add(uint8(2), `{"zone":"2"}`)
+	f.Add(uint8(3), `null`)
+	rt := example(f)
+	f.Fuzz(func(t *testing.T, provider uint8, config string) {
+		spec := &rt.Spec.Shoot
+		moveTo(spec, providerTypes[int(provider)%len(providerTypes)], []string{"1"}, []string{"2"})
+		spec.Provider.InfrastructureConfig, spec.Provider.ControlPlaneConfig = raw(config), raw(config)
+		if shoot, err := Desired(rt, nil, testSettings); err == nil {
+			assert.True(t, json.Valid([]byte(config)))
+			assert.Equal(t, raw(config), shoot.Spec.Provider.InfrastructureConfig)
+			assert.Equal(t, raw(config), shoot.Spec.Provider.ControlPlaneConfig)
+		}
+	})
 }
 
 func TestAdoptedShootMustMatchWhatIsImmutable(t *testing.T) {

@@ -77,7 +77,7 @@ func validateWorkers(provider runtimev1.Provider) (errs field.ErrorList) {
 	return errs
 }
 
-// validateWorker leaves zones to checkZones: those of an existing worker are the Shoot's.
+// validateWorker leaves zones to checkZones: whether it needs any depends on the configs.
 func validateWorker(path *field.Path, worker gardener.Worker, providerType string) (errs field.ErrorList) {
 	if worker.Name == "" || len(worker.Name) > maxWorkerName {
 		errs = append(errs, field.Invalid(path.Child("name"), worker.Name, fmt.Sprintf("must have 1 to %d characters", maxWorkerName)))

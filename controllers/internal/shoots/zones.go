@@ -19,8 +19,9 @@ type coverage struct {
 	zones         []string
 }
 
-// checkZones compares the workers with the configs, both as they are about to be sent.
-func checkZones(provider *gardener.Provider) error {
+// checkZones compares the workers with the configs, both as they are about to be sent. Of the
+// requested workers it asks only that they name zones, which an existing worker's then replace.
+func checkZones(provider *gardener.Provider, requested []gardener.Worker) error {
 	covered, err := readCoverage(provider)
 	if err != nil {
 		return err
@@ -30,10 +31,12 @@ func checkZones(provider *gardener.Provider) error {
 		return err
 	}
 
-	for _, worker := range provider.Workers {
+	for _, worker := range requested {
 		if len(worker.Zones) == 0 && !covered.unzoned {
 			return fmt.Errorf("%s: worker %q has no zones; give it at least one", providerPath, worker.Name)
 		}
+	}
+	for _, worker := range provider.Workers {
 		for _, zone := range worker.Zones {
 			if covered.subnetPerZone && !slices.Contains(covered.zones, zone) {
 				return fmt.Errorf("%s: zone %q of worker %q is not in networks.zones %q; supply an infrastructureConfig with that zone appended",

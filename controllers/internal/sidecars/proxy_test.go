@@ -87,6 +87,20 @@ func TestVersion(t *testing.T) {
 	}
 }
 
+func FuzzPodText(f *testing.F) {
+	for _, seed := range []string{"100m", "1e-999999999", "9Ei", "localhost:5000/pilot:1.27.1-debug@sha256:abc"} {
+		f.Add(seed)
+	}
+	f.Fuzz(func(t *testing.T, text string) {
+		assert.NotRegexp(t, "[/@]", Version(text))
+
+		pod := injectedPod()
+		pod.Annotations["sidecar.istio.io/proxyCPU"] = text
+		requested, err := parseAmount(text)
+		assert.Equal(t, err == nil && !requested.Equal(*amount("100m")), expectation{image: currentImage}.outdated(pod))
+	})
+}
+
 // A workload annotated by an earlier release must keep its count.
 func TestStoredAttemptsStayReadable(t *testing.T) {
 	expected := expectation{image: currentImage, resources: istiov1alpha2.Resources{Limits: istiov1alpha2.Amounts{CPU: amount("2")}}}

@@ -3,7 +3,6 @@ package sidecars
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"slices"
 	"time"
 
@@ -88,62 +87,6 @@ func (r *reconciler) Reconcile(ctx context.Context, _ reconcile.Request) (reconc
 	wait := r.waitAfter(istio.Status.State, o)
 	r.observer.passed(ctx, istio, before, o, wait)
 	return reconcile.Result{RequeueAfter: wait}, nil
-}
-
-// pass restarts what it can. One workload's failure does not stop the others.
-func (r *reconciler) pass(ctx context.Context, expected expectation) outcome {
-	s, err := r.cluster.survey(ctx, expected)
-	if err != nil {
-		return outcome{unlisted: err}
-	}
-	o := outcome{awaitedIstiod: s.awaitedIstiod(), outdated: s.leftAlone}
-	for _, pods := range s.owners {
-		o.outdated += pods.outdated
-	}
-	previous := r.stalls
-	r.stalls = map[ref]stall{}
-	if o.awaitedIstiod != "" {
-		return o
-	}
-
-	for _, w := range r.cluster.workloads(ctx, s) {
-		if ctx.Err() != nil {
-			break
-		}
-		v := r.timeStall(w, r.cluster.restart(ctx, w, s), previous[w.ref], time.Now())
-		r.observer.handled(ctx, w, v)
-		o.count(w, v)
-	}
-	return o
-}
-
-// timeStall turns a wait that has lasted too long into a failure.
-func (r *reconciler) timeStall(w *workload, v verdict, previous stall, now time.Time) verdict {
-	switch v.action {
-	case leave:
-		return v
-	case roll, evict:
-		previous = stall{}
-	}
-	current := previous.advance(w.tally, now)
-	r.stalls[w.ref] = current
-	if deadline := r.cluster.settings.StallDeadline; v.action == await && current.duration >= deadline {
-		return verdict{action: fail, why: fmt.Sprintf("it has made no progress for %s: %s", deadline, v.why)}
-	}
-	return v
-}
-
-func (o *outcome) count(w *workload, v verdict) {
-	class := &o.user
-	if w.platform {
-		class = &o.platform
-	}
-	switch v.action {
-	case fail:
-		class.failed = append(class.failed, w.String())
-	case roll, evict, await:
-		class.underWay++
-	}
 }
 
 func (r *reconciler) waitAfter(state istiov1alpha2.State, o outcome) time.Duration {

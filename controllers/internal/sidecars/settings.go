@@ -1,6 +1,6 @@
 // Package sidecars restarts workloads whose Istio proxy is outdated, and never a CI job.
 //
-// A pass reads every pod into a survey (survey.go), follows owners to workloads (owners.go),
+// A pass (pass.go) reads every pod into a survey (survey.go), follows owners to workloads (owners.go),
 // decides about each (decide.go), acts (restart.go) and reports (status.go).
 package sidecars
 
