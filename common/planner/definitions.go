@@ -19,6 +19,8 @@ const (
 	fromRunner origin = iota
 	fromConfig
 	fromJob
+	// fromFlags is for scripts alone: the flags would double the size of a pod, and the API server's work for it.
+	fromFlags
 )
 
 type definition struct {
@@ -36,7 +38,7 @@ func (p *planner) definitions() []definition {
 	}
 	flags := p.flags.Values()
 	for _, name := range slices.Sorted(maps.Keys(flags)) {
-		add(fromRunner, literal(name, strconv.FormatBool(flags[name])))
+		add(fromFlags, literal(name, strconv.FormatBool(flags[name])))
 	}
 	if image := p.Payload.Image.Name; image != "" {
 		add(fromJob, job.Variable{Key: "CI_JOB_IMAGE", Value: image, Public: true})

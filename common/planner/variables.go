@@ -41,7 +41,7 @@ func expandAll(definitions []definition) *variables {
 		}
 		vs.all = append(vs.all, v)
 
-		if v.Public || d.origin != fromJob {
+		if d.origin != fromFlags && (v.Public || d.origin != fromJob) {
 			if v.File {
 				v.Value = path.Join(tempDir, v.Key)
 			}

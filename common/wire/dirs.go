@@ -4,8 +4,9 @@ import "path"
 
 // Files in Dirs.Plan, which are also their keys in the job's Secret.
 const (
+	// PlanFile is empty if the plan is too big for a Secret.
 	PlanFile = "plan"
-	// StartFile is there if the job may start without word from the runner.
+	// StartFile is not empty if the job may start without word from the runner.
 	StartFile = "start"
 )
 

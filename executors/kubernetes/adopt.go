@@ -54,10 +54,10 @@ func (e *executor) restore(secret *corev1.Secret) (*run, error) {
 	if err != nil {
 		return nil, err
 	}
-	encoded := secret.Data[wire.PlanFile]
+	var encoded []byte
 	var logSettings *plan.Log
-	if p, err := plan.Decode(encoded); err == nil {
-		logSettings = &p.Log
+	if p, err := plan.Decode(secret.Data[wire.PlanFile]); err == nil {
+		encoded, logSettings = secret.Data[wire.PlanFile], &p.Log
 	}
 	r, err := e.newRun(record, encoded, logSettings)
 	if err != nil {
@@ -75,7 +75,7 @@ func (r *run) restorePlacement(secret *corev1.Secret, drop func()) *placement {
 	p.stored.Store(true)
 	p.bound = r.record.Unbound || len(secret.OwnerReferences) > 0
 	p.mayHaveRun.Store(p.bound)
-	_, p.startsByItself = secret.Data[wire.StartFile]
+	p.startsByItself = len(secret.Data[wire.StartFile]) > 0
 	if !p.bound {
 		p.secret = secret
 	}

@@ -95,7 +95,7 @@ func (r *run) store(ctx context.Context, p *placement) error {
 		return err
 	}
 	p.stored.Store(true)
-	if _, ok := secret.Data[wire.PlanFile]; ok {
+	if len(secret.Data[wire.PlanFile]) > 0 {
 		r.safe.Store(true)
 	}
 	return nil
@@ -222,8 +222,7 @@ func (r *run) bind(ctx context.Context, p *placement, start bool) error {
 	if r.record.Unbound {
 		return nil
 	}
-	_, hasPlan := secret.Data[wire.PlanFile]
-	p.startsByItself = start && hasPlan
+	p.startsByItself = start && len(secret.Data[wire.PlanFile]) > 0
 	p.mayHaveRun.Store(p.startsByItself)
 
 	secrets := r.client.Secrets(p.namespace)

@@ -51,7 +51,7 @@ func (r record) secret(meta metav1.ObjectMeta, encodedPlan []byte) (*corev1.Secr
 		return nil, err
 	}
 	data := maps.Clone(r.Objects.SecretData)
-	data[recordKey] = packed
+	data[recordKey], data[wire.PlanFile], data[wire.StartFile] = packed, []byte{}, []byte{}
 	size := len(wire.StartFile)
 	for _, value := range data {
 		size += len(value)

@@ -43,11 +43,11 @@ func TestSecretHoldsThePlanIfItFits(t *testing.T) {
 	secret, err := r.secret(metav1.ObjectMeta{}, []byte("small"))
 	require.NoError(t, err)
 	assert.Equal(t, []byte("small"), secret.Data[wire.PlanFile])
-	assert.NotContains(t, secret.Data, wire.StartFile)
+	assert.Equal(t, []byte{}, secret.Data[wire.StartFile])
 
 	secret, err = r.secret(metav1.ObjectMeta{}, make([]byte, corev1.MaxSecretSize))
 	require.NoError(t, err)
-	assert.NotContains(t, secret.Data, wire.PlanFile)
+	assert.Equal(t, []byte{}, secret.Data[wire.PlanFile])
 
 	r.Objects.SecretData["big"] = make([]byte, corev1.MaxSecretSize)
 	_, err = r.secret(metav1.ObjectMeta{}, nil)

@@ -35,19 +35,19 @@ func (r *run) Release(ctx context.Context) {
 	r.remove(ctx, p)
 }
 
-// remove deletes the Secret first: a pod with none is over, and any replica may reap it.
+// remove deletes the pod first, since the kubelet looks for the Secret of a pod that lives.
 // Services and the budget go with the pod.
 func (r *run) remove(ctx context.Context, p *placement) {
 	defer p.drop()
 	defer p.connection.Swap(nil).dismiss()()
-	if p.offered.Load() {
-		r.insist(ctx, "Secret "+p.name, func(ctx context.Context) error {
-			return r.client.Secrets(p.namespace).Delete(ctx, p.name, metav1.DeleteOptions{})
-		})
-	}
 	if pod := p.pod.Load(); pod != nil || p.stored.Load() {
 		r.insist(ctx, "pod "+p.name, func(ctx context.Context) error {
 			return r.client.Pods(p.namespace).Delete(ctx, p.name, r.deleteOptions(pod))
+		})
+	}
+	if p.offered.Load() {
+		r.insist(ctx, "Secret "+p.name, func(ctx context.Context) error {
+			return r.client.Secrets(p.namespace).Delete(ctx, p.name, metav1.DeleteOptions{})
 		})
 	}
 }

@@ -12,7 +12,7 @@ import (
 )
 
 func (s *supervisor) obey(order wire.Order) {
-	if order.Plan != nil {
+	if len(order.Plan) > 0 {
 		s.update(func() { s.takePlan(order.Plan) })
 	}
 	if order.Say != nil {

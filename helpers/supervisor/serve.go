@@ -81,13 +81,13 @@ func Serve(dirs wire.Dirs) error {
 func obeySecret(s *supervisor, dir string) error {
 	encoded, err := os.ReadFile(filepath.Join(dir, wire.PlanFile))
 	if errors.Is(err, fs.ErrNotExist) {
-		return nil
+		return nil // a warm pod
 	}
 	if err != nil {
 		return err
 	}
-	_, err = os.Stat(filepath.Join(dir, wire.StartFile))
-	s.obey(wire.Order{Plan: encoded, Start: err == nil})
+	start, _ := os.ReadFile(filepath.Join(dir, wire.StartFile)) // without it, the runner gives the word
+	s.obey(wire.Order{Plan: encoded, Start: len(start) > 0})
 	return nil
 }
 

@@ -18,12 +18,16 @@ const (
 	GotBinary = "podrunner-got"
 )
 
-// A shell that is a container's first process ignores SIGTERM unless it traps it.
-// Some sleeps take no fractions, and an image may have none at all. A warm pod
-// gives up after about five minutes: its runner is gone.
-const await = `trap 'exit 143' TERM; n=0; until [ -x "$b" ]; do n=$((n+1)); t=0.02; [ $n -gt 50 ] && t=0.1; ` +
-	`[ $n -gt 3000 ] && [ -n "$` + wire.WarmVariable + `" ] && exit 0; ` +
-	`sleep $t 2>/dev/null || sleep 1 2>/dev/null || :; done; `
+// await returns once the program $b exists.
+//   - A shell that is a container's first process ignores SIGTERM unless it traps it.
+//   - It waits with read where the shell's has a timeout, since a sleep costs a process
+//     and a burst has many pods waiting. Elsewhere those rounds pass at once.
+//   - Some sleeps take no fractions, and an image may have none at all.
+//   - A warm pod gives up after about five minutes: its runner is gone.
+const await = `trap 'exit 143' TERM; n=0; until [ -x "$b" ]; do n=$((n+1)); ` +
+	`[ $n -lt 500 ] && { read -r -t 0.02 t 2>/dev/null || :; continue; }; ` +
+	`[ $n -gt 2000 ] && [ -n "$` + wire.WarmVariable + `" ] && exit 0; ` +
+	`t=0.04; [ $n -gt 550 ] && t=0.2; sleep $t 2>/dev/null || sleep 1 2>/dev/null || :; done; `
 
 // BuildScript waits for the helper's binary, and becomes its agent.
 func BuildScript(dirs wire.Dirs) string {

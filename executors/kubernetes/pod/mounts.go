@@ -77,11 +77,11 @@ func (b *builder) isolateHelper(spec *corev1.PodSpec) {
 	}
 
 	// A job's hooks run in the helper, so it sees no more of the Secret than the plan.
+	// The volume is not optional: the kubelet then pulls no image before it has the Secret's logins.
 	helper.VolumeMounts = append(helper.VolumeMounts, corev1.VolumeMount{Name: planVolume, MountPath: b.out.Dirs.Plan, ReadOnly: true})
 	spec.Volumes = append(spec.Volumes, corev1.Volume{Name: planVolume, VolumeSource: corev1.VolumeSource{Secret: &corev1.SecretVolumeSource{
 		SecretName:  b.stem,
 		Items:       []corev1.KeyToPath{{Key: wire.PlanFile, Path: wire.PlanFile}, {Key: wire.StartFile, Path: wire.StartFile}},
-		Optional:    new(true),
 		DefaultMode: new(int32(0o444)),
 	}}})
 }

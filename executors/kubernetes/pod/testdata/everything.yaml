@@ -698,7 +698,6 @@ pod:
           path: plan
         - key: start
           path: start
-        optional: true
         secretName: runner-abcdefhi-project-1-concurrent-0-12345678
   status: {}
 secret_data:
