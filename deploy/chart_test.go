@@ -118,9 +118,8 @@ func TestRoleGrowsWithTheConfig(t *testing.T) {
 		more                                []string
 	}{
 		"no namespace": {namespace: "default"},
-		"switched off": {namespace: "default", kubernetes: "pod_disruption_budget = false\n# namespace_per_job = true\n# ports = []"},
+		"switched off": {namespace: "default", kubernetes: "pod_disruption_budget = false\n# namespace_per_job = true"},
 		"budget":       {namespace: "ci", kubernetes: "Namespace = 'ci' # ours\r\npod_disruption_budget=true", more: []string{"poddisruptionbudgets create"}},
-		"ports":        {namespace: "default", kubernetes: "[[runners.kubernetes.services.ports]]", more: []string{"services create"}},
 		"availability": {namespace: "default", kubernetes: "resource_availability_check_max_attempts = 3", more: []string{"serviceaccounts get"}},
 		"variable":     {namespace: "b", kubernetes: `namespace = "a"`, values: "envVars: [{name: KUBERNETES_NAMESPACE, value: b}]\nrbac: {create: true}"},
 		"own rules":    {namespace: "default", values: "rbac: {create: true, rules: [{resources: [configmaps]}]}", more: []string{"configmaps *"}},

@@ -20,9 +20,6 @@ rules:
   - {apiGroups: [""], resources: [secrets], verbs: [create, get, list, update, delete]}
   - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create, get, list, update, delete]}
   - {apiGroups: [""], resources: [events], verbs: [list]}
-  {{- if regexMatch `(?im)^[^#\n]*(\bports\s*=|\.ports\s*\]\])` (include "podrunner.template" .) }}
-  - {apiGroups: [""], resources: [services], verbs: [create]}
-  {{- end }}
   {{- if include "podrunner.setting" (list . "pod_disruption_budget") }}
   - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [create]}
   {{- end }}
