@@ -42,6 +42,8 @@ demo: runner
 	$(if $(CONTEXT),,$(cluster)) examples/demo $(if $(CONTEXT),'$(CONTEXT)')
 
 bench: runner
+	go test -p 1 -run '^$$' -bench . ./common/joblog ./common/pipeline
+	go test -run '^$$' -bench . -benchtime 1x ./helpers/archive
 	$(cluster) go test -tags e2e -timeout 0 -run '^$$' -bench . -benchtime 1x ./test/bench
 
 chaos: export CHAOS_JOBS ?= 200
