@@ -33,7 +33,7 @@ func (r *reader) readJobs(name string, definition tree.Value) []*Job {
 	shared := r.readShared(name, definition)
 
 	candidates := readJobRules(definition)
-	policy := rules.ReadPolicy(definition, r.event.ref(), r.root.Get("workflow").Get("rules").IsSet())
+	policy := rules.ReadPolicy(definition, r.event.ref(), r.global("workflow").Get("rules").IsSet())
 	needs := definition.Get("needs")
 
 	var jobs []*Job
@@ -68,14 +68,17 @@ func (r *reader) spend(definition tree.Value, entries int) bool {
 	return !definition.Failed()
 }
 
-func checkDefinition(name string, definition tree.Value) {
-	isJob := slices.ContainsFunc([]string{"script", "trigger", "run"}, func(key string) bool { return definition.Get(key).IsSet() }) ||
+func isJob(definition tree.Value) bool {
+	return slices.ContainsFunc([]string{"script", "trigger", "run"}, func(key string) bool { return definition.Get(key).IsSet() }) ||
 		definition.Get("needs").Get("pipeline").IsSet()
-	if nearest, ok := tree.Nearest(name, globalKeywords); ok && !isJob && !slices.ContainsFunc(definition.Keys(), isJobKeyword) {
+}
+
+func checkDefinition(name string, definition tree.Value) {
+	if nearest, ok := tree.Nearest(name, globalKeywords); ok && !isJob(definition) && !slices.ContainsFunc(definition.Keys(), isJobKeyword) {
 		definition.Failf("this is neither a job nor a keyword; did you mean %q?", nearest)
 	}
 	switch {
-	case name == "spec" && definition.Get("inputs").IsSet() && !isJob:
+	case name == "spec" && definition.Get("inputs").IsSet() && !isJob(definition):
 		definition.Failf("a header comes first in the file, alone, and ends with a line of ---")
 	case definition.Kind != tree.Map:
 		definition.Failf("want a job, found %s: start its name with a dot to hide it", definition.Kind)
@@ -83,7 +86,7 @@ func checkDefinition(name string, definition tree.Value) {
 		definition.Failf("a job's name must be one line of 1 to %d characters", maxNameLength)
 	}
 	definition.Allow(jobKeywords...)
-	if !isJob {
+	if !isJob(definition) {
 		definition.Failf("the job has no script: add one, or start the name with a dot to hide it")
 	}
 }

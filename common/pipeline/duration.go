@@ -1,7 +1,9 @@
 package pipeline
 
 import (
+	"fmt"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -17,6 +19,12 @@ const (
 var (
 	durationPart = regexp.MustCompile(`^(\d+(?:\.\d+)?|\.\d+)\s*([a-z]*)[\s,]*(?:(?:and|with|plus)\s+)?`)
 	clockTime    = regexp.MustCompile(`^(?:(\d+):)?(\d+):(\d+(?:\.\d+)?)$`)
+
+	ones = strings.Fields(`zero one two three four five six seven eight nine ten
+		eleven twelve thirteen fourteen fifteen sixteen seventeen eighteen nineteen`)
+	tens          = strings.Fields("twenty thirty forty fifty sixty seventy eighty ninety")
+	numberWord    = regexp.MustCompile(`\b(?:` + strings.Join(slices.Concat(ones, tens), "|") + `|an?|hundred(?: and)?)\b`)
+	numberInWords = regexp.MustCompile(fmt.Sprintf(`%[1]s(?:[ -]%[1]s)*`, numberWord))
 
 	durationUnits = map[string]time.Duration{
 		"": time.Second, "s": time.Second, "sec": time.Second, "second": time.Second,
@@ -36,9 +44,9 @@ func readDuration(v tree.Value) time.Duration {
 	return duration
 }
 
-// parseDuration reads "42", "3 mins 4 sec", "2h20min", "1 hour and 5 minutes" and "1:30:00".
+// parseDuration reads "42", "3 mins 4 sec", "2h20min", "one hour and 5 minutes" and "1:30:00".
 func parseDuration(text string) (time.Duration, bool) {
-	text = strings.ToLower(strings.TrimSpace(text))
+	text = numberInWords.ReplaceAllStringFunc(strings.ToLower(strings.TrimSpace(text)), inDigits)
 	if clock := clockTime.FindStringSubmatch(text); clock != nil {
 		text = "0" + clock[1] + "h" + clock[2] + "m" + clock[3] + "s"
 	}
@@ -63,4 +71,22 @@ func parseDuration(text string) (time.Duration, bool) {
 		return 0, false
 	}
 	return time.Duration(seconds * float64(time.Second)).Round(time.Second), true
+}
+
+// inDigits turns "an" into "1", and "one hundred and twenty-five" into "125".
+func inDigits(words string) string {
+	number := 0.0
+	for _, word := range numberWord.FindAllString(words, -1) {
+		switch {
+		case strings.HasPrefix(word, "hundred"):
+			number = max(number, 1) * 100
+		case slices.Contains(tens, word):
+			number += float64(20 + 10*slices.Index(tens, word))
+		case slices.Contains(ones, word):
+			number += float64(slices.Index(ones, word))
+		default:
+			number++
+		}
+	}
+	return strconv.FormatFloat(number, 'f', 0, 64)
 }

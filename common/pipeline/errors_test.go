@@ -44,6 +44,7 @@ func TestErrorsNameThePlaceAndTheCure(t *testing.T) {
 		{"a:\n  script: x\n  when: manuel", `:3: a:when: unknown value "manuel"; did you mean "manual"?`},
 		{"a:\n  script: x\n  when: delayed", `:1: a: "start_in" is missing`},
 		{"a:\n  script: x\n  timeout: soon", `:3: a:timeout: "soon" is not a time`},
+		{"a:\n  script: x\n  parallel:\n    matrix:\n      - OS:", `:5: a:parallel:matrix:OS: it has no value`},
 		{"a:\n  script: x\n  retry: 3", `:3: a:retry: want a whole number from 0 to 2, found 3`},
 		{"a:\n  script: x\n  allow_failure: 'true'", `:3: a:allow_failure: want true or false, found text`},
 		{"image: a\ndefault: {image: b}\na: {script: x}", `:1: image: it is set here and under default`},
@@ -129,6 +130,21 @@ func TestFilesAsEditorsSaveThem(t *testing.T) {
 			assert.Equal(t, []string{"echo one\necho two\n"}, s.payload(t, "bäu").Steps[0].Script)
 		}
 	}
+}
+
+func TestYAMLThatGitLabsParserTakes(t *testing.T) {
+	payload := scenario{yaml: `%YAML 1.2
+---
+? a
+: before_script: [curl host?q=1, ls file?] # why?
+  script:
+    - "s\/a\\/b\\\/?"
+    - s\/a\\/b?
+    - 's\/a? b'
+    - |
+      "\/$?"
+`}.payload(t, "a")
+	assert.Equal(t, []string{"curl host?q=1", "ls file?", `s/a\/b\/?`, `s\/a\\/b?`, `s\/a? b`, `"\/$?"` + "\n"}, payload.Steps[0].Script)
 }
 
 // FuzzLoad covers the readers of rules, inputs and all other keywords.

@@ -50,8 +50,22 @@ func unsupported(definition tree.Value) string {
 	return ""
 }
 
+// isGlobal tells keywords from jobs. GitLab reserves neither default nor workflow: with a script, they are jobs.
+func isGlobal(name string, v tree.Value) bool {
+	return slices.Contains(globalKeywords, name) && (name != "default" && name != "workflow" || !isJob(v))
+}
+
+// global returns the value of a keyword that may be a job's name instead.
+func (r *reader) global(keyword string) tree.Value {
+	v := r.root.Get(keyword)
+	if !isGlobal(keyword, v) {
+		return v.With(&tree.Node{At: v.At})
+	}
+	return v
+}
+
 func (r *reader) readDefaults() []tree.Pair {
-	section := r.root.Get("default").Allow(defaultKeywords...)
+	section := r.global("default").Allow(defaultKeywords...)
 	defaults := slices.Clone(section.Pairs)
 	for _, keyword := range topLevelDefaults {
 		if value := r.root.Get(keyword); value.IsSet() {

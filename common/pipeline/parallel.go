@@ -48,6 +48,9 @@ func readMatrix(matrix tree.Value) []job.Variables {
 		combinations := []job.Variables{nil}
 		for key, values := range entry.Entries() {
 			choices := values.List()
+			if len(choices) == 0 {
+				values.Failf(`it has no value: give it some, or [""] for an empty one`)
+			}
 			if len(all)+len(combinations)*len(choices) > maxParallel {
 				matrix.Failf("it makes more than %d jobs: drop some values, or split the job", maxParallel)
 				return nil

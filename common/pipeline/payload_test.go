@@ -3,6 +3,7 @@ package pipeline
 import (
 	"flag"
 	"fmt"
+	"slices"
 	"testing"
 	"time"
 
@@ -10,7 +11,9 @@ import (
 	"github.com/stretchr/testify/require"
 	"pgregory.net/rapid"
 
+	"github.com/podrunner/gitlab-runner/common/config"
 	"github.com/podrunner/gitlab-runner/common/job"
+	"github.com/podrunner/gitlab-runner/common/planner"
 )
 
 const everyKeyword = `
@@ -134,6 +137,21 @@ job:
 	assert.Contains(t, payload.Variables, job.Variable{Key: "CI_JOB_TOKEN", Value: "the-token", Masked: true})
 }
 
+func TestAServiceGetsAGivenVariableOnlyIfTheFilePassesItOn(t *testing.T) {
+	payload := scenario{event: Event{Variables: given("KEPT", "a", "SHARED", "b", "OWN", "c")}, yaml: `
+job:
+  script: x
+  image: i
+  variables: {SHARED: $SHARED}
+  services: [{name: db, variables: {OWN: $OWN}}]`}.payload(t, "job")
+	out, err := planner.Build(t.Context(), planner.Input{Runner: &config.Runner{Token: "token"}, Payload: payload})
+	require.NoError(t, err)
+
+	env := out.Spec.Services[0].Env
+	assert.Subset(t, env, []job.Env{{Key: "SHARED", Value: "b", Private: true}, {Key: "OWN", Value: "c", Private: true}})
+	assert.False(t, slices.ContainsFunc(env, func(v job.Env) bool { return v.Key == "KEPT" }))
+}
+
 const interpolated = `
 spec:
   inputs:
@@ -188,6 +206,8 @@ func TestDurations(t *testing.T) {
 		"42": 42 * time.Second, "60 seconds": time.Minute, "3 mins 4 sec": 184 * time.Second, "2h20min": 140 * time.Minute,
 		"3 Hours 30 Minutes": 210 * time.Minute, "1.5h": 90 * time.Minute, "1 day, 2 hrs and 1m": day + 121*time.Minute,
 		"1:30": 90 * time.Second, "1:00:05": 3605 * time.Second, "2 weeks": 14 * day, "1 month": 30 * day,
+		"one hour": time.Hour, "An hour and a minute": 61 * time.Minute, "sixteen days, sixty-six secs": 16*day + 66*time.Second,
+		"one hundred and twenty minutes": 2 * time.Hour, "zero minutes": 0, "someone hour": 0,
 		"": 0, "0": 0, "-5": 0, "5 ms": 0, "h": 0, "2 months": 0, "1h and": 0,
 	} {
 		got, ok := parseDuration(text)

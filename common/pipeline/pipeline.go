@@ -106,12 +106,12 @@ func (r *reader) pipeline() *Pipeline {
 	r.stages = readStages(r.root.Get("stages"))
 	r.defaults = r.readDefaults()
 	r.globals = variables.Read(r.root.Get("variables"))
-	starts := r.readWorkflow(r.root.Get("workflow"))
+	starts := r.readWorkflow(r.global("workflow"))
 
 	// Jobs are read even if none will run, as their mistakes count all the same.
 	var all []*Job
 	for name, definition := range r.root.Entries() {
-		if strings.HasPrefix(name, ".") || slices.Contains(globalKeywords, name) {
+		if strings.HasPrefix(name, ".") || isGlobal(name, definition) {
 			continue
 		}
 		if all = append(all, r.readJobs(name, definition)...); len(all) > maxJobs {

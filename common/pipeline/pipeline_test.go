@@ -138,7 +138,10 @@ func TestWhichJobsRun(t *testing.T) {
 .a: &a {stage: build, when: always}
 .b: &b {stage: deploy, script: x}
 first-wins: {<<: [*a, *b]}
-own-wins: {<<: *b, stage: .post}`}, "first-wins @build always; own-wins @.post"},
+own-wins: {<<: *b, stage: .post}
+above-loses: {stage: .post, <<: *b}`}, "first-wins @build always; own-wins @.post; above-loses @deploy"},
+		"jobs called default and workflow": {
+			scenario{yaml: "default: {script: x, image: i}\nworkflow: {script: x, rules: [when: never]}\na: {script: x}"}, "default; a"},
 		"extends, the last parent winning, and null taking back": {scenario{yaml: `
 .a: {stage: build, script: x, rules: [when: never]}
 .b: {stage: deploy}
@@ -179,6 +182,10 @@ a: {script: x, rules: [if: $GO == "yes"]}`}, "a"},
 			scenario{yaml: byRefs, event: Event{Source: MergeRequest, Branch: "rel-1"}}, "requests"},
 		"a workflow lets plain jobs into a merge request": {
 			scenario{yaml: "workflow: {rules: [when: always]}" + byRefs, event: Event{Source: MergeRequest}}, "plain; requests; not-tags"},
+		"only without refs is for branches and tags, under a workflow too": {scenario{event: Event{Source: MergeRequest}, yaml: `
+workflow: {rules: [when: always]}
+a: {script: x, only: {variables: [$CI]}}
+b: {script: x, only: {variables: [$CI], refs: [merge_requests]}}`}, "b"},
 		"only by source": {scenario{yaml: "a: {script: x, only: [pushes]}\nb: {script: x, only: [push]}\nc: {script: x, only: [api]}"}, "a; b"},
 		"only wants all clauses, except any": {scenario{yaml: `
 a: {script: x, only: {refs: [main], variables: [$NO, $CI]}}

@@ -49,18 +49,8 @@ func (j *Job) pick(picked map[*Job]bool) {
 		return
 	}
 	for _, earlier := range j.Dependencies {
-		if j.definition.Get("dependencies").IsSet() || (earlier.When != Manual && earlier.leavesFiles()) {
+		if j.definition.Get("dependencies").IsSet() || (earlier.When != Manual && len(earlier.template.Artifacts) > 0) {
 			earlier.pick(picked)
 		}
 	}
-}
-
-// leavesFiles reports whether the job has anything for later jobs.
-func (j *Job) leavesFiles() bool {
-	for _, artifact := range j.template.Artifacts {
-		if artifact.Type == "archive" || artifact.Type == "dotenv" {
-			return true
-		}
-	}
-	return false
 }

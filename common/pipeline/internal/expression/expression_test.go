@@ -29,7 +29,7 @@ var conditions = map[string]bool{
 	`$UNSET == null`: true, `$EMPTY == null`: false, `$UNSET == ""`: false, `$EMPTY == ''`: true, `$UNSET == $OTHER`: true,
 	`$REF =~ /^release\/\d/`: true, `$REF =~ /^RELEASE/`: false, `$REF =~ /^RELEASE/i`: true, `$REF !~ /main|dev/`: true,
 	`$REF =~ $PATTERN`: true, `$REF =~ "/1.2$/"`: true, `$UNSET =~ /^$/`: true, `$REF =~ $UNSET`: false, `$REF !~ $UNSET`: true,
-	`"1.2" =~ $REF`: true, `$REF =~ "1.2"`: false,
+	`"1.2" =~ $REF`: true, `$REF =~ "1.2"`: false, `$REF =~ /^release//`: true, `$REF =~ /2//`: false,
 	`$REF || $UNSET && $UNSET`: true, `($REF || $UNSET) && $UNSET`: false, `!($REF == "x")`: true,
 	"$REF =~ /a&&b/ ||\n$REF != '||'": true, `$NO == false`: true, `true && !false`: true,
 }

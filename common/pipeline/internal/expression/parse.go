@@ -9,7 +9,7 @@ import (
 const maxTokens = 1000
 
 var (
-	tokenSyntax = regexp.MustCompile(`^(?s:\$\w+|"[^"]*"|'[^']*'|/(?:[^/\\]|\\.)+/[ismU]*|(?:null|true|false)\b|==|!=|=~|!~|&&|\|\||[!()])`)
+	tokenSyntax = regexp.MustCompile(`^(?s:\$\w+|"[^"]*"|'[^']*'|/(?:[^/\\]|\\.)+/?/[ismU]*|(?:null|true|false)\b|==|!=|=~|!~|&&|\|\||[!()])`)
 	word        = regexp.MustCompile(`^\S+`)
 )
 

@@ -13,12 +13,13 @@ type Ref struct{ Source, Branch, Tag, ProjectPath string }
 // Policy is a job's only and except.
 type Policy struct{ only, except []condition }
 
-// ReadPolicy reads a job's only and except. Without workflow rules, a job that
-// has no `only` is for branches and tags.
+// ReadPolicy reads a job's only and except. A job whose `only` names no refs is for
+// branches and tags. So is one with no `only` at all, unless there are workflow rules.
 func ReadPolicy(definition tree.Value, ref Ref, hasWorkflowRules bool) Policy {
 	only := definition.Get("only")
 	policy := Policy{readClauses(only, ref), readClauses(definition.Get("except"), ref)}
-	if !only.IsSet() && !hasWorkflowRules && ref.Branch+ref.Tag == "" {
+	defaultRefs := !only.IsSet() && !hasWorkflowRules || only.Kind == tree.Map && !only.Get("refs").IsSet()
+	if defaultRefs && ref.Branch+ref.Tag == "" {
 		policy.only = []condition{never}
 	}
 	return policy

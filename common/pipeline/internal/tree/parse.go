@@ -38,7 +38,7 @@ func Parse(report *Report, file string, data []byte) []*Node {
 	}
 	suspectPasting(report, file, text)
 	p := parser{report: report, file: file, anchored: map[*yaml.Node]*Node{}}
-	decoder := yaml.NewDecoder(bytes.NewReader(text))
+	decoder := yaml.NewDecoder(strings.NewReader(disguise(text)))
 	var documents []*Node
 	for !report.Failed() {
 		var document yaml.Node
@@ -154,10 +154,11 @@ func (p *parser) value(source *yaml.Node) *Node {
 		}
 		return list
 	}
+	text := textOf(source)
 	if source.Style != 0 && source.Tag == "!!str" {
-		return &Node{Kind: String, At: at, Text: source.Value}
+		return &Node{Kind: String, At: at, Text: text}
 	}
-	return &Node{Kind: kindOfPlain(source.Value), At: at, Text: source.Value}
+	return &Node{Kind: kindOfPlain(text), At: at, Text: text}
 }
 
 func (p *parser) mapping(source *yaml.Node) *Node {
@@ -186,7 +187,8 @@ func (p *parser) mapping(source *yaml.Node) *Node {
 	return NewMap(p.position(source), pairs)
 }
 
-// merged lists what a << key brings in. Of a list of maps, the first one wins.
+// merged lists what a << key brings in. Of a list of maps, the first one wins. In
+// GitLab, unlike in YAML's specification, it also wins over the keys above it.
 func (p *parser) merged(value *Node, written map[string]Position) []Pair {
 	sources := []*Node{value}
 	if value.Kind == List {
@@ -199,8 +201,7 @@ func (p *parser) merged(value *Node, written map[string]Position) []Pair {
 		}
 		for _, pair := range source.Pairs {
 			if at, ok := written[pair.Key]; ok {
-				p.report.Notef(at, "the << below also sets %q, and YAML readers differ on which wins: move << to the top", pair.Key)
-				continue
+				p.report.Notef(at, "the << below also sets %q, and in GitLab it wins: move << to the top", pair.Key)
 			}
 			pairs = append(pairs, pair)
 		}
