@@ -226,7 +226,8 @@ func (s *scene) await(want verdict) {
 func (s *scene) check(t require.TestingT, want verdict) {
 	status := reread(t, s.istio).Status
 	restart, ready := meta.FindStatusCondition(status.Conditions, "ProxySidecarRestartSucceeded"), meta.FindStatusCondition(status.Conditions, "Ready")
-	require.True(t, restart != nil && ready != nil, "no conditions in %+v", status)
+	require.NotNil(t, restart)
+	require.NotNil(t, ready)
 	assert.Equal(t, want, verdict{string(status.State), string(restart.Status), restart.Reason, restart.Message, string(ready.Status), ready.Reason})
 	assert.Equal(t, status.State == "Ready", status.Description == "", "description %q", status.Description)
 }

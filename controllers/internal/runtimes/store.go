@@ -2,6 +2,7 @@ package runtimes
 
 import (
 	"context"
+	"errors"
 	"fmt"
 
 	"k8s.io/apimachinery/pkg/api/equality"
@@ -84,6 +85,10 @@ func (s *stored) patch(next *runtimev1.Runtime, send func(client.Object, client.
 	answer := untyped(client.ObjectKeyFromObject(next))
 	if err := send(answer, client.RawPatch(patch.Type(), data)); err != nil {
 		return err
+	}
+	// Kyma's own CRD prunes this field, and passes would then repeat without a pause.
+	if kept, _, _ := unstructured.NestedBool(answer.Object, "status", "recovering"); next.Status.Recovering && !kept {
+		return errors.New("the cluster's Runtime CRD has no status.recovering; apply the one in deploy/crds")
 	}
 	s.runtime = next.DeepCopy()
 	s.runtime.ResourceVersion = answer.GetResourceVersion()
