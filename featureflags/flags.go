@@ -75,7 +75,7 @@ func All() []Definition {
 		{Flag: UseAdvancedPodSpecConfiguration, Doc: "Applies the patches in `[[runners.kubernetes.pod_spec]]`."},
 		{Flag: UseDirectDownload, Default: true, Doc: "Tries the object store first when downloading artifacts."},
 		{Flag: UseDynamicTraceForceSendInterval, TableOnly: true, Doc: "Reports a quiet job to GitLab at the pace that GitLab asks for its log."},
-		{Flag: UseExponentialBackoffStageRetry, Default: true, Doc: "Waits longer after each failed attempt at a stage."},
+		{Flag: UseExponentialBackoffStageRetry, Default: true, Doc: "Waits from 5 s up to 5 min between the attempts of `GET_SOURCES_ATTEMPTS`."},
 		{Flag: UseGitBundleURIs, Default: true, Doc: "Lets git start a clone from the bundles that the server offers."},
 		{Flag: UseGitNativeClone, Doc: "Uses `git clone` under `GIT_STRATEGY=clone`, where git is new enough."},
 		{Flag: UseGitProactiveAuth, Doc: "Has git authenticate with its first request."},

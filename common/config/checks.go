@@ -13,18 +13,24 @@ import (
 	"time"
 
 	"github.com/bmatcuk/doublestar/v4"
-	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/podrunner/gitlab-runner/common/config/internal/tomldoc"
-	"github.com/podrunner/gitlab-runner/featureflags"
 )
 
 // textChecks are the rules that a check tag can name. An error's text follows the key's name.
 var textChecks = map[string]func(text string) error{
 	"quantity": func(text string) error {
-		_, err := parseQuantity(text)
-		return err
+		if _, err := ParseQuantity(text); err != nil {
+			return fmt.Errorf(`is %q, which is not a quantity such as "500m", "2" or "512Mi"`, shorten(text))
+		}
+		return nil
+	},
+	"name": func(text string) error {
+		if !strings.Contains(text, "$") && len(validation.IsDNS1123Label(text)) > 0 {
+			return fmt.Errorf("is %q, so Kubernetes refuses the pod: use up to 63 lower-case letters, digits and -", shorten(text))
+		}
+		return nil
 	},
 	"regexp": func(text string) error {
 		if _, err := regexp.Compile(text); err != nil {
@@ -61,23 +67,15 @@ var textChecks = map[string]func(text string) error{
 	},
 }
 
-// Kubernetes takes minutes to compare a quantity such as 1e999999999.
-var hugeExponent = regexp.MustCompile(`[eE][-+]?\d{3}`)
-
-func parseQuantity(text string) (resource.Quantity, error) {
-	if len(text) <= 64 && !hugeExponent.MatchString(text) {
-		if quantity, err := resource.ParseQuantity(text); err == nil && quantity.Sign() >= 0 {
-			return quantity, nil
-		}
-	}
-	return resource.Quantity{}, fmt.Errorf(`is %q, which is not a quantity such as "500m", "2" or "512Mi"`, shorten(text))
-}
-
 // checkValue looks at a scalar, and gives a choice its proper letter case.
 func (d *decoder) checkValue(k *key, node *tomldoc.Node, value reflect.Value) {
 	if n, ok := node.Scalar.(int64); ok {
 		if shapeOf(value.Type()) == durationShape && n > 0 && n < int64(time.Millisecond) {
 			d.warn(node, `%s is a bare number, which means %d nanoseconds: write "%ds" for seconds`, k.path(), n, n)
+		}
+		if most, err := strconv.ParseInt(k.tag.Get("max"), 10, 64); err == nil && n > most {
+			d.warn(node, "%s is over its limit, and %d is used instead", k.path(), most)
+			value.SetInt(most)
 		}
 		if k.tag.Get("check") == "positive" && n < 1 {
 			d.warn(node, "%s must be at least 1, which is used instead", k.path())
@@ -103,45 +101,6 @@ func (d *decoder) checkValue(k *key, node *tomldoc.Node, value reflect.Value) {
 		if on, err := strconv.ParseBool(setting); err == nil {
 			d.checkFlag(node, name, on, false)
 		}
-	}
-}
-
-// checkEntry looks at one entry of a table whose names are the user's.
-func (d *decoder) checkEntry(k *key, name string, entry *tomldoc.Node) {
-	switch k.name {
-	case "feature_flags":
-		d.checkFlag(entry, name, !entry.IsZero(), true)
-	case "node_selector":
-		if name == "kubernetes.io/os" && entry.Text() == "windows" || name == "node.kubernetes.io/windows-build" {
-			d.warn(entry, "Windows nodes are not supported. Jobs cannot start on them")
-		}
-		if faults := append(validation.IsQualifiedName(name), validation.IsValidLabelValue(entry.Text())...); len(faults) > 0 {
-			d.warn(entry, "%s has %q, which is no label: %s", k.path(), shorten(name), faults[0])
-		}
-	case "node_tolerations":
-		if effects := []string{"NoSchedule", "PreferNoSchedule", "NoExecute", ""}; !slices.Contains(effects, entry.Text()) {
-			d.warn(entry, `%s gives %q the effect %q, but it must be NoSchedule, PreferNoSchedule, NoExecute or ""`, k.path(), shorten(name), shorten(entry.Text()))
-		}
-	}
-}
-
-func (d *decoder) checkFlag(at *tomldoc.Node, name string, on, inTable bool) {
-	var names []string
-	for _, flag := range featureflags.All() {
-		if string(flag.Flag) != name {
-			names = append(names, string(flag.Flag))
-			continue
-		}
-		if flag.Unsupported != "" && on != flag.Default {
-			d.warn(at, "%s is not supported. %s", name, flag.Unsupported)
-		} else if flag.TableOnly && !inTable {
-			d.warn(at, "%s has no effect in environment: set it in [runners.feature_flags]", name)
-		}
-		return
-	}
-	if inTable && !d.full() {
-		meant, _ := nearest(name, names)
-		d.warn(at, "unknown feature flag %q is ignored%s", shorten(name), didYouMean(meant))
 	}
 }
 
@@ -172,8 +131,8 @@ func (d *decoder) checkTable(k *key, node *tomldoc.Node, value reflect.Value) {
 }
 
 func (d *decoder) checkRequest(table *key, request, limit *tomldoc.Node) {
-	wanted, requestErr := parseQuantity(request.Text())
-	most, limitErr := parseQuantity(limit.Text())
+	wanted, requestErr := ParseQuantity(request.Text())
+	most, limitErr := ParseQuantity(limit.Text())
 	if requestErr == nil && limitErr == nil && !most.IsZero() && wanted.Cmp(most) > 0 {
 		d.warn(request, "%s.%s (%s) is above %s (%s), so Kubernetes refuses the pod: lower the request or raise the limit",
 			table.path(), request.Name, request.Text(), limit.Name, limit.Text())

@@ -11,6 +11,7 @@
 //	unsupported  what happens instead of what the key asks for
 //	default      what an unset key means, in the manual's words
 //	check        the rule in checks.go that its value must pass
+//	max          the number that takes the place of any above it
 //	oneof        the values that it may take
 //	required     a table without it is incomplete
 //	flag, env    its part of a flag and a variable, where the key does not give it
@@ -23,6 +24,7 @@ package config
 
 import (
 	"cmp"
+	"math"
 	"time"
 )
 
@@ -70,7 +72,8 @@ func positiveOr[T cmp.Ordered](value, fallback T) T {
 }
 
 func secondsOr(seconds, fallback int) time.Duration {
-	return time.Duration(positiveOr(seconds, fallback)) * time.Second
+	// A row of nines is how people write "no limit", and must not overflow.
+	return time.Duration(min(positiveOr(seconds, fallback), math.MaxInt32)) * time.Second
 }
 
 func setOr[T any](value *T, fallback T) T {

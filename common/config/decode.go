@@ -133,6 +133,8 @@ func (d *decoder) entries(k *key, node *tomldoc.Node, target reflect.Value) {
 		case setScalar(value, want, entry):
 			target.SetMapIndex(reflect.ValueOf(name), value)
 			d.checkEntry(k, name, entry)
+		case isStray(k, entry):
+			d.fail(entry, "%s.%s must be %s, not %s%s", k.path(), entry.Name, want, found(entry), strayCure(k))
 		case entry.Kind == tomldoc.Table:
 			d.fail(entry, "%s.%s must be %s, not a table: put a name that has dots in quotes", k.path(), entry.Name, want)
 		default:

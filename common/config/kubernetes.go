@@ -17,7 +17,7 @@ type Kubernetes struct {
 	BearerToken                 string `toml:"bearer_token" doc:"A token for the API server."`
 	BearerTokenOverwriteAllowed bool   `toml:"bearer_token_overwrite_allowed" doc:"Lets a job bring its own token, in KUBERNETES_BEARER_TOKEN."`
 
-	Namespace                      string `toml:"namespace" default:"default" doc:"Where pods are made."`
+	Namespace                      string `toml:"namespace" default:"default" check:"name" doc:"Where pods are made."`
 	NamespaceOverwriteAllowed      string `toml:"namespace_overwrite_allowed" check:"regexp" doc:"Lets a job set KUBERNETES_NAMESPACE_OVERWRITE to what this regular expression matches."`
 	NamespacePerJob                bool   `toml:"namespace_per_job" doc:"Gives each job a namespace, ci-job-ID, that goes with it."`
 	ServiceAccount                 string `toml:"service_account" doc:"The pod's service account."`

@@ -191,6 +191,13 @@ func TestDefaultsAreTheDocumentedOnes(t *testing.T) {
 	}
 }
 
+func TestHugeNumbers(t *testing.T) {
+	config, _, err := Parse("f", []byte("[[runners]]\nrequest_concurrency = 999_999_999\nkubernetes.poll_timeout = 9_999_999_999"))
+	require.NoError(t, err)
+	assert.Equal(t, 1000, config.Runners[0].EffectiveRequestConcurrency())
+	assert.Greater(t, config.Runners[0].Kubernetes.EffectivePollTimeout(), 365*24*time.Hour)
+}
+
 func TestSizeLimit(t *testing.T) {
 	full := strings.Repeat("#", maxFileSize)
 	loadClean(t, writeConfig(t, full))

@@ -2,6 +2,7 @@ package config
 
 import (
 	"cmp"
+	"net/url"
 	"regexp"
 	"slices"
 	"strings"
@@ -25,7 +26,7 @@ type Runner struct {
 
 	Limit                          int               `toml:"limit" doc:"The most jobs that this runner holds at once. 0 leaves it to concurrent."`
 	OutputLimit                    int               `toml:"output_limit" default:"4096" doc:"KiB of a job's log that are kept. The job goes on past it."`
-	RequestConcurrency             int               `toml:"request_concurrency" default:"1" doc:"The most requests for a job that are open at once."`
+	RequestConcurrency             int               `toml:"request_concurrency" default:"1" max:"1000" doc:"The most requests for a job that are open at once, up to 1000."`
 	StrictCheckInterval            bool              `toml:"strict_check_interval" doc:"Waits check_interval even after a request that brought a job."`
 	UnhealthyRequestsLimit         int               `toml:"unhealthy_requests_limit" default:"3" doc:"How often in a row GitLab may reject the token before the runner rests. Other failures do not count."`
 	UnhealthyInterval              time.Duration     `toml:"unhealthy_interval" default:"60m" doc:"How long that rest lasts."`
@@ -86,6 +87,16 @@ var tokenPrefix = regexp.MustCompile(`^(glrtr?-)?(t[123]_)?`)
 func (r *Runner) ShortToken() string {
 	token := tokenPrefix.ReplaceAllString(r.Token, "")
 	return token[:min(len(token), 9)]
+}
+
+// WebURL is GitLab's address as a browser has it: with no login, and no /ci at its end.
+func (r *Runner) WebURL() string {
+	address := r.URL
+	if u, err := url.Parse(address); err == nil {
+		u.User = nil
+		address = u.String()
+	}
+	return strings.TrimSuffix(strings.TrimRight(address, "/"), "/ci")
 }
 
 // LookupEnvironment returns the value of the last `environment` entry with that name.

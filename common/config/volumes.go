@@ -13,7 +13,7 @@ type Volumes struct {
 
 // Mount is what volumes of all kinds have.
 type Mount struct {
-	Name      string `toml:"name" required:"true" doc:"The volume's name, which for a claim, a Secret or a ConfigMap is that object's."`
+	Name      string `toml:"name" required:"true" check:"name" doc:"The volume's name, which for a claim, a Secret or a ConfigMap is that object's."`
 	MountPath string `toml:"mount_path" required:"true" doc:"Where every container mounts it. Job variables are expanded."`
 	SubPath   string `toml:"sub_path" doc:"The part of the volume to mount. Job variables are expanded."`
 	ReadOnly  bool   `toml:"read_only" doc:"Mounts it read-only."`
