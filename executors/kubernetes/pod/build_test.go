@@ -49,7 +49,7 @@ func TestWhatIsUnsetIsAbsent(t *testing.T) {
 			{Name: "repo", VolumeSource: emptyDir}, {Name: "scripts", VolumeSource: emptyDir}, {Name: "logs", VolumeSource: emptyDir},
 			{Name: "podrunner-plan", VolumeSource: corev1.VolumeSource{Secret: &corev1.SecretVolumeSource{
 				SecretName: stem, Items: []corev1.KeyToPath{{Key: "plan", Path: "plan"}, {Key: "start", Path: "start"}},
-				Optional: new(true), DefaultMode: new(int32(0o444)),
+				DefaultMode: new(int32(0o444)),
 			}}},
 		},
 	}, objects.Pod.Spec)
@@ -115,6 +115,14 @@ func TestProblemsComeTogether(t *testing.T) {
 	s := scene{kubernetes: `memory_limit = "lots"` + "\n" + `node_selector."kubernetes.io/os" = "windows"`}
 	s.isRefused(t, "Windows nodes are not supported")
 	s.isRefused(t, `the runner's memory_limit, "lots", is not a quantity`)
+}
+
+func TestTheJobsAddressHoldsNoLogin(t *testing.T) {
+	runner, spec := scene{}.plan(t)
+	runner.URL = "https://proxy:hunter2@gitlab.example.com/ci/"
+	objects, err := Build(runner, spec, Files{})
+	assert.NoError(t, err)
+	assert.Equal(t, "https://gitlab.example.com/"+spec.Ticket.Project+"/-/jobs/1", objects.Pod.Annotations["job.runner.gitlab.com/url"])
 }
 
 func TestUnknownDNSPolicyWarns(t *testing.T) {

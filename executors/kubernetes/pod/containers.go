@@ -54,7 +54,7 @@ func (b *builder) containers(roles []role, mounts []corev1.VolumeMount) (contain
 
 func (b *builder) buildRole() role {
 	build := b.spec.Build
-	if !build.FromConfig {
+	if !b.isDefaultImage(build.Image.Name) {
 		b.checkAllowed("image", build.Image.Name, "allowed_images", b.config.AllowedImages)
 	}
 	r := role{

@@ -5,6 +5,7 @@ import (
 	"regexp"
 	"runtime"
 	"slices"
+	"strings"
 
 	"github.com/bmatcuk/doublestar/v4"
 	corev1 "k8s.io/api/core/v1"
@@ -33,6 +34,11 @@ func (b *builder) checkAllowed(kind, image, key string, patterns []string) {
 	if len(patterns) > 0 && !slices.ContainsFunc(patterns, matches) {
 		b.failf("the %s %.300q is not among the runner's %s, %q", kind, image, key, patterns)
 	}
+}
+
+// isDefaultImage holds for the config's image, whether or not the job names it too.
+func (b *builder) isDefaultImage(image string) bool {
+	return !job.Refers(b.config.Image, b.spec.SetByJob) && image == strings.TrimSpace(b.expander.Expand(b.config.Image))
 }
 
 func (b *builder) helperImage(nodeSelector map[string]string) string {

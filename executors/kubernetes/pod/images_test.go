@@ -19,7 +19,7 @@ import (
 
 func TestAllowLists(t *testing.T) {
 	const lists = `allowed_images = ["ruby:*", "mirror.test/**"]` + "\n" + `allowed_services = [""]` + "\n"
-	for image, allowed := range map[string]bool{"": true, "ruby:3": true, "mirror.test/a/b:1": true, "ruby:5000/other": false, "rubyx": false, "$OTHER": false} {
+	for image, allowed := range map[string]bool{"": true, "alpine": true, "alpine:3": false, "ruby:3": true, "mirror.test/a/b:1": true, "ruby:5000/other": false, "rubyx": false, "$OTHER": false} {
 		_, err := scene{kubernetes: lists, image: job.Image{Name: image}, variables: []string{"OTHER=other"}}.try(t)
 		assert.Equal(t, allowed, err == nil, "%s: %v", image, err)
 	}

@@ -95,7 +95,7 @@ func (b *builder) annotations(expand func(string) string) map[string]string {
 	payload := b.spec.Payload
 	annotations := map[string]string{
 		"job.runner.gitlab.com/id":         strconv.FormatInt(payload.ID, 10),
-		"job.runner.gitlab.com/url":        jobURL(b.runner, b.spec.Ticket),
+		"job.runner.gitlab.com/url":        fmt.Sprintf("%s/%s/-/jobs/%d", b.runner.WebURL(), b.spec.Ticket.Project, payload.ID),
 		"job.runner.gitlab.com/sha":        payload.Git.SHA,
 		"job.runner.gitlab.com/before_sha": payload.Git.BeforeSHA,
 		"job.runner.gitlab.com/ref":        payload.Git.Ref,
@@ -118,11 +118,6 @@ func (b *builder) annotations(expand func(string) string) map[string]string {
 		}
 	}
 	return annotations
-}
-
-func jobURL(runner *config.Runner, ticket job.Ticket) string {
-	server := strings.TrimSuffix(strings.TrimRight(runner.URL, "/"), "/ci")
-	return fmt.Sprintf("%s/%s/-/jobs/%d", server, ticket.Project, ticket.ID)
 }
 
 func (b *builder) isReservedLabel(key string) bool {

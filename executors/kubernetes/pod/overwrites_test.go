@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 	"pgregory.net/rapid"
 
+	"github.com/podrunner/gitlab-runner/common/config"
 	"github.com/podrunner/gitlab-runner/common/job"
 )
 
@@ -221,7 +222,7 @@ func FuzzParseQuantity(f *testing.F) {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, text string) {
-		if quantity, err := parseQuantity(text); err == nil {
+		if quantity, err := config.ParseQuantity(text); err == nil {
 			assert.GreaterOrEqual(t, quantity.Cmp(resource.Quantity{}), 0)
 		}
 	})

@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -24,8 +25,14 @@ const (
 	jsonPatch      = "json"
 )
 
-// errUnknownField comes with a usable spec: GitLab Runner drops such fields.
-var errUnknownField = errors.New("a pod's spec has no such field")
+// These come with a usable spec: GitLab Runner drops unknown fields, and a webhook may fill in an image.
+var (
+	errUnknownField = errors.New("a pod's spec has no such field")
+	errNoImage      = errors.New("the pod has no container of that name, and the patch gives it no image")
+)
+
+// listElement matches a JSON pointer to one element of a list.
+var listElement = regexp.MustCompile(`/(-|-?\d+)$`)
 
 // patch is one pod_spec entry, as JSON.
 type patch struct {
@@ -69,6 +76,7 @@ func parsePatch(index int, entry config.PodSpecPatch, files Files) (p patch, err
 			data = slices.Concat([]byte("["), data, []byte("]"))
 		}
 		p.operations, err = jsonpatch.DecodePatch(data)
+		letReplaceAdd(p.operations)
 	case strategicPatch, mergePatch:
 		if data[0] != '{' {
 			return p, errors.New(`it is not a table of a pod spec's fields; for a list of operations, set patch_type = "json"`)
@@ -78,6 +86,15 @@ func parsePatch(index int, entry config.PodSpecPatch, files Files) (p patch, err
 		err = fmt.Errorf("its patch_type %q is none of strategic, merge and json", p.kind)
 	}
 	return p, err
+}
+
+// letReplaceAdd lets "replace" set a field that is unset, as GitLab's own examples expect.
+func letReplaceAdd(operations jsonpatch.Patch) {
+	for _, operation := range operations {
+		if path, _ := operation.Path(); operation.Kind() == "replace" && path != "" && !listElement.MatchString(path) {
+			operation["op"] = new(json.RawMessage(`"add"`))
+		}
+	}
 }
 
 func (p patch) apply(spec *corev1.PodSpec) error {
@@ -104,11 +121,22 @@ func (p patch) apply(spec *corev1.PodSpec) error {
 	if err := json.Unmarshal(document, &patched); err != nil {
 		return err
 	}
+	before := *spec
 	*spec = patched
+	for _, c := range allContainers(spec) {
+		if c.Name == "" {
+			return errors.New("it leaves a container with no name: check its positions, which count from 0")
+		}
+	}
 	strict := json.NewDecoder(bytes.NewReader(document))
 	strict.DisallowUnknownFields()
 	if err := strict.Decode(&corev1.PodSpec{}); err != nil {
 		return fmt.Errorf("%w: %s", errUnknownField, strings.TrimPrefix(err.Error(), "json: unknown field "))
+	}
+	for _, c := range allContainers(spec) {
+		if c.Image == "" && findContainer(&before, c.Name) == nil {
+			return fmt.Errorf("%w: %q", errNoImage, c.Name)
+		}
 	}
 	return nil
 }

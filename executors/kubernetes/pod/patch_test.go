@@ -39,6 +39,25 @@ func TestPatchesSeeGitLabRunnersPositions(t *testing.T) {
 	assert.NotNil(t, objects.Pod.Spec.Affinity.NodeAffinity)
 }
 
+func TestReplaceSetsAFieldThatIsUnset(t *testing.T) {
+	objects := patched(patchEntry("json", `
+- {op: replace, path: /terminationGracePeriodSeconds, value: 60}
+- {op: replace, path: /containers/1/imagePullPolicy, value: Never}
+- {op: replace, path: /volumes/0, value: {name: repo, emptyDir: {medium: Memory}}}`)).build(t)
+
+	assert.Equal(t, new(int64(60)), objects.Pod.Spec.TerminationGracePeriodSeconds)
+	assert.Equal(t, corev1.PullNever, objects.container(HelperContainer).ImagePullPolicy)
+	assert.Equal(t, corev1.StorageMediumMemory, objects.Pod.Spec.Volumes[0].EmptyDir.Medium)
+	assert.Equal(t, scriptsVolume, objects.Pod.Spec.Volumes[1].Name)
+}
+
+func TestPatchForAContainerThatIsNotThereWarns(t *testing.T) {
+	s := patched(patchEntry("strategic", "containers: [{name: biuld, workingDir: /}]"))
+	assert.Contains(t, s.build(t).warned(), `no container of that name, and the patch gives it no image: "biuld"`)
+	runner, spec := s.plan(t)
+	assert.ErrorIs(t, CheckPatches(runner, spec, Files{})[0], errNoImage)
+}
+
 func TestPatchReplacesAPrivateVariable(t *testing.T) {
 	s := patched(patchEntry("strategic", "containers: [{name: build, env: [{name: PROXY, value: patched}]}]"))
 	s.runner = `environment = ["PROXY=private"]`
@@ -69,6 +88,8 @@ func TestBadPatches(t *testing.T) {
 		"none of strategic, merge and":  patchEntry("other", "a: b"),
 		"hostname of type string":       patchEntry("merge", "hostname: [a]"),
 		"/containers/7":                 patchEntry("json", `[{"op": "remove", "path": "/containers/7"}]`),
+		"a container with no name":      patchEntry("json", `[{"op": "add", "path": "/containers/7/image", "value": "a"}]`),
+		"/volumes/7":                    patchEntry("json", `[{"op": "replace", "path": "/volumes/7", "value": {}}]`),
 		"both patch and patch_path":     patchEntry("merge", "a: b") + `patch_path = "a"`,
 		"does not contain declared mer": patchEntry("strategic", "containers: [{image: a}]"),
 	} {
@@ -121,7 +142,7 @@ func FuzzPatch(f *testing.F) {
 	f.Fuzz(func(t *testing.T, kind uint8, text string) {
 		runner.Kubernetes.PodSpec = []config.PodSpecPatch{{Patch: text, PatchType: []string{strategicPatch, mergePatch, jsonPatch}[kind%3]}}
 		objects, err := Build(runner, spec, Files{})
-		if problem := CheckPatches(runner, spec, Files{})[0]; problem != nil && !errors.Is(problem, errUnknownField) {
+		if problem := CheckPatches(runner, spec, Files{})[0]; problem != nil && !errors.Is(problem, errUnknownField) && !errors.Is(problem, errNoImage) {
 			require.Error(t, err)
 		}
 		if err == nil {

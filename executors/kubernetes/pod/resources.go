@@ -1,8 +1,6 @@
 package pod
 
 import (
-	"errors"
-	"regexp"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -11,18 +9,6 @@ import (
 	"github.com/podrunner/gitlab-runner/common/config"
 	"github.com/podrunner/gitlab-runner/common/job"
 )
-
-// Comparing a quantity such as 1e999999999 would take the runner minutes.
-var hugeQuantity = regexp.MustCompile(`.{40}|[eE][-+]?\d{3}`)
-
-func parseQuantity(text string) (resource.Quantity, error) {
-	if text = strings.TrimSpace(text); !hugeQuantity.MatchString(text) {
-		if quantity, err := resource.ParseQuantity(text); err == nil && quantity.Sign() >= 0 {
-			return quantity, nil
-		}
-	}
-	return resource.Quantity{}, errors.New("not a quantity of zero or more, such as 500m, 2 or 512Mi")
-}
 
 // bound is one request or limit.
 type bound struct {
@@ -79,7 +65,7 @@ func (b *builder) quantity(r bound, own job.Variables) *resource.Quantity {
 	if r.configured == "" {
 		return nil
 	}
-	quantity, err := parseQuantity(r.configured)
+	quantity, err := config.ParseQuantity(r.configured)
 	if err != nil {
 		b.failf("the runner's %s, %q, is %v", r.key, r.configured, err)
 	}
@@ -90,8 +76,8 @@ func (b *builder) quantity(r bound, own job.Variables) *resource.Quantity {
 }
 
 func (b *builder) overwrittenQuantity(g gate, text string) *resource.Quantity {
-	ceiling, ceilingErr := parseQuantity(g.setting)
-	quantity, err := parseQuantity(text)
+	ceiling, ceilingErr := config.ParseQuantity(g.setting)
+	quantity, err := config.ParseQuantity(text)
 	switch {
 	case ceilingErr != nil:
 		b.failf("the runner's %s, %q, is %v", g.key, g.setting, ceilingErr)

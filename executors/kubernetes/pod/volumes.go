@@ -102,7 +102,7 @@ func (b *builder) sizeLimit(v config.EmptyDirVolume) *resource.Quantity {
 	if v.SizeLimit == "" {
 		return nil
 	}
-	limit, err := parseQuantity(v.SizeLimit)
+	limit, err := config.ParseQuantity(v.SizeLimit)
 	if err != nil {
 		b.warnf("The volume %s has no size limit: its size_limit, %q, is %v.", v.Name, v.SizeLimit, err)
 		return nil
