@@ -45,13 +45,21 @@ func registrationFlags() []cli.Flag {
 	const only = " (with --registration-token)"
 	return []cli.Flag{
 		&cli.StringFlag{Name: "tag-list", Usage: "the runner's `TAGS`, apart by commas" + only, EnvVars: []string{"RUNNER_TAG_LIST"}},
-		&cli.BoolFlag{Name: "run-untagged", Usage: "take jobs that have no tags" + only, EnvVars: []string{"REGISTER_RUN_UNTAGGED"}, DefaultText: "true with no tags"},
-		&cli.BoolFlag{Name: "locked", Usage: "serve no other project" + only, EnvVars: []string{"REGISTER_LOCKED"}, Value: true},
+		&cli.BoolFlag{Name: "run-untagged", Usage: "take jobs that have no tags" + only, EnvVars: unlessEmpty("REGISTER_RUN_UNTAGGED"), DefaultText: "true with no tags"},
+		&cli.BoolFlag{Name: "locked", Usage: "serve no other project" + only, EnvVars: unlessEmpty("REGISTER_LOCKED"), Value: true},
 		&cli.BoolFlag{Name: "paused", Usage: "start paused" + only, EnvVars: []string{"REGISTER_PAUSED"}, DisableDefaultText: true},
 		&cli.StringFlag{Name: "access-level", Usage: "not_protected or ref_protected" + only, EnvVars: []string{"REGISTER_ACCESS_LEVEL"}},
 		&cli.IntFlag{Name: "maximum-timeout", Usage: "the most `SECONDS` that a job may take" + only, EnvVars: []string{"REGISTER_MAXIMUM_TIMEOUT"}, DefaultText: "the project's"},
 		&cli.StringFlag{Name: "maintenance-note", Usage: "a `NOTE` for GitLab's administrators" + only, EnvVars: []string{"REGISTER_MAINTENANCE_NOTE"}},
 	}
+}
+
+// unlessEmpty keeps a switch from a variable that a chart passes empty, which it would read as false.
+func unlessEmpty(variable string) []string {
+	if value, set := os.LookupEnv(variable); set && value == "" {
+		return nil
+	}
+	return []string{variable}
 }
 
 // enrolment is a runner on its way into GitLab and the config.

@@ -100,6 +100,16 @@ func TestRegisterTakesARunnersTokenAsARegistrationToken(t *testing.T) {
 	assert.Len(t, o.gitlab.Runners(), 1)
 }
 
+func TestRegisterTakesEmptySwitchesAsUnset(t *testing.T) {
+	t.Setenv("REGISTER_LOCKED", "")
+	t.Setenv("REGISTER_RUN_UNTAGGED", "")
+	o := newOperator(t, standin.Options{})
+	o.run(0, "register", "-n", "-u", o.gitlab.URL, "-t", standin.RunnerToken)
+	o.run(0, "register", "-n", "-u", o.gitlab.URL, "-r", standin.RegistrationToken)
+	made := o.gitlab.Runners()[1].Registration
+	assert.True(t, made.Locked && made.RunUntagged, "%+v", made)
+}
+
 func TestRegisterAsks(t *testing.T) {
 	o := newOperator(t, standin.Options{})
 	o.stdin = "\n" + o.gitlab.URL + "\r\n" + standin.RunnerToken + "\nfirst\n\n"

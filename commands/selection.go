@@ -49,23 +49,24 @@ func selectRunners(c *cli.Context) (*selection, error) {
 	if c.Bool("all-runners") {
 		name, url, token, id = "", "", "", 0
 	}
-	described := url != "" && token != ""
+	described := &config.Runner{URL: url, Token: token, Executor: "kubernetes"}
+	complete := url != "" && token != ""
 
 	cfg, _, err := config.Load(s.path)
-	if errors.Is(err, fs.ErrNotExist) && described {
+	if errors.Is(err, fs.ErrNotExist) && complete {
 		cfg = &config.Config{}
 	} else if err != nil {
 		return nil, explainMissing(err)
 	}
 	s.keeper.Apply(cfg)
 	s.runners = slices.DeleteFunc(cfg.Runners, func(r *config.Runner) bool {
-		return name != "" && name != r.Name || url != "" && baseURL(url) != baseURL(r.URL) ||
+		return name != "" && name != r.Name || url != "" && described.WebURL() != r.WebURL() ||
 			token != "" && token != r.Token && token != s.keeper.Written(r) || id != 0 && id != r.ID
 	})
 	switch {
 	case len(s.runners) > 0:
-	case described && name == "":
-		s.runners, s.unlisted = []*config.Runner{{URL: url, Token: token, Executor: "kubernetes"}}, true
+	case complete && name == "":
+		s.runners, s.unlisted = []*config.Runner{described}, true
 	case name != "" || url != "" || token != "" || id != 0:
 		return nil, fmt.Errorf("no runner in %s matches: 'gitlab-runner list' shows them", s.path)
 	}
@@ -123,8 +124,6 @@ func describeRunner(runner *config.Runner) string {
 	}
 	return fmt.Sprintf("Runner %q (%s)", runner.Name, runner.ShortToken())
 }
-
-func baseURL(url string) string { return strings.TrimSuffix(strings.TrimRight(url, "/"), "/ci") }
 
 func explainMissing(err error) error {
 	if errors.Is(err, fs.ErrNotExist) {
