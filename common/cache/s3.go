@@ -39,6 +39,7 @@ type s3 struct {
 	encryption string
 	signer     *v4.Signer
 	session    *kept[s3Session]
+	role       roleWatch
 }
 
 // s3Session is what has to be looked up before anything can be signed.
@@ -156,9 +157,9 @@ func (s *s3) assume(base aws.Config, role string) aws.CredentialsProvider {
 		o.RoleSessionName, o.Duration = "gitlab-runner-cache", time.Hour // The most that a chained role may have.
 	})
 	// The cache also lets only one request out at a time.
-	cached := aws.NewCredentialsCache(provider, renewAWSEarly)
+	cached := aws.NewCredentialsCache(s.role.requests(provider), renewAWSEarly)
 	if !s.DisableAssumeRoleCredentialsCaching {
-		return cached
+		return s.role.uses(cached)
 	}
 	return aws.CredentialsProviderFunc(func(ctx context.Context) (aws.Credentials, error) {
 		cached.Invalidate()

@@ -24,7 +24,10 @@ func (r *runner) runJob(handout *gitlab.Handout, slot *slot, numbers job.Slot) {
 	trace := r.client.NewTrace(j.ctx, j.ticket, j.traceOptions())
 	defer trace.Close()
 	run, failure := Prepare(r.sparing, Order{
-		Input:    planner.Input{Runner: r.entry, Payload: handout.Payload, Slot: numbers, Taken: handout.Taken, Server: handout.Server},
+		Input: planner.Input{
+			Runner: r.entry, Payload: handout.Payload, Slot: numbers, Taken: handout.Taken, Server: handout.Server,
+			OnExpression: r.manager.options.Metrics.Interpolated,
+		},
 		Executor: r.executor,
 		Log:      trace,
 		Amend:    r.signCache,

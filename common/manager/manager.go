@@ -102,7 +102,7 @@ func (m *Manager) Apply(cfg *config.Config) {
 	if m.stop != 0 {
 		return
 	}
-	m.slots.resize(cfg.EffectiveConcurrent())
+	m.options.Metrics.SlotsResized(m.slots.resize(cfg.EffectiveConcurrent()))
 
 	sameClients := previous.EffectiveConnectionMaxAge() == cfg.EffectiveConnectionMaxAge()
 	old := m.runners

@@ -129,6 +129,9 @@ func (r *runner) askOnce() outcome {
 		return outcome{again: poll.Again, asked: asked, pause: pause}
 	}
 	r.manager.countTaken()
+	if spare > 0 && int(r.requests.Load())+1 >= r.entry.EffectiveRequestConcurrency() {
+		r.metrics.PollCramped()
+	}
 	numbers := slot.assign(poll.Job.Payload.Info.ProjectID)
 	r.work <- func() { r.runJob(poll.Job, slot, numbers) }
 	wake(r.busy)
@@ -160,7 +163,9 @@ func (r *runner) request(noWait bool) (poll gitlab.Poll, pause time.Duration) {
 	if err != nil && r.asking.Err() != nil {
 		return poll, 0
 	}
-	if err == nil && r.unverified.Swap(false) {
+	if err != nil {
+		r.metrics.PollFailed()
+	} else if r.unverified.Swap(false) {
 		r.work <- r.confirmIdentity
 	}
 	return poll, r.noteAnswer(err)

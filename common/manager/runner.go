@@ -78,6 +78,8 @@ func (r *runner) run() {
 	r.entryFaults.Succeeded()
 	if r.cache, r.cacheErr = cache.New(r.entry); r.cacheErr != nil {
 		r.log.Warnf("Jobs will run without a distributed cache: %v", r.cacheErr)
+	} else {
+		r.cache.Observe(r.manager.options.Metrics.Roles())
 	}
 
 	r.serve()

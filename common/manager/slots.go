@@ -34,11 +34,12 @@ func newSlots() *slots {
 	return &slots{held: map[*slot]struct{}{}, heldBy: map[string]int{}}
 }
 
-func (s *slots) resize(concurrent int) {
+func (s *slots) resize(concurrent int) (by int) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.concurrent = concurrent
+	by, s.concurrent = concurrent-s.concurrent, concurrent
 	s.grant()
+	return by
 }
 
 // take waits for a slot. It returns nil if ctx ends first.

@@ -32,7 +32,11 @@ type Metrics struct {
 	configsSaved, configsNotSaved       prometheus.Counter
 	calls, retries                      *prometheus.CounterVec
 	callTime                            *prometheus.HistogramVec
-	polls, rests, setbacks              *prometheus.CounterVec
+	polls, failedPolls, crampedPolls    *prometheus.CounterVec
+	rests, setbacks, slotChanges        *prometheus.CounterVec
+	expressions                         prometheus.Counter
+	badExpressions                      *prometheus.CounterVec
+	roles                               *Roles
 	jobs, modes, failedJobs             *prometheus.CounterVec
 	queueSize, queueDepth               *prometheus.GaugeVec
 	jobTime, queueTime, stageTime       *prometheus.HistogramVec
@@ -63,9 +67,13 @@ func New(systemID string) *Metrics {
 			"runner", "system_id", "endpoint", "status", "method"),
 		callTime: define.histogram("gitlab_runner_api_request_duration_seconds", "Time until GitLab answers.", callBuckets,
 			"runner", "system_id", "endpoint", "status_class", "method"),
-		retries: define.counter("gitlab_runner_api_request_retries_total", "Repeats of failed calls about a job.", "path", "method"),
-		polls:   define.counter("gitlab_runner_worker_feeds_total", "Requests for a job.", perRunner()...),
-		rests:   define.counter("gitlab_runner_worker_health_check_failures_total", "Rests after unhealthy_requests_limit.", perRunner()...),
+		retries:     define.counter("gitlab_runner_api_request_retries_total", "Repeats of failed calls about a job.", "path", "method"),
+		polls:       define.counter("gitlab_runner_worker_feeds_total", "Requests for a job.", perRunner()...),
+		failedPolls: define.counter("gitlab_runner_worker_feed_failures_total", "Requests for a job that failed.", perRunner()...),
+		crampedPolls: define.counter("gitlab_runner_request_concurrency_exceeded_total",
+			"Jobs that came while request_concurrency kept a free slot from being offered.", "runner", "system_id"),
+		slotChanges: define.counter("gitlab_runner_worker_slot_operations_total", "Slots that concurrent added or took away.", "operation"),
+		rests:       define.counter("gitlab_runner_worker_health_check_failures_total", "Rests after unhealthy_requests_limit.", perRunner()...),
 		setbacks: define.counter("gitlab_runner_worker_processing_failures_total", "Failed jobs, and checks that found the executor not ready.",
 			perRunner("failure_type")...),
 
@@ -79,6 +87,10 @@ func New(systemID string) *Metrics {
 			perRunner("project_jobs_running")...),
 		stageTime: define.histogram("gitlab_runner_job_stage_duration_seconds", "Time per stage, under FF_EXPORT_HIGH_CARDINALITY_METRICS.",
 			waitBuckets, perRunner("stage")...),
+
+		expressions:    define.counter("gitlab_runner_job_inputs_interpolations_total", "Expressions of job inputs that were filled in.").WithLabelValues(),
+		badExpressions: define.counter("gitlab_runner_job_inputs_interpolation_failures_total", "Expressions that failed their job.", "error_type"),
+		roles:          newRoles(define),
 
 		startTime: define.histogram("podrunner_job_start_seconds", "Time from hand-out until the pod reaches a phase.", startBuckets, perRunner("phase")...),
 		adoptions: define.counter("podrunner_adoptions_total", "Jobs taken over from another runner.", perRunner()...),
@@ -115,6 +127,21 @@ func (m *Metrics) ConfigLoaded(err error) { either(err, m.configsLoaded, m.confi
 
 // ConfigSaved counts an attempt to write the config.
 func (m *Metrics) ConfigSaved(err error) { either(err, m.configsSaved, m.configsNotSaved).Inc() }
+
+// SlotsResized counts a change of concurrent.
+func (m *Metrics) SlotsResized(by int) {
+	m.slotChanges.WithLabelValues("started").Add(float64(max(by, 0)))
+	m.slotChanges.WithLabelValues("stopped").Add(float64(max(-by, 0)))
+}
+
+// Interpolated counts an expression of job inputs. Its errorType is empty if it was filled in.
+func (m *Metrics) Interpolated(errorType string) {
+	if errorType == "" {
+		m.expressions.Inc()
+	} else {
+		m.badExpressions.WithLabelValues(errorType).Inc()
+	}
+}
 
 func either(err error, good, bad prometheus.Counter) prometheus.Counter {
 	if err != nil {

@@ -43,6 +43,11 @@ func busyScrape(t *testing.T) string {
 	log.Warn("once")
 	m.ConfigLoaded(errors.New("bad"))
 	m.ConfigSaved(nil)
+	m.SlotsResized(8)
+	m.Interpolated("parse")
+	m.Roles().AssumingRole()(errors.New("denied"))
+	m.Roles().AssumingRole()
+	m.Roles().ReusedRole()
 
 	r := m.Runner(entry)
 	r.Polled()
@@ -79,6 +84,11 @@ func TestNamesAndLabels(t *testing.T) {
 		`gitlab_runner_job_duration_seconds_bucket{mode="traditional",` + r + `,system_id="s_1",le="60"} 1`,
 		`gitlab_runner_job_queue_duration_seconds_sum{project_jobs_running="+Inf",` + r + `,system_id="s_1"} 2`,
 		`gitlab_runner_api_request_statuses_total{endpoint="request_job",method="POST",runner="abcdefghi",status="201",system_id="s_1"} 1`,
+		`gitlab_runner_cache_s3_assume_role_cache_hits_total 1`,
+		`gitlab_runner_cache_s3_assume_role_cache_misses_total 2`,
+		`gitlab_runner_cache_s3_assume_role_duration_seconds_count 1`,
+		`gitlab_runner_cache_s3_assume_role_failures_total 1`,
+		`gitlab_runner_cache_s3_assume_role_requests_in_flight 1`,
 		`gitlab_runner_errors_total{level="warning"} 1`,
 		`gitlab_runner_configuration_loaded_total 0`,
 		`gitlab_runner_configuration_loading_error_total 1`,

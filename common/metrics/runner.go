@@ -23,6 +23,8 @@ type Runner struct {
 func (m *Metrics) Runner(entry *config.Runner) *Runner {
 	r := m.labelled(entry)
 	m.jobs.WithLabelValues(r.labels()...)
+	m.failedPolls.WithLabelValues(r.labels()...)
+	m.crampedPolls.WithLabelValues(r.short, m.systemID)
 	m.rests.WithLabelValues(r.labels()...)
 	m.adoptions.WithLabelValues(r.labels()...)
 	for _, reason := range []job.Reason{job.ScriptFailure, job.SystemFailure} {
@@ -48,6 +50,12 @@ func (r *Runner) labels(more ...string) []string {
 
 // Polled counts a request for a job.
 func (r *Runner) Polled() { r.all.polls.WithLabelValues(r.labels()...).Inc() }
+
+// PollFailed counts a request for a job that ended in an error.
+func (r *Runner) PollFailed() { r.all.failedPolls.WithLabelValues(r.labels()...).Inc() }
+
+// PollCramped counts a time when a higher request_concurrency might have brought another job.
+func (r *Runner) PollCramped() { r.all.crampedPolls.WithLabelValues(r.short, r.all.systemID).Inc() }
 
 // Rested counts a rest after GitLab kept rejecting the token.
 func (r *Runner) Rested() { r.all.rests.WithLabelValues(r.labels()...).Inc() }

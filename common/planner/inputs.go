@@ -14,6 +14,7 @@ func (p *planner) interpolateInputs() error {
 		return nil
 	}
 	t := newTemplates(p.Payload.Inputs)
+	t.observe = p.OnExpression
 	payload := *p.Payload
 	payload.Steps = changed(payload.Steps, func(step *job.Step) {
 		step.Script = changed(step.Script, t.fillScript)

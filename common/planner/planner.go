@@ -21,6 +21,8 @@ type Input struct {
 	// Taken is when GitLab handed the job out.
 	Taken  time.Time
 	Server plan.Server
+	// OnExpression, if set, hears of each ${{ }}, with the type of its error or "".
+	OnExpression func(errorType string)
 }
 
 // Output is the planned job. Its cache URLs are not signed yet.

@@ -22,6 +22,8 @@ var (
 	selector = regexp.MustCompile(`^(?:\.([\w-]+)|\[\s*(?:"([^"\\]*)"|'([^'\\]*)'|(\d+))\s*\])`)
 
 	errNotAnInput = errors.New("only job.inputs.NAME, with .field or [index] after it, is supported; do the rest in the script")
+	errNotClosed  = errors.New(`it lacks its closing }}; write \${{ for the characters themselves`)
+	errSensitive  = errors.New("a sensitive input can be used in scripts only")
 )
 
 // maxDepth is how far an expression reaches into an input.
@@ -32,6 +34,7 @@ type templates struct {
 	inputs  map[string]job.Input
 	yielded int
 	err     error
+	observe func(errorType string)
 }
 
 func newTemplates(inputs []job.Input) *templates {
@@ -56,14 +59,30 @@ func (t *templates) replace(text string, allowSensitive bool) string {
 		if err != nil {
 			t.err = refusef("the expression %.100q: %v", match, err)
 		}
+		if t.observe != nil {
+			t.observe(errorType(err))
+		}
 		return value
 	})
+}
+
+// errorType takes the values of GitLab Runner's metric.
+func errorType(err error) string {
+	switch {
+	case err == nil:
+		return ""
+	case errors.Is(err, errNotAnInput), errors.Is(err, errNotClosed):
+		return "parse"
+	case errors.Is(err, errSensitive):
+		return "sensitive_unsupported"
+	}
+	return "evaluation"
 }
 
 func (t *templates) evaluate(match string, allowSensitive bool) (string, error) {
 	inner, closed := strings.CutSuffix(match[len("${{"):], "}}")
 	if !closed {
-		return "", errors.New(`it lacks its closing }}; write \${{ for the characters themselves`)
+		return "", errNotClosed
 	}
 	keys, ok := selectors(strings.TrimSpace(inner))
 	if !ok {
@@ -74,7 +93,7 @@ func (t *templates) evaluate(match string, allowSensitive bool) (string, error) 
 	case !found:
 		return "", fmt.Errorf("the job has no such input, only %s", strings.Join(slices.Sorted(maps.Keys(t.inputs)), ", "))
 	case input.Value.Sensitive && !allowSensitive:
-		return "", errors.New("a sensitive input can be used in scripts only")
+		return "", errSensitive
 	}
 	value := input.Value.Content
 	if t.yielded += len(value); t.yielded > job.MaxExpansion {
