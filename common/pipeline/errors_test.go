@@ -136,7 +136,7 @@ func TestYAMLThatGitLabsParserTakes(t *testing.T) {
 	payload := scenario{yaml: `%YAML 1.2
 ---
 ? a
-: before_script: [curl host?q=1, ls file?] # why?
+: before_script: [curl host?q=1, ls file? b] # why?
   script:
     - "s\/a\\/b\\\/?"
     - s\/a\\/b?
@@ -144,7 +144,7 @@ func TestYAMLThatGitLabsParserTakes(t *testing.T) {
     - |
       "\/$?"
 `}.payload(t, "a")
-	assert.Equal(t, []string{"curl host?q=1", "ls file?", `s/a\/b\/?`, `s\/a\\/b?`, `s\/a? b`, `"\/$?"` + "\n"}, payload.Steps[0].Script)
+	assert.Equal(t, []string{"curl host?q=1", "ls file? b", `s/a\/b\/?`, `s\/a\\/b?`, `s\/a? b`, `"\/$?"` + "\n"}, payload.Steps[0].Script)
 }
 
 // FuzzLoad covers the readers of rules, inputs and all other keywords.

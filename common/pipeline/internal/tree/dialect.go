@@ -1,6 +1,7 @@
 package tree
 
 import (
+	"cmp"
 	"regexp"
 	"strings"
 
@@ -16,16 +17,16 @@ const (
 )
 
 var (
-	// A doubled backslash stays, so that its second half escapes nothing. A ? before a blank may start a key.
-	disguises    = strings.NewReplacer(`\\`, `\\`, `\/`, escapedSlash, "? ", "? ", "?\n", "?\n", "?", questionMark)
-	newerVersion = regexp.MustCompile(`(?m)^%YAML 1\.2\b`)
+	// refused also matches what must stay: a doubled backslash, and the lone ? that starts a key.
+	refused   = regexp.MustCompile(`(?m)^%YAML 1\.2\b|\\[\\/]|(?:^|[\s\[{,])\?\s|\?`)
+	disguises = map[string]string{`\/`: escapedSlash, "?": questionMark, "%YAML 1.2": "%YAML 1.1"}
 
 	inDoubleQuotes = strings.NewReplacer(escapedSlash, "/", questionMark, "?")
 	elsewhere      = strings.NewReplacer(escapedSlash, `\/`, questionMark, "?")
 )
 
 func disguise(text []byte) string {
-	return newerVersion.ReplaceAllLiteralString(disguises.Replace(string(text)), "%YAML 1.1")
+	return refused.ReplaceAllStringFunc(string(text), func(found string) string { return cmp.Or(disguises[found], found) })
 }
 
 // textOf returns a scalar of a disguised file.
