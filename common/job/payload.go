@@ -110,6 +110,8 @@ type Image struct {
 		Kubernetes struct {
 			User User `json:"user,omitempty"`
 		} `json:"kubernetes"`
+		// Docker is read only to say that it has no effect.
+		Docker map[string]json.RawMessage `json:"docker,omitempty"`
 	} `json:"executor_opts"`
 }
 

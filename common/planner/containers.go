@@ -1,6 +1,8 @@
 package planner
 
 import (
+	"maps"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -54,6 +56,10 @@ func (p *planner) container(image job.Image, inConfig bool) job.Container {
 	c.Image.Alias = vs.Expand(image.Alias)
 	c.Image.Options.Kubernetes.User = job.User(vs.Expand(string(image.Options.Kubernetes.User)))
 	c.Image.Variables = nil
+	if options := slices.Sorted(maps.Keys(image.Options.Docker)); len(options) > 0 && c.Image.Name != "" {
+		p.warnf("The docker: options of %s (%s) have no effect in a pod. Use kubernetes:user for the user, and a node selector for the platform.",
+			c.Image.Name, strings.Join(options, ", "))
+	}
 
 	// A variable sees those before it, so `PASSWORD: $PASSWORD` passes on the job's.
 	earlier, earlierPrivate := map[string]string{}, map[string]bool{}

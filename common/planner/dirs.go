@@ -38,7 +38,7 @@ func (p *planner) chooseDirs() error {
 	if p.dirs.shared {
 		p.dirs.project = path.Join(p.dirs.builds, p.Runner.ShortToken(), strconv.Itoa(p.Slot.Project), p.ticket.Project)
 	}
-	if vs.final.Get("GIT_STRATEGY") == "empty" {
+	if strings.EqualFold(strings.TrimSpace(vs.final.Get("GIT_STRATEGY")), "empty") {
 		p.dirs.project += "-empty"
 	}
 	return nil

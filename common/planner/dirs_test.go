@@ -23,6 +23,7 @@ func TestProjectDir(t *testing.T) {
 	}{
 		"builds_dir":                   {toml: `builds_dir = "/work/"`, want: "/work/group/app"},
 		"empty strategy":               {variable: public("GIT_STRATEGY", "empty"), want: "/builds/group/app-empty"},
+		"empty strategy, in capitals":  {variable: public("GIT_STRATEGY", " Empty"), want: "/builds/group/app-empty"},
 		"CI_PROJECT_PATH has no say":   {variable: public("CI_PROJECT_PATH", "other/project"), want: "/builds/group/app"},
 		"clone path":                   {variable: public("GIT_CLONE_PATH", "$CI_BUILDS_DIR/$CI_CONCURRENT_ID/./x/"), want: "/builds/3/x"},
 		"claim":                        {toml: volume("pvc", "/builds/"), want: "/builds/AbCdEfGhI/1/group/app", shared: true},

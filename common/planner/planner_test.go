@@ -176,6 +176,17 @@ func TestWarnings(t *testing.T) {
 	assert.Equal(t, []job.Cache{{Key: "b", FallbackKeys: []string{}}}, out.Plan.Cache.Entries)
 }
 
+func TestDockerOptionsAreNotDroppedInSilence(t *testing.T) {
+	in := input(t, "")
+	require.NoError(t, json.Unmarshal([]byte(`{
+		"image": {"name": "alpine", "executor_opts": {"docker": {"user": 1000, "platform": "arm64"}}},
+		"services": [{"name": "db", "executor_opts": {"docker": {}}}]
+	}`), in.Payload))
+	warnings := planned(t, in).Warnings
+	require.Len(t, warnings, 1)
+	assert.Contains(t, warnings[0], "The docker: options of alpine (platform, user) have no effect")
+}
+
 func TestDebugServices(t *testing.T) {
 	on := public("CI_DEBUG_SERVICES", "true")
 	assert.True(t, planned(t, input(t, "", on)).Spec.ServiceLogs)

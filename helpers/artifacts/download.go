@@ -76,7 +76,7 @@ func (d download) run(ctx context.Context) error {
 
 func (d download) fetch(ctx context.Context, file *os.File) error {
 	defer d.client.Meter("Downloading artifacts")()
-	direct := setting.Flag(d.Job, featureflags.UseDirectDownload)
+	direct := setting.TransferFlag(d.Job, featureflags.UseDirectDownload)
 	err := d.client.Retry(ctx, patience, func() error {
 		err := d.fetchOnce(ctx, file, direct)
 		// The pod may have no way to the object store, so later tries go through GitLab.
@@ -107,7 +107,7 @@ func (d download) fetchOnce(ctx context.Context, file *os.File, direct bool) err
 	defer response.Body.Close()
 	var parts transfer.Parts
 	// Ranges would count against GitLab's rate limit, so only a store is asked for them.
-	if response.Request.Response != nil && setting.Flag(d.Job, featureflags.UseParallelArtifactTransfer) {
+	if response.Request.Response != nil && setting.TransferFlag(d.Job, featureflags.UseParallelArtifactTransfer) {
 		parts = transfer.DefaultParts()
 	}
 	return d.client.Receive(ctx, file, response, parts)

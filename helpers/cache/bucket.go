@@ -52,7 +52,7 @@ func newBucket(j stage.Job) (*bucket, error) {
 	}
 	b := &bucket{Job: j, client: client, maxWhole: maxWhole}
 	b.timeout = time.Duration(cmp.Or(setting.Number(j, "CACHE_REQUEST_TIMEOUT", 0, 0, 24*60), 10)) * time.Minute
-	if setting.Flag(j, featureflags.UseParallelCacheTransfer) {
+	if setting.TransferFlag(j, featureflags.UseParallelCacheTransfer) {
 		defaults := transfer.DefaultParts()
 		b.parts.Size = cmp.Or(setting.Number(j, "CACHE_CHUNK_SIZE", 0, 0, maxWhole), defaults.Size)
 		b.parts.Size = max(b.parts.Size, minPart)

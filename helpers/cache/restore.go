@@ -70,7 +70,7 @@ func (r restorer) unpack(ctx context.Context, c job.Cache, key string) error {
 	}
 	defer file.Close()
 	count, err := workspace.Unpack(ctx, r.Job, file)
-	if err != nil && r.Plan.Flags[string(featureflags.CleanUpFailedCacheExtract)] {
+	if err != nil && setting.Flag(r.Job, featureflags.CleanUpFailedCacheExtract) {
 		r.cleanUp(ctx, c)
 	}
 	if err == nil && inPlace && key == c.Key && plan.Pushes(c) {

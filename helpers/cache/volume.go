@@ -13,6 +13,7 @@ import (
 
 	"github.com/podrunner/gitlab-runner/common/plan"
 	"github.com/podrunner/gitlab-runner/featureflags"
+	"github.com/podrunner/gitlab-runner/helpers/internal/setting"
 	"github.com/podrunner/gitlab-runner/helpers/stage"
 )
 
@@ -35,7 +36,7 @@ func (v volume) folders(key string) ([]string, error) {
 		folders = append(folders, filepath.Join(v.Plan.Cache.Dir, clean))
 	}
 	switch {
-	case v.Plan.Flags[string(featureflags.HashCacheKeys)]:
+	case setting.Flag(v.Job, featureflags.HashCacheKeys):
 		return append([]string{hashed}, folders...), nil
 	case len(folders) == 0:
 		return nil, errEmptyKey

@@ -7,10 +7,9 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
-)
 
-// operatorCA is where GitLab's helper image looks for a private CA, so operators mount theirs there.
-const operatorCA = "/etc/gitlab-runner/certs/ca.crt"
+	"github.com/podrunner/gitlab-runner/helpers/stage"
+)
 
 // trust adds the private CAs to those of the image, and offers the client certificate to GitLab alone.
 func (s *Sources) trust(config *settings) (err error) {
@@ -20,7 +19,7 @@ func (s *Sources) trust(config *settings) (err error) {
 		return path
 	}
 	server := s.Plan.Server
-	if mounted, _ := os.ReadFile(operatorCA); server.CA != "" || len(mounted) > 0 {
+	if mounted, _ := os.ReadFile(stage.MountedCA); server.CA != "" || len(mounted) > 0 {
 		// sslCAInfo replaces the image's bundle, and submodules or LFS objects may live anywhere.
 		bundle := write("git-ca.crt", bytes.Join([][]byte{[]byte(server.CA), mounted, imageCAs()}, []byte("\n")))
 		config.set("http.sslCAInfo", bundle)

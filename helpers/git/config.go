@@ -4,12 +4,16 @@ package git
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
+	"io/fs"
 	"net/url"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"golang.org/x/sys/unix"
 
 	"github.com/podrunner/gitlab-runner/common/job"
 	"github.com/podrunner/gitlab-runner/common/plan"
@@ -82,7 +86,8 @@ func ScriptVariables(p *plan.Plan, variables job.Variables) job.Variables {
 
 // configure makes the environment in which the helper runs git and the hooks.
 func (s *Sources) configure() error {
-	if err := s.writeGlobalConfig(); err != nil {
+	global := filepath.Join(s.Home, ".gitconfig")
+	if err := writeGlobalConfig(global); err != nil {
 		return err
 	}
 	var config settings
@@ -106,10 +111,16 @@ func (s *Sources) configure() error {
 	if err := s.trust(&config); err != nil {
 		return fmt.Errorf("writing certificates for git: %w", err)
 	}
-	s.env = shell.Overlay(shell.Overlay(os.Environ(), shell.NewEnvironment(s.Variables).Exported), []string{
+	fallbacks := []string{"GIT_CONFIG_GLOBAL=" + global}
+	// Git reads this name in lower case alone, and transfers read it in either.
+	if proxy := s.Variables.Get("HTTP_PROXY"); proxy != "" {
+		fallbacks = append(fallbacks, "http_proxy="+proxy)
+	}
+	given := shell.Overlay(os.Environ(), shell.NewEnvironment(s.Variables).Exported)
+	s.env = shell.Overlay(shell.Overlay(fallbacks, given), []string{
 		parametersVariable + "=" + config.after(s.Variables),
 		"CI_JOB_TOKEN=" + s.Plan.Token,
-		"HOME=" + s.Home,
+		"HOME=" + s.home(),
 		"PATH=" + os.Getenv("PATH"), // the job's PATH is meant for another image
 		"GIT_TERMINAL_PROMPT=0",
 		"GCM_INTERACTIVE=Never",
@@ -118,11 +129,20 @@ func (s *Sources) configure() error {
 	return nil
 }
 
-func (s *Sources) writeGlobalConfig() error {
-	text, path := defaults, filepath.Join(s.Home, ".gitconfig")
-	// Operators mount a config into the image's home, or build it in.
+// home is the image's wherever that can be written: ssh ignores $HOME, so it
+// would miss the keys that a hook puts in any other ~/.ssh.
+func (s *Sources) home() string {
+	if image := os.Getenv("HOME"); filepath.IsAbs(image) && unix.Access(image, unix.W_OK) == nil {
+		return image
+	}
+	return s.Home
+}
+
+func writeGlobalConfig(path string) error {
+	text := defaults
+	// Operators mount a config into the image's home or build it in, and hooks write one there.
 	if image := filepath.Join(os.Getenv("HOME"), ".gitconfig"); image != path && filepath.IsAbs(image) {
-		if _, err := os.ReadFile(image); err == nil {
+		if _, err := os.ReadFile(image); err == nil || errors.Is(err, fs.ErrNotExist) {
 			text += fmt.Sprintf("[include]\n\tpath = %q\n", image)
 		}
 	}

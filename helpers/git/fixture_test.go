@@ -58,7 +58,7 @@ type checkout struct {
 func (p *project) job(variables ...string) *checkout {
 	payload := p.gitlab.Take(gitlab.JobSpec{Checkout: true}).Payload()
 	c := &checkout{project: p, plan: &plan.Plan{
-		JobID: payload.ID, Token: payload.Token, ProjectDir: p.dir, Variables: payload.Variables,
+		JobID: payload.ID, Token: payload.Token, ProjectDir: p.dir, Variables: payload.Variables, Flags: map[string]bool{},
 		Server:  plan.Server{URL: p.gitlab.URL},
 		Sources: plan.Sources{Git: payload.Git, AllowFetch: true, SafeDirectory: true},
 	}}
@@ -66,6 +66,9 @@ func (p *project) job(variables ...string) *checkout {
 	for _, variable := range variables {
 		key, value, _ := strings.Cut(variable, "=")
 		c.plan.Variables = append(c.plan.Variables, job.Variable{Key: key, Value: value})
+		if strings.HasPrefix(key, "FF_") {
+			c.plan.Flags[key] = value == "true"
+		}
 	}
 	return c
 }

@@ -9,7 +9,6 @@ import (
 	"path/filepath"
 	"strings"
 
-	"github.com/podrunner/gitlab-runner/featureflags"
 	"github.com/podrunner/gitlab-runner/helpers/internal/setting"
 	"github.com/podrunner/gitlab-runner/helpers/shell"
 )
@@ -24,20 +23,15 @@ func (s *Sources) runHook(ctx context.Context, name string, commands []string) e
 	if err != nil {
 		return fmt.Errorf("running %s: %w", name, err)
 	}
-	script, exports := filepath.Join(s.Home, name), filepath.Join(s.Home, name+".env")
+	path, exports := filepath.Join(s.Home, name), filepath.Join(s.Home, name+".env")
 	defer os.Remove(exports)
-	text := shell.Script{
-		Name: name, Dir: s.dir, Commands: commands, Locals: shell.NewEnvironment(s.Variables).Locals,
-		Trace:       s.Plan.DebugTrace,
-		Sections:    s.Plan.Log.Sections && setting.Flag(s.Job, featureflags.ScriptSections),
-		CheckStatus: setting.Flag(s.Job, featureflags.EnableBashExitCodeCheck),
-		// A child's environment is exactly what is exported, and not every env has -0.
-		Finally: "command -p cat /proc/self/environ >|" + shell.Quote(exports),
-	}.Text()
-	if err := os.WriteFile(script, text, 0o600); err != nil {
+	script := setting.Script(s.Job, name, commands, shell.NewEnvironment(s.Variables).Locals)
+	// A child's environment is exactly what is exported, and not every env has -0.
+	script.Finally = "command -p cat /proc/self/environ >|" + shell.Quote(exports)
+	if err := os.WriteFile(path, script.Text(), 0o600); err != nil {
 		return err
 	}
-	if failure, err := s.run(ctx, name, s.command(ctx, program, script)); failure != nil {
+	if failure, err := s.run(ctx, name, s.command(ctx, program, path)); failure != nil {
 		return failure
 	} else if err != nil {
 		return err

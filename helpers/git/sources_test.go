@@ -256,3 +256,34 @@ func TestHooks(t *testing.T) {
 	c.plan.Variables = append(c.plan.Variables, job.Variable{Key: "GIT_STRATEGY", Value: "none"})
 	assert.NoError(t, c.try(t.Context()), "no checkout, no hooks")
 }
+
+func TestHooksHaveTheImagesHomeIfTheyCanWriteIt(t *testing.T) {
+	p := &project{t: t, gitlab: gitlab.Start(t, gitlab.Options{}), dir: t.TempDir()}
+	writable := t.TempDir()
+	for _, home := range []string{writable, filepath.Join(writable, "missing")} {
+		t.Setenv("HOME", home)
+		c := p.job()
+		c.plan.Sources.Before = []string{"mkdir ~/.ssh", `printf '[my]\nfile = 1\n' >>~/.gitconfig`, "git config --global my.command 2"}
+		c.plan.Sources.After = []string{"echo $(git config my.file) $(git config my.command) $(git config pack.threads) >seen"}
+		assert.Equal(t, "1 2 2", c.get().sh("cat seen"))
+		if home != writable {
+			home = c.sources.Home
+		}
+		assert.DirExists(t, filepath.Join(home, ".ssh"))
+	}
+}
+
+func TestProxyInEitherCase(t *testing.T) {
+	p := newProject(t, gitlab.Options{})
+	var requests atomic.Int32
+	proxy := httptest.NewServer(&httputil.ReverseProxy{Rewrite: func(*httputil.ProxyRequest) { requests.Add(1) }})
+	defer proxy.Close()
+	for variables, proxied := range map[string]bool{
+		"http_proxy=" + proxy.URL:                         true,
+		"HTTP_PROXY=" + proxy.URL:                         true,
+		"HTTP_PROXY=" + proxy.URL + " NO_PROXY=127.0.0.1": false,
+	} {
+		assert.Equal(t, "README", p.job(strings.Fields(variables)...).get().files())
+		assert.Equal(t, proxied, requests.Swap(0) > 0, variables)
+	}
+}

@@ -9,6 +9,9 @@ import (
 	"github.com/podrunner/gitlab-runner/common/plan"
 )
 
+// MountedCA is where GitLab's helper image looks for a private CA, so operators mount theirs there.
+const MountedCA = "/etc/gitlab-runner/certs/ca.crt"
+
 // Job is the job as a stage finds it. Stages run with umask 0, so that any uid
 // can work with the files that they make.
 type Job struct {

@@ -72,6 +72,7 @@ func newPodIn(t *testing.T, builds string, script ...string) *pod {
 		Plan: &plan.Plan{
 			JobID: p.job.ID, Token: p.job.Token, Deadline: time.Now().Add(time.Hour), Server: plan.Server{URL: p.gitlab.URL},
 			Variables:  p.job.Payload().Variables,
+			Flags:      map[string]bool{},
 			ProjectDir: filepath.Join(builds, "group/app"),
 			Steps:      []job.Step{{Name: "script", Script: script}},
 		},
@@ -81,11 +82,14 @@ func newPodIn(t *testing.T, builds string, script ...string) *pod {
 	return p
 }
 
-// set takes KEY=value.
+// set takes KEY=value. A flag that is set so is resolved so.
 func (p *pod) set(variables ...string) *pod {
 	for _, variable := range variables {
 		key, value, _ := strings.Cut(variable, "=")
 		p.Plan.Variables = append(p.Plan.Variables, job.Variable{Key: key, Value: value})
+		if strings.HasPrefix(key, "FF_") {
+			p.Plan.Flags[key] = value == "true"
+		}
 	}
 	return p
 }

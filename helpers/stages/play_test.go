@@ -182,8 +182,8 @@ func TestBadTimeoutsAreIgnored(t *testing.T) {
 	p.Plan.AfterScript = []string{":"}
 	assert.Nil(t, p.play())
 	assert.Equal(t, []string{
-		"WARNING: Ignoring RUNNER_SCRIPT_TIMEOUT=10, which is not a duration such as 90s or 1h30m.",
-		"WARNING: Ignoring RUNNER_AFTER_SCRIPT_TIMEOUT=2h, which would end after the job's own timeout.",
+		`WARNING: RUNNER_SCRIPT_TIMEOUT is ignored: "10" is not a duration such as 90s or 1h30m`,
+		"WARNING: RUNNER_AFTER_SCRIPT_TIMEOUT is ignored: 2h0m0s would end after the job's own timeout",
 	}, p.lines("WARNING"))
 }
 
@@ -210,4 +210,11 @@ func TestSections(t *testing.T) {
 	}
 	assert.Equal(t, "<prepare_script >prepare_script <get_sources >get_sources <step_script <step_script_0 >step_script_0 >step_script "+
 		"<cleanup_file_variables >cleanup_file_variables <job_cost >job_cost", strings.Join(markers, " "))
+}
+
+func TestAJobCannotChangeAFlagThatTheConfigSets(t *testing.T) {
+	const flag = "FF_ENABLE_BASH_EXIT_CODE_CHECK"
+	p := newPod(t, "false && :", ":").set(flag + "=false")
+	p.Plan.Flags[flag] = true
+	assert.Equal(t, &job.Failure{Reason: job.ScriptFailure, ExitCode: 1, Message: "exit code 1"}, p.play())
 }

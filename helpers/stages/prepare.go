@@ -52,6 +52,7 @@ func (p *player) awaitContainers(ctx context.Context) (err error) {
 	if p.session, err = p.Agent.Open(ctx, p.output); err != nil {
 		return explain(err)
 	}
+	p.workspace.handOverVariables(p.Plan.Variables, p.session.UID, p.session.GID)
 	if setting.Flag(p.settings(), featureflags.DisableUmaskForKubernetesExecutor) {
 		if err := p.workspace.handOver(p.session.UID, p.session.GID); err != nil {
 			p.notices.Warnf("%s needs the helper to run as root or as the build's user, so files stay writable by all: %v",

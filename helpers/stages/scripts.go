@@ -13,7 +13,6 @@ import (
 	"time"
 
 	"github.com/podrunner/gitlab-runner/common/job"
-	"github.com/podrunner/gitlab-runner/featureflags"
 	"github.com/podrunner/gitlab-runner/helpers/agent"
 	"github.com/podrunner/gitlab-runner/helpers/internal/setting"
 	"github.com/podrunner/gitlab-runner/helpers/shell"
@@ -92,15 +91,12 @@ func status(failure *job.Failure) string {
 // withTimeout applies the duration that a variable holds. A fallback of 0 means none.
 func (p *player) withTimeout(ctx context.Context, key string, fallback time.Duration) (context.Context, context.CancelFunc) {
 	timeout := fallback
-	if text := strings.TrimSpace(p.Plan.Variables.Get(key)); text != "" {
-		switch wanted, err := time.ParseDuration(text); {
-		case err != nil || wanted < 0:
-			p.notices.Warnf("Ignoring %s=%s, which is not a duration such as 90s or 1h30m.", key, text)
-		case !p.Plan.Deadline.IsZero() && wanted > time.Until(p.Plan.Deadline):
-			p.notices.Warnf("Ignoring %s=%s, which would end after the job's own timeout.", key, text)
-		case wanted > 0:
-			timeout = wanted
-		}
+	switch wanted := setting.Duration(p.settings(), key); {
+	case wanted == 0:
+	case !p.Plan.Deadline.IsZero() && wanted > time.Until(p.Plan.Deadline):
+		p.notices.Warnf("%s is ignored: %s would end after the job's own timeout", key, wanted)
+	default:
+		timeout = wanted
 	}
 	if timeout == 0 {
 		return context.WithCancel(ctx)
@@ -115,13 +111,7 @@ func (p *player) runScript(ctx, limit context.Context, name string, commands []s
 	env := shell.NewEnvironment(p.variables())
 	p.warnOnce(env.Warnings...)
 	path := filepath.Join(p.ScriptsDir, url.PathEscape(name))
-	text := shell.Script{
-		Name: name, Dir: p.Plan.ProjectDir, Commands: commands, Locals: env.Locals,
-		Trace:       p.Plan.DebugTrace,
-		Sections:    p.Plan.Log.Sections && setting.Flag(p.settings(), featureflags.ScriptSections),
-		CheckStatus: setting.Flag(p.settings(), featureflags.EnableBashExitCodeCheck),
-	}.Text()
-	if err := os.WriteFile(path, text, 0o644); err != nil {
+	if err := os.WriteFile(path, setting.Script(p.settings(), name, commands, env.Locals).Text(), 0o644); err != nil {
 		return fmt.Errorf("writing the script: %w", err)
 	}
 

@@ -115,6 +115,16 @@ func (w *workspace) removeTemporary() error {
 	return err
 }
 
+// handOverVariables lets scripts chmod a file variable, as they do an SSH key.
+// Where the helper may not give files away, they can still read and write it.
+func (w *workspace) handOverVariables(variables job.Variables, uid, gid int) {
+	for _, v := range variables {
+		if v.File {
+			_ = os.Lchown(w.temporary(v.Key), uid, gid)
+		}
+	}
+}
+
 // handOver gives the files to the build's user, with the modes of umask 022.
 func (w *workspace) handOver(uid, gid int) error {
 	own := func(path string, entry fs.DirEntry, err error) error {

@@ -21,12 +21,10 @@ import (
 	"github.com/podrunner/gitlab-runner/helpers/stage"
 )
 
-// TokenHeader carries a job's token to GitLab. It follows no redirect to another origin.
+// TokenHeader carries a job's token to GitLab. It follows no redirect to another origin or path.
 const TokenHeader = "Job-Token"
 
 const (
-	// mountedCA is where users of GitLab's helper image mount their authority.
-	mountedCA = "/etc/gitlab-runner/certs/ca.crt"
 	// silence is how long a server may send nothing before the try is given up.
 	silence      = 2 * time.Minute
 	maxRedirects = 10
@@ -45,7 +43,7 @@ type Client struct {
 // NewClient sets up the job's certificates and proxies. answerTimeout bounds
 // the wait for an answer once a request is sent; 0 takes the default.
 func NewClient(j stage.Job, answerTimeout time.Duration) (*Client, error) {
-	tlsConfig, err := newTLSConfig(j.Plan.Server, mountedCA)
+	tlsConfig, err := newTLSConfig(j.Plan.Server, stage.MountedCA)
 	if err != nil {
 		return nil, err
 	}

@@ -48,7 +48,7 @@ type roundTripper func(*http.Request) (*http.Response, error)
 
 func (f roundTripper) RoundTrip(r *http.Request) (*http.Response, error) { return f(r) }
 
-func TestTheTokenFollowsNoRedirectToAnotherOrigin(t *testing.T) {
+func TestTheTokenFollowsNoRedirectToAStore(t *testing.T) {
 	echo := func(w http.ResponseWriter, r *http.Request) {
 		if to := r.URL.Query().Get("to"); to != "" {
 			http.Redirect(w, r, to, http.StatusFound)
@@ -58,7 +58,7 @@ func TestTheTokenFollowsNoRedirectToAnotherOrigin(t *testing.T) {
 	}
 	gitlab, storage := serve(t, echo), serve(t, echo)
 	client := newClient(t, stagetest.New(t))
-	for to, want := range map[string]string{gitlab: "secret", storage: "", storage + "?to=" + storage: ""} {
+	for to, want := range map[string]string{gitlab: "secret", gitlab + "/bucket/object": "", storage: "", storage + "?to=" + storage: ""} {
 		reply, err := client.Send(t.Context(), get(gitlab+"?to="+url.QueryEscape(to)))
 		require.NoError(t, err)
 		assert.Equal(t, want, string(reply.Body), to)
@@ -66,6 +66,22 @@ func TestTheTokenFollowsNoRedirectToAnotherOrigin(t *testing.T) {
 
 	_, err := client.Send(t.Context(), Request{Method: http.MethodPut, URL: gitlab + "?to=/"})
 	assert.Equal(t, http.StatusFound, Status(err), "an upload must not turn into a download")
+}
+
+func TestAStoreOnGitLabsHostIsToldFromGitLab(t *testing.T) {
+	server := serve(t, func(w http.ResponseWriter, r *http.Request) {
+		if r.URL.Path == "/moved" {
+			http.Redirect(w, r, "/bucket/object", http.StatusFound)
+			return
+		}
+		w.WriteHeader(http.StatusForbidden)
+	})
+	for path, redirected := range map[string]bool{"/moved": true, "/refused": false} {
+		_, err := newClient(t, stagetest.New(t)).Send(t.Context(), get(server+path))
+		var refusal *StatusError
+		require.ErrorAs(t, err, &refusal)
+		assert.Equal(t, redirected, refusal.Redirected, path)
+	}
 }
 
 func TestErrorsHoldNoSignature(t *testing.T) {

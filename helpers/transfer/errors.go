@@ -15,6 +15,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/podrunner/gitlab-runner/helpers/stage"
 )
 
 const (
@@ -39,7 +41,7 @@ type StatusError struct {
 
 func newStatusError(asked *http.Request, response *http.Response) *StatusError {
 	e := &StatusError{Code: response.StatusCode, host: response.Request.URL.Host}
-	e.Redirected = e.host != asked.URL.Host
+	e.Redirected = e.host != asked.URL.Host || response.Request.URL.Path != asked.URL.Path
 	e.Location, _ = response.Location()
 	if seconds, err := strconv.ParseUint(response.Header.Get("Retry-After"), 10, 16); err == nil {
 		e.retryAfter = time.Duration(seconds) * time.Second
@@ -104,7 +106,7 @@ func (e *networkError) Unwrap() error { return e.cause }
 func (e *networkError) Error() string {
 	text := e.host + ": " + query.ReplaceAllString(e.cause.Error(), "")
 	if _, ok := errors.AsType[*tls.CertificateVerificationError](e.cause); ok {
-		text += ": give the runner the authority with tls-ca-file, or mount it at " + mountedCA
+		text += ": give the runner the authority with tls-ca-file, or mount it at " + stage.MountedCA
 	}
 	return text
 }

@@ -45,7 +45,8 @@ func checkRedirect(next *http.Request, via []*http.Request) error {
 	next.Header.Del("Referer")
 	first := via[0].URL
 	upgraded := next.URL.Scheme == "https" && next.URL.Host == first.Host
-	if origin(next.URL) != origin(first) && !upgraded {
+	// One ingress can serve both GitLab and its object store.
+	if origin(next.URL) != origin(first) && !upgraded || next.URL.Path != first.Path {
 		next.Header.Del(TokenHeader)
 	}
 	return nil

@@ -29,6 +29,7 @@ func TestStagesInAnImageWithAnotherUserAndNoBash(t *testing.T) {
 		Variables: job.Variables{{Key: "FILE", Value: "body", File: true}},
 		Script: []string{
 			`echo "uid $(id -u) $(cat "$FILE")" >/dev/stdout`, `echo NEXT=passed >>"$GITLAB_ENV"`,
+			`chmod 400 "$FILE"`,
 			"kill -TERM 1; kill -INT 1; kill -HUP 1",
 			"(sleep 0.1 &); sleep 1", `echo "zombies $(cat /proc/[0-9]*/stat | grep -c ') Z ')"`,
 			`! touch "$0" 2>/dev/null || exit 1`,

@@ -40,19 +40,22 @@ func Duration(j stage.Job, key string) time.Duration {
 	}
 	duration, err := time.ParseDuration(text)
 	if err != nil || duration < 0 {
-		j.Log.Warnf("%s is ignored: %q is not a duration such as 5s", key, text)
+		j.Log.Warnf("%s is ignored: %q is not a duration such as 90s or 1h30m", key, text)
 		return 0
 	}
 	return duration
 }
 
-// Flag reports whether a feature flag is on. As in GitLab Runner, the value that
-// scripts see counts, so that a job can change it through $GITLAB_ENV.
-func Flag(j stage.Job, flag featureflags.Flag) bool {
+// Flag reports whether a feature flag is on.
+func Flag(j stage.Job, flag featureflags.Flag) bool { return j.Plan.Flags[string(flag)] }
+
+// TransferFlag is Flag for the flags of transfers, of which GitLab Runner reads
+// the value that scripts see. So a job has the last word on those.
+func TransferFlag(j stage.Job, flag featureflags.Flag) bool {
 	if on, err := strconv.ParseBool(j.Variables.Get(string(flag))); err == nil {
 		return on
 	}
-	return j.Plan.Flags[string(flag)]
+	return Flag(j, flag)
 }
 
 // Unneeded tells a job that sets a buffer's size that there is no such buffer.

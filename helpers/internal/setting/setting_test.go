@@ -33,9 +33,10 @@ func TestDuration(t *testing.T) {
 	assert.Contains(t, j.Output(), `BAD is ignored: "2" is not a duration`)
 }
 
-func TestFlagPrefersWhatScriptsSee(t *testing.T) {
+func TestOnlyATransferFlagPrefersWhatScriptsSee(t *testing.T) {
 	j := stagetest.New(t, "FF_USE_DIRECT_DOWNLOAD=false")
 	j.Plan.Flags = map[string]bool{"FF_USE_DIRECT_DOWNLOAD": true, "FF_USE_PARALLEL_CACHE_TRANSFER": true}
-	assert.False(t, Flag(j.Job, featureflags.UseDirectDownload))
-	assert.True(t, Flag(j.Job, featureflags.UseParallelCacheTransfer))
+	assert.True(t, Flag(j.Job, featureflags.UseDirectDownload))
+	assert.False(t, TransferFlag(j.Job, featureflags.UseDirectDownload))
+	assert.True(t, TransferFlag(j.Job, featureflags.UseParallelCacheTransfer))
 }

@@ -1,0 +1,18 @@
+package setting
+
+import (
+	"github.com/podrunner/gitlab-runner/common/job"
+	"github.com/podrunner/gitlab-runner/featureflags"
+	"github.com/podrunner/gitlab-runner/helpers/shell"
+	"github.com/podrunner/gitlab-runner/helpers/stage"
+)
+
+// Script makes a step or a hook run as the job's flags say.
+func Script(j stage.Job, name string, commands []string, locals job.Variables) shell.Script {
+	return shell.Script{
+		Name: name, Dir: j.Plan.ProjectDir, Commands: commands, Locals: locals,
+		Trace:       j.Plan.DebugTrace,
+		Sections:    j.Plan.Log.Sections && Flag(j, featureflags.ScriptSections),
+		CheckStatus: Flag(j, featureflags.EnableBashExitCodeCheck),
+	}
+}
