@@ -123,6 +123,10 @@ func (o *observation) see(ctx context.Context, sighting cluster.Sighting) error 
 		o.reached("scheduled")
 	}
 	o.touched = o.touched || diagnosis.Touched(pod)
+	if failure, noScripts := diagnosis.CutShort(pod); failure != nil {
+		// No runner gives its word to a pod that shows this.
+		return &loss{Failure: failure, neverRan: !o.p.startsByItself || (noScripts && !o.record.Hooks)}
+	}
 	if sighting.Gone || diagnosis.Over(pod) {
 		return o.ended(pod)
 	}

@@ -38,6 +38,8 @@ type record struct {
 	Unbound      bool `json:"unbound,omitempty"`
 	Replacements int  `json:"replacements,omitempty"`
 
+	// Hooks are user code that runs without the build container.
+	Hooks       bool `json:"hooks,omitempty"`
 	Timestamps  bool `json:"timestamps,omitempty"`
 	ServiceLogs bool `json:"service_logs,omitempty"`
 	PodEvents   bool `json:"pod_events,omitempty"`

@@ -17,7 +17,7 @@ const (
 // loss is the end of a pod that another might make good.
 type loss struct {
 	*job.Failure
-	// neverRan is the cluster's proof that no container of the pod was started.
+	// neverRan is the cluster's proof that the pod ran none of the job's code.
 	neverRan bool
 	// nextPullPolicy marks a loss that the config has planned for.
 	nextPullPolicy bool

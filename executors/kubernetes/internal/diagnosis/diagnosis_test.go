@@ -77,6 +77,24 @@ func TestStuck(t *testing.T) {
 	assert.Nil(t, Stuck(podWith(t, state("db", `terminated: {reason: StartError}`))), "a service's end does not fail the job")
 }
 
+func TestCutShort(t *testing.T) {
+	const starting, creating = "failed to start containerd task: context canceled", "failed to create containerd task: signal: killed"
+	for _, c := range []struct {
+		container, message string
+		reason             job.Reason
+		noScripts          bool
+	}{
+		{Build, starting, job.SystemFailure, true},
+		{Helper, creating, job.SystemFailure, true},
+		{Helper, starting, job.SystemFailure, false},
+		{Build, "failed to create containerd task: executable file not found", "", false},
+	} {
+		failure, noScripts := CutShort(podWith(t, state(c.container, "terminated: {reason: StartError, message: '"+c.message+"'}")))
+		assertFailure(t, c.reason, "broke off the start of the "+c.container, failure)
+		assert.Equal(t, c.noScripts, noScripts, c)
+	}
+}
+
 func TestPending(t *testing.T) {
 	for pod, wanted := range map[string]Wait{
 		`status: {conditions: [{type: PodScheduled, status: "False", message: "0/3 nodes"}]}`: {Scheduling, "a node that can take the pod: 0/3 nodes"},
