@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"os"
+	"runtime/debug"
 
 	"github.com/urfave/cli/v2"
 
@@ -32,7 +33,13 @@ Example:
 	}
 }
 
+// gcPercent trades a little CPU for memory: most of the heap is running jobs, which last.
+const gcPercent = 40
+
 func runRunners(c *cli.Context) error {
+	if os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(gcPercent)
+	}
 	if c.Args().Present() {
 		return usageError(c, fmt.Errorf("%q is no flag, and the config is named with --config", c.Args().First()), true)
 	}

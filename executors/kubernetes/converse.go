@@ -16,7 +16,7 @@ import (
 	"github.com/podrunner/gitlab-runner/internal/latch"
 )
 
-const logBuffer = 16 << 10
+const logBuffer = 8 << 10
 
 // conversation is what passes between the runner and the helper over one connection.
 type conversation struct {

@@ -1,6 +1,7 @@
 package kubernetes
 
 import (
+	"bufio"
 	"cmp"
 	"context"
 	"fmt"
@@ -14,7 +15,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/client-go/tools/remotecommand"
 
 	"github.com/podrunner/gitlab-runner/common/config"
 	"github.com/podrunner/gitlab-runner/common/wire"
@@ -124,11 +124,15 @@ func stageOf(ctx context.Context, client *cluster.Client, pod *corev1.Pod) strin
 	}
 	ctx, stop := context.WithTimeout(ctx, extrasTimeout)
 	defer stop()
-	var stage firstBytes
 	helper := cluster.Container{Namespace: pod.Namespace, Pod: pod.Name, Name: diagnosis.Helper}
-	command := boot.StageCommand(wire.Dirs{Logs: pod.Annotations[logsAnnotation]})
-	if client.Exec(ctx, helper, command, remotecommand.StreamOptions{Stdout: &stage}) != nil {
+	stream, err := client.Open(ctx, helper, boot.StageCommand(wire.Dirs{Logs: pod.Annotations[logsAnnotation]}))
+	if err != nil {
 		return "unknown"
 	}
-	return cmp.Or(strings.TrimSpace(stage.String()), "pending")
+	context.AfterFunc(ctx, func() { _ = stream.Close() })
+	stage, err := bufio.NewReader(stream).ReadSlice('\n')
+	if err != nil {
+		return "unknown"
+	}
+	return cmp.Or(strings.TrimSpace(string(stage)), "pending")
 }

@@ -24,7 +24,7 @@ func (e *executor) Prepare(spec *job.Spec, p *plan.Plan) (executors.Run, error) 
 	return e.newRun(record{
 		Version: recordVersion, Ticket: spec.Ticket, Objects: objects, Hooks: len(p.Sources.Before)+len(p.Sources.After) > 0,
 		Timestamps: p.Log.Timestamps, ServiceLogs: spec.ServiceLogs, PodEvents: spec.Flags.On(featureflags.PrintPodEvents),
-	}, encoded, &p.Log)
+	}, encoded, new(p.Log)) // a pointer into the plan would keep all of it
 }
 
 func (e *executor) build(spec *job.Spec) (*pod.Objects, error) {

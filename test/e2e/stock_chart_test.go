@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"syscall"
 	"testing"
 	"time"
@@ -42,7 +43,7 @@ func newStockChartPod(t *testing.T, s *harness.Stage) *stockChartPod {
 // start gives the command the secrets, which the chart's entrypoint exports and its probe lacks.
 func (p *stockChartPod) start(secrets []string, args ...string) *harness.Runner {
 	cmd := exec.Command(p.first.Path, args...)
-	cmd.Dir, cmd.Env = p.first.Dir, append(secrets, p.first.Env...)
+	cmd.Dir, cmd.Env = p.first.Dir, slices.Concat(secrets, p.first.Env)
 	return p.stage.Launch(cmd)
 }
 
@@ -73,7 +74,7 @@ func TestStockChartCommandsInTheirOrder(t *testing.T) {
 			t.Parallel()
 			s := harness.New(t, harness.Options{Helper: harness.OwnHelper})
 			pod := newStockChartPod(t, s)
-			secrets := append(test.secrets, "CACHE_S3_ACCESS_KEY=id", "CACHE_S3_SECRET_KEY=hunter2")
+			secrets := slices.Concat(test.secrets, []string{"CACHE_S3_ACCESS_KEY=id", "CACHE_S3_SECRET_KEY=hunter2"})
 
 			register := []string{"register", "--template-config", pod.template, "--non-interactive"}
 			s.GitLab.Inject(gitlab.Fault{Route: test.firstTry, Status: 502})

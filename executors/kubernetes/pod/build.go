@@ -55,7 +55,7 @@ func Build(runner *config.Runner, spec *job.Spec, files Files) (*Objects, error)
 	if len(b.problems) > 0 {
 		return nil, job.Failf(job.ConfigurationError, "%s", strings.Join(b.problems, ". Also, "))
 	}
-	return &b.out, nil
+	return new(b.out), nil // a pointer into the builder would keep the whole job
 }
 
 func newBuilder(runner *config.Runner, spec *job.Spec, files Files) *builder {

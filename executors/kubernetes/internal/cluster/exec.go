@@ -35,7 +35,6 @@ func (c *Client) url(container Container, subresource string, options runtime.Ob
 		SubResource(subresource).VersionedParams(options, scheme.ParameterCodec).URL()
 }
 
-// stream prefers a WebSocket: each SPDY connection holds a compressor of about a megabyte.
 func (c *Client) stream(ctx context.Context, address *url.URL, streams remotecommand.StreamOptions) error {
 	webSocket, err := remotecommand.NewWebSocketExecutor(c.config, http.MethodGet, address.String())
 	if err != nil {
@@ -45,6 +44,10 @@ func (c *Client) stream(ctx context.Context, address *url.URL, streams remotecom
 	if !httpstream.IsUpgradeFailure(err) && !httpstream.IsHTTPSProxyError(err) {
 		return err
 	}
+	return c.streamSPDY(ctx, address, streams)
+}
+
+func (c *Client) streamSPDY(ctx context.Context, address *url.URL, streams remotecommand.StreamOptions) error {
 	spdy, err := remotecommand.NewSPDYExecutor(c.config, http.MethodPost, address)
 	if err != nil {
 		return err
