@@ -143,7 +143,8 @@ func TestRun(t *testing.T) {
 func TestScriptInheritsNothingOfTheAgent(t *testing.T) {
 	f := start(t, "trap '' HUP")
 	f.run(`grep -E 'Sig(Ign|Blk)' /proc/self/status; ls -l /proc/$$/fd/ | grep -c socket`)
-	assert.Equal(t, "SigBlk:\t0000000000000000\nSigIgn:\t0000000000000000\n0\n", f.output.String())
+	// Signals 32 and 33 are the C library's own, and make's children start with them ignored.
+	assert.Regexp(t, "^SigBlk:\t0{16}\nSigIgn:\t0{7}[01][08]0{7}\n0\n$", f.output.String())
 }
 
 func TestScriptThatCannotStartLeavesTheAgentWorking(t *testing.T) {
