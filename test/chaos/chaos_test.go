@@ -25,8 +25,8 @@ import (
 )
 
 const (
-	shortForm      = 16
-	jobsPerReplica = 6
+	shortForm      = 20
+	jobsPerReplica = 10
 	calm           = 2 * time.Second
 )
 
