@@ -61,10 +61,8 @@ func (s *Stage) Proxy() *Proxy {
 		}
 	}
 	p.server.Start()
-	s.t.Cleanup(func() {
-		p.server.CloseClientConnections()
-		p.server.Close()
-	})
+	// The test server's own Close would wait for the watch of a runner that still lives.
+	s.t.Cleanup(func() { _ = p.server.Config.Close() })
 	return p
 }
 
