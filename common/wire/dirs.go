@@ -30,5 +30,8 @@ func (d Dirs) Binary() string { return path.Join(d.Scripts, "podrunner-helper") 
 // ShellScript opens an interactive shell with the job's variables, under Plan.KeepShell.
 func (d Dirs) ShellScript() string { return path.Join(d.Scripts, "shell.sh") }
 
+// ConfirmedFile appears once the kubelet knows that the helper runs.
+func (d Dirs) ConfirmedFile() string { return path.Join(d.Logs, "confirmed") }
+
 // StageFile names the stage that the job is in.
 func (d Dirs) StageFile() string { return path.Join(d.Logs, "stage") }

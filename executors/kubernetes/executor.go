@@ -51,8 +51,8 @@ type executor struct {
 	heart     *heartbeat.Heart
 	pool      *pool
 
-	waitingForQuota atomic.Int32
-	sweepDue        atomic.Bool
+	starting, waitingForQuota atomic.Int32 // jobs
+	sweepDue                  atomic.Bool
 
 	mu         sync.Mutex
 	held       map[string]bool // the names of our pods and Secrets

@@ -123,9 +123,9 @@ func (o *observation) see(ctx context.Context, sighting cluster.Sighting) error 
 		o.reached("scheduled")
 	}
 	o.touched = o.touched || diagnosis.Touched(pod)
-	if failure, noScripts := diagnosis.CutShort(pod); failure != nil {
-		// No runner gives its word to a pod that shows this.
-		return &loss{Failure: failure, neverRan: !o.p.startsByItself || (noScripts && !o.record.Hooks)}
+	if failure := diagnosis.CutShort(pod); failure != nil {
+		// No runner gives its word to such a pod, and no kubelet confirms such a helper.
+		return &loss{Failure: failure, neverRan: true}
 	}
 	if sighting.Gone || diagnosis.Over(pod) {
 		return o.ended(pod)

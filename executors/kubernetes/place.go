@@ -2,12 +2,9 @@ package kubernetes
 
 import (
 	"context"
-	"maps"
-	"slices"
 	"strconv"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -42,6 +39,7 @@ func (r *run) place(ctx context.Context, p *placement) error {
 	if err := r.confirmTenure(ctx); err != nil {
 		return err
 	}
+	r.offerSelfStart(objects.Pod)
 	if err := r.createPod(ctx, p, objects); err != nil {
 		return err
 	}
@@ -158,17 +156,6 @@ func (r *run) createCompanions(ctx context.Context, p *placement, objects *pod.O
 		_, err := r.client.Policy.PodDisruptionBudgets(p.namespace).Create(ctx, budget, metav1.CreateOptions{})
 		return ignore(err, apierrors.IsAlreadyExists)
 	})
-}
-
-// mayStartByItself is false where waiting for the runner is needed, or costs nothing.
-// A pod that waits can be replaced if it is lost.
-func (r *run) mayStartByItself(admitted *corev1.Pod) bool {
-	// The kubelet starts containers one by one, and scripts must not start before services or injected sidecars.
-	alone := len(admitted.Spec.Containers) == 2
-	hasHelper := r.settings.HelperImage != "" && !r.isBare(admitted)
-	hasSpares := slices.ContainsFunc(slices.Collect(maps.Values(r.record.Objects.SparePullPolicies)),
-		func(policies []corev1.PullPolicy) bool { return len(policies) > 0 })
-	return alone && hasHelper && !hasSpares
 }
 
 // bind makes the pod the Secret's owner. The kubelet has seldom mounted the Secret

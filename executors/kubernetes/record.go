@@ -38,7 +38,7 @@ type record struct {
 	Unbound      bool `json:"unbound,omitempty"`
 	Replacements int  `json:"replacements,omitempty"`
 
-	// Hooks are user code that runs without the build container.
+	// Hooks are user code that runs without the build container, so such a job waits for the runner.
 	Hooks       bool `json:"hooks,omitempty"`
 	Timestamps  bool `json:"timestamps,omitempty"`
 	ServiceLogs bool `json:"service_logs,omitempty"`

@@ -88,6 +88,9 @@ func (r *run) Follow(caller context.Context, link executors.Link) (*job.Failure,
 func (r *run) attempt(ctx context.Context) (*job.Failure, error) {
 	p := r.placement.Load()
 	r.log.WithField("pod", p.namespace+"/"+p.name).Info("Job assigned to a pod")
+	r.starting.Add(1)
+	started := sync.OnceFunc(func() { r.starting.Add(-1) })
+	defer started()
 	if err := r.place(ctx, p); err != nil {
 		return nil, err
 	}
@@ -99,6 +102,7 @@ func (r *run) attempt(ctx context.Context) (*job.Failure, error) {
 	helpers.Go(func() { lose(r.observe(ctx, p)) })
 	select {
 	case <-p.started.Done:
+		started()
 	case <-ctx.Done():
 		return nil, context.Cause(ctx)
 	}

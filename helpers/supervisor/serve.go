@@ -17,6 +17,7 @@ import (
 	"os/signal"
 	"path/filepath"
 	"syscall"
+	"time"
 
 	"github.com/podrunner/gitlab-runner/common/job"
 	"github.com/podrunner/gitlab-runner/common/wire"
@@ -24,7 +25,10 @@ import (
 	"github.com/podrunner/gitlab-runner/helpers/stages"
 )
 
-const terminationMessage = "/dev/termination-log"
+const (
+	terminationMessage = "/dev/termination-log"
+	confirmationPoll   = 10 * time.Millisecond
+)
 
 // Serve runs the pod's one job, and returns when the pod may end.
 func Serve(dirs wire.Dirs) error {
@@ -64,7 +68,7 @@ func Serve(dirs wire.Dirs) error {
 			_ = os.WriteFile(terminationMessage, message, 0o600)
 		},
 	})
-	if err := obeySecret(s, dirs.Plan); err != nil {
+	if err := obeySecret(s, dirs); err != nil {
 		return err
 	}
 	runners, err := net.Listen("unix", socket(dirs.Logs))
@@ -78,17 +82,32 @@ func Serve(dirs wire.Dirs) error {
 }
 
 // obeySecret takes the orders that the runner left in the job's Secret.
-func obeySecret(s *supervisor, dir string) error {
-	encoded, err := os.ReadFile(filepath.Join(dir, wire.PlanFile))
+func obeySecret(s *supervisor, dirs wire.Dirs) error {
+	encoded, err := os.ReadFile(filepath.Join(dirs.Plan, wire.PlanFile))
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil // a warm pod
 	}
 	if err != nil {
 		return err
 	}
-	start, _ := os.ReadFile(filepath.Join(dir, wire.StartFile)) // without it, the runner gives the word
-	s.obey(wire.Order{Plan: encoded, Start: len(start) > 0})
+	s.obey(wire.Order{Plan: encoded})
+	// Without that file, the runner gives the word.
+	if start, _ := os.ReadFile(filepath.Join(dirs.Plan, wire.StartFile)); len(start) > 0 {
+		go startOnceConfirmed(s, dirs.ConfirmedFile())
+	}
 	return nil
+}
+
+// startOnceConfirmed waits for the kubelet. If that dies before it has heard of our
+// start, the container runtime kills us, and the job must not have begun.
+func startOnceConfirmed(s *supervisor, path string) {
+	for !s.started.IsSet() && s.ctx.Err() == nil {
+		if _, err := os.Stat(path); err == nil {
+			s.obey(wire.Order{Start: true})
+			return
+		}
+		time.Sleep(confirmationPoll)
+	}
 }
 
 // install puts this program at path, unless the runner has.

@@ -184,13 +184,9 @@ func (s *storm) judge(trials []trial) {
 	})
 	assert.LessOrEqual(s.t, len(apart), len(s.killed)*jobsPerReplica, "jobs lost before they were stored")
 
-	var wrong, twice, garbled, killed int
+	var wrong, twice, garbled int
 	for _, j := range trials {
 		if slices.Contains(apart, j) {
-			continue
-		}
-		if killedByTheRuntime(j) {
-			killed++
 			continue
 		}
 		outcome := "success"
@@ -211,19 +207,9 @@ func (s *storm) judge(trials []trial) {
 			}
 		}
 	}
-	s.t.Logf("%d jobs: %d wrong results, %d run twice, %d with lost or repeated lines, %d objects left; "+
-		"%d lost before they were stored, %d killed by the container runtime",
-		len(trials), wrong, twice, garbled, len(s.Leftovers()), len(apart), killed)
+	s.t.Logf("%d jobs: %d wrong results, %d run twice, %d with lost or repeated lines, %d objects left; %d lost before they were stored",
+		len(trials), wrong, twice, garbled, len(s.Leftovers()), len(apart))
 }
-
-// killedByTheRuntime is a job whose helper was running when the kubelet died waiting to
-// hear so. The runtime then kills it, and the right result is a failure that says that.
-func killedByTheRuntime(j trial) bool {
-	ranAtMostOnce := len(j.Marks()) == 0 || !slices.Contains(j.Marks()[1:], "start")
-	return j.Outcome() == "runner_system_failure" && ranAtMostOnce && brokenOff.MatchString(j.Log())
-}
-
-var brokenOff = regexp.MustCompile(`Job failed: node \S+ broke off the start of the helper container: failed to start`)
 
 // story gathers what all runners logged about a job.
 func (s *storm) story(j trial) string {

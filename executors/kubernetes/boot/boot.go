@@ -57,6 +57,11 @@ func RelayCommand(dirs wire.Dirs) []string {
 		quote(dirs.Binary()), relay, imageHasHelper(), NeedBinary, GotBinary)}
 }
 
+// ConfirmCommand is the helper's postStart hook, in a pod that starts its job by itself.
+func ConfirmCommand(dirs wire.Dirs) []string {
+	return []string{"sh", "-c", ": >" + quote(dirs.ConfirmedFile())}
+}
+
 // StageCommand prints the stage that the job is in, or nothing before the first.
 func StageCommand(dirs wire.Dirs) []string {
 	return []string{"sh", "-c", fmt.Sprintf(`read -r stage <%s; echo "$stage"`, quote(dirs.StageFile()))}

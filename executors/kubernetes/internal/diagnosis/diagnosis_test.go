@@ -78,20 +78,13 @@ func TestStuck(t *testing.T) {
 }
 
 func TestCutShort(t *testing.T) {
-	const starting, creating = "failed to start containerd task: context canceled", "failed to create containerd task: signal: killed"
-	for _, c := range []struct {
-		container, message string
-		reason             job.Reason
-		noScripts          bool
-	}{
-		{Build, starting, job.SystemFailure, true},
-		{Helper, creating, job.SystemFailure, true},
-		{Helper, starting, job.SystemFailure, false},
-		{Build, "failed to create containerd task: executable file not found", "", false},
+	for message, reason := range map[string]job.Reason{
+		"failed to start containerd task: context canceled":           job.SystemFailure,
+		"failed to create containerd task: signal: killed":            job.SystemFailure,
+		"failed to create containerd task: executable file not found": "",
 	} {
-		failure, noScripts := CutShort(podWith(t, state(c.container, "terminated: {reason: StartError, message: '"+c.message+"'}")))
-		assertFailure(t, c.reason, "broke off the start of the "+c.container, failure)
-		assert.Equal(t, c.noScripts, noScripts, c)
+		pod := podWith(t, state(Helper, "terminated: {reason: StartError, message: '"+message+"'}"))
+		assertFailure(t, reason, "broke off the start of the helper", CutShort(pod))
 	}
 }
 

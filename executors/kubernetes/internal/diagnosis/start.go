@@ -60,20 +60,15 @@ func FailedPull(pod *corev1.Pod) (name string, found bool) {
 	return "", false
 }
 
-// CutShort finds a container whose start the node broke off, as when its kubelet
-// restarts. noScripts is the proof that the build container has run nothing for the helper.
-func CutShort(pod *corev1.Pod) (failure *job.Failure, noScripts bool) {
+// CutShort finds a container whose start the node broke off, as when its kubelet restarts.
+func CutShort(pod *corev1.Pod) *job.Failure {
 	for _, status := range statuses(pod) {
 		ended := status.State.Terminated
-		if ended == nil || ended.Reason != "StartError" || !mentions(ended.Message, "context canceled", "deadline exceeded", "signal: killed") {
-			continue
+		if ended != nil && ended.Reason == "StartError" && mentions(ended.Message, "context canceled", "deadline exceeded", "signal: killed") {
+			return job.Failf(job.SystemFailure, "node %s broke off the start of the %s container: %s", pod.Spec.NodeName, status.Name, ended.Message)
 		}
-		failure = job.Failf(job.SystemFailure, "node %s broke off the start of the %s container: %s", pod.Spec.NodeName, status.Name, ended.Message)
-		// The runtime may have let the process run for a moment. The first container had
-		// no helper then, since the kubelet starts them one by one.
-		noScripts = noScripts || mentions(ended.Message, "failed to create") || (status.Name == Build && pod.Spec.Containers[0].Name == Build)
 	}
-	return failure, noScripts
+	return nil
 }
 
 // Stuck returns why a pod will never start, or nil if it still may.
