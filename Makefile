@@ -8,7 +8,7 @@ export CGO_ENABLED = 0
 
 version := github.com/podrunner/gitlab-runner/common/version
 build = go build $(trimpath) -ldflags '-s -w -X $(version).Version=$(VERSION) -X $(version).Revision=$(REVISION)'
-embedded := executors/kubernetes/helperbin/embedded
+embedded := executors/kubernetes/internal/helperbin/embedded
 cluster := go run ./test/cmd/cluster run --
 architectures := amd64 arm64
 
@@ -42,7 +42,7 @@ demo: runner
 	$(if $(CONTEXT),,$(cluster)) examples/demo $(if $(CONTEXT),'$(CONTEXT)')
 
 bench: runner
-	go test -p 1 -run '^$$' -bench . ./common/joblog ./common/pipeline
+	go test -p 1 -run '^$$' -bench . ./common/joblog ./localexec/pipeline
 	go test -run '^$$' -bench . -benchtime 1x ./helpers/archive
 	$(cluster) go test -tags e2e -timeout 0 -run '^$$' -bench . -benchtime 1x ./test/bench
 

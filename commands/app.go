@@ -12,10 +12,8 @@ import (
 	"github.com/sirupsen/logrus"
 	"github.com/urfave/cli/v2"
 
-	"github.com/podrunner/gitlab-runner/common/logging"
+	"github.com/podrunner/gitlab-runner/commands/internal/logging"
 	"github.com/podrunner/gitlab-runner/common/version"
-	"github.com/podrunner/gitlab-runner/executors"
-	"github.com/podrunner/gitlab-runner/executors/kubernetes"
 )
 
 // Exit codes. A command picks another by returning cli.Exit.
@@ -23,9 +21,6 @@ const (
 	exitFailure = 1
 	exitUsage   = 2
 )
-
-// registry holds the executors that an entry may name.
-var registry = executors.Registry{"kubernetes": kubernetes.New}
 
 func commands() []*cli.Command {
 	return []*cli.Command{

@@ -8,19 +8,17 @@ import (
 	"os"
 	"os/signal"
 	"syscall"
-	"time"
 
 	"github.com/sirupsen/logrus"
 	"github.com/urfave/cli/v2"
 
-	"github.com/podrunner/gitlab-runner/common/cache"
+	"github.com/podrunner/gitlab-runner/commands/internal/logging"
+	"github.com/podrunner/gitlab-runner/commands/internal/probe"
 	"github.com/podrunner/gitlab-runner/common/config"
-	"github.com/podrunner/gitlab-runner/common/gitlab"
-	"github.com/podrunner/gitlab-runner/common/logging"
-	"github.com/podrunner/gitlab-runner/common/planner"
-	"github.com/podrunner/gitlab-runner/common/probe"
 	"github.com/podrunner/gitlab-runner/executors"
 	"github.com/podrunner/gitlab-runner/executors/kubernetes"
+	"github.com/podrunner/gitlab-runner/providers/cache"
+	"github.com/podrunner/gitlab-runner/runner/gitlab"
 )
 
 func doctorCommand() *cli.Command {
@@ -94,8 +92,7 @@ func doctor(c *cli.Context) error {
 func examineRunner(c *cli.Context, list *checklist, runner *config.Runner) {
 	// The checks say all that the executor would log.
 	options := executors.Options{Runner: runner, Logger: logrus.NewEntry(logging.New(io.Discard))}
-	if registry[runner.Executor] == nil {
-		_, err := registry.New(options)
+	if err := runner.CheckExecutor(); err != nil {
 		list.check("executor", err)
 		return
 	}
@@ -109,12 +106,7 @@ func examineRunner(c *cli.Context, list *checklist, runner *config.Runner) {
 	list.check("cache settings", err)
 	// The sample's image stands for the runner's, which allowed_images does not govern.
 	runner.Kubernetes.Image = cmp.Or(c.String("image"), runner.Kubernetes.Image, "alpine")
-	sample, err := planner.Build(c.Context, planner.Input{Runner: runner, Payload: planner.Sample(nil, time.Hour), Taken: time.Now()})
-	if err != nil {
-		list.check("a sample job", err)
-		return
-	}
-	for _, finding := range kubernetes.Examine(c.Context, options, sample.Spec) {
+	for _, finding := range kubernetes.Examine(c.Context, options) {
 		list.note(finding)
 	}
 	if !c.Bool("pod") || list.failures > failuresBefore {
@@ -123,7 +115,7 @@ func examineRunner(c *cli.Context, list *checklist, runner *config.Runner) {
 
 	ctx, stop := signal.NotifyContext(c.Context, os.Interrupt, syscall.SIGTERM)
 	defer stop()
-	executor, err := registry.New(options)
+	executor, err := kubernetes.New(options)
 	if err != nil {
 		list.check("executor", err)
 		return

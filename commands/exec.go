@@ -15,9 +15,9 @@ import (
 
 	"github.com/podrunner/gitlab-runner/common/config"
 	"github.com/podrunner/gitlab-runner/common/job"
-	"github.com/podrunner/gitlab-runner/common/local"
-	"github.com/podrunner/gitlab-runner/common/pipeline"
 	"github.com/podrunner/gitlab-runner/executors/kubernetes"
+	"github.com/podrunner/gitlab-runner/localexec"
+	"github.com/podrunner/gitlab-runner/localexec/pipeline"
 )
 
 const (
@@ -57,7 +57,7 @@ func execPipeline(c *cli.Context) error {
 	if err != nil {
 		return usageError(c, err, true)
 	}
-	project, err := local.Open(c.Context, request)
+	project, err := localexec.Open(c.Context, request)
 	if err != nil {
 		return err
 	}
@@ -85,17 +85,17 @@ func execPipeline(c *cli.Context) error {
 	settings.Interrupts = interrupts
 
 	switch err := project.Run(c.Context, settings); {
-	case errors.Is(err, local.ErrFailed):
+	case errors.Is(err, localexec.ErrFailed):
 		return cli.Exit("", exitFailure)
-	case errors.Is(err, local.ErrCanceled):
+	case errors.Is(err, localexec.ErrCanceled):
 		return cli.Exit("", exitCanceled)
 	default:
 		return err
 	}
 }
 
-func execRequest(c *cli.Context) (request local.Request, err error) {
-	request = local.Request{
+func execRequest(c *cli.Context) (request localexec.Request, err error) {
+	request = localexec.Request{
 		File: c.String("file"), Branch: c.String("branch"), Tag: c.String("tag"), Source: c.String("source"),
 		Token: strings.TrimSpace(os.Getenv("GITLAB_TOKEN")), Jobs: c.Args().Slice(), Inputs: map[string]string{},
 	}
@@ -150,9 +150,9 @@ func execVariables(assignments []string) (job.Variables, error) {
 }
 
 // execSettings decides where the jobs run: by the flags, then the config, then the kubeconfig.
-func execSettings(c *cli.Context) (local.Settings, error) {
-	settings := local.Settings{
-		Registry: registry, Limit: execConcurrent, DebugShell: c.Bool("debug-shell"),
+func execSettings(c *cli.Context) (localexec.Settings, error) {
+	settings := localexec.Settings{
+		NewExecutor: kubernetes.New, Limit: execConcurrent, DebugShell: c.Bool("debug-shell"),
 		In: c.App.Reader, Out: c.App.Writer, Logger: logger(c),
 		Runner: &config.Runner{Name: "exec", Executor: "kubernetes", Kubernetes: config.Kubernetes{Image: execImage}},
 	}

@@ -11,8 +11,8 @@ import (
 	"github.com/stretchr/testify/require"
 	"github.com/urfave/cli/v2"
 
-	"github.com/podrunner/gitlab-runner/common/local"
-	"github.com/podrunner/gitlab-runner/common/logging"
+	"github.com/podrunner/gitlab-runner/commands/internal/logging"
+	"github.com/podrunner/gitlab-runner/localexec"
 )
 
 func runExec(args ...string) (code int, stdout, stderr string) {
@@ -118,7 +118,7 @@ kubernetes = {host = "https://ci.invalid", bearer_token = "for-ci", namespace = 
 		"-c config.toml --runner remote": {"on https://ci.invalid, namespace ci", "for-ci", 2},
 		"-c config.toml --runner remote --context other": {"in the context other, namespace ci", "", 2},
 	} {
-		var got local.Settings
+		var got localexec.Settings
 		app := newApp(logging.New(t.Output()))
 		app.Command("exec").Action = func(c *cli.Context) (err error) {
 			got, err = execSettings(c)

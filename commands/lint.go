@@ -40,8 +40,9 @@ func lint(c *cli.Context) error {
 		return usageError(c, err, true)
 	}
 	path, out := c.String("config"), c.App.Writer
-	cfg, problems, err := config.Lint(path, func(runner *config.Runner) config.Trial {
-		return tryPod(c, runner, variables).Trial
+	cfg, problems, err := config.Lint(path, func(runner *config.Runner) config.PodCheck {
+		sample, err := samplePod(c, runner, variables)
+		return config.PodCheck{Patches: sample.Patches, Pod: err}
 	})
 	if err != nil {
 		return explainMissing(err)

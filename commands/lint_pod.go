@@ -7,7 +7,6 @@ import (
 	"regexp"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/urfave/cli/v2"
 	corev1 "k8s.io/api/core/v1"
@@ -16,32 +15,14 @@ import (
 	"github.com/podrunner/gitlab-runner/common/config"
 	"github.com/podrunner/gitlab-runner/common/job"
 	"github.com/podrunner/gitlab-runner/common/planner"
-	"github.com/podrunner/gitlab-runner/executors/kubernetes/pod"
+	"github.com/podrunner/gitlab-runner/executors/kubernetes"
 )
 
-// podTrial is the making of a sample job's pod.
-type podTrial struct {
-	config.Trial
-	objects  *pod.Objects
-	warnings []string
-}
-
-func tryPod(c *cli.Context, runner *config.Runner, variables job.Variables) (trial podTrial) {
+func samplePod(c *cli.Context, runner *config.Runner, variables job.Variables) (kubernetes.Sample, error) {
 	// A runner with no default image is fine: its jobs name theirs.
 	sampled := *runner
 	sampled.Kubernetes.Image = cmp.Or(runner.Kubernetes.Image, "the-image-of-the-job")
-	payload := planner.Sample(variables, c.Duration("timeout"))
-	planned, err := planner.Build(c.Context, planner.Input{Runner: &sampled, Payload: payload, Taken: time.Now()})
-	if trial.Pod = err; err != nil {
-		return trial
-	}
-	// A patch that cannot be read is an error of Build and CheckPatches too.
-	files, _ := pod.ReadFiles(&sampled)
-	trial.Patches = pod.CheckPatches(&sampled, planned.Spec, files)
-	if trial.objects, trial.Pod = pod.Build(&sampled, planned.Spec, files); trial.Pod == nil {
-		trial.warnings = slices.Concat(planned.Warnings, trial.objects.Warnings)
-	}
-	return trial
+	return kubernetes.SamplePod(c.Context, &sampled, planner.Sample(variables, c.Duration("timeout")))
 }
 
 func printPods(c *cli.Context, cfg *config.Config, variables job.Variables) error {
@@ -50,17 +31,16 @@ func printPods(c *cli.Context, cfg *config.Config, variables job.Variables) erro
 		if cmp.Or(runner.Executor, "kubernetes") != "kubernetes" || cmp.Or(c.String("name"), runner.Name) != runner.Name {
 			continue
 		}
-		trial := tryPod(c, runner, variables)
-		if trial.Pod != nil {
-			return fmt.Errorf("%s gives the job no pod: %w", describeRunner(runner), trial.Pod)
+		sample, err := samplePod(c, runner, variables)
+		if err != nil {
+			return fmt.Errorf("%s gives the job no pod: %w", describeRunner(runner), err)
 		}
-		for _, warning := range trial.warnings {
+		for _, warning := range sample.Warnings {
 			logger(c).Warn(warning)
 		}
-		sample := trial.objects.Named("sample").Pod
-		sample.APIVersion, sample.Kind = "v1", "Pod"
-		hideSecrets(&sample.Spec)
-		text, err := yaml.Marshal(sample)
+		sample.Pod.APIVersion, sample.Pod.Kind = "v1", "Pod"
+		hideSecrets(&sample.Pod.Spec)
+		text, err := yaml.Marshal(sample.Pod)
 		if err != nil {
 			return err
 		}

@@ -11,7 +11,7 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/podrunner/gitlab-runner/common/config"
-	"github.com/podrunner/gitlab-runner/common/gitlab"
+	"github.com/podrunner/gitlab-runner/runner/gitlab"
 )
 
 func registerCommand() *cli.Command {

@@ -8,7 +8,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"github.com/podrunner/gitlab-runner/common/manager"
+	"github.com/podrunner/gitlab-runner/runner/manager"
 )
 
 func runCommand() *cli.Command {

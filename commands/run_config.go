@@ -11,8 +11,8 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/podrunner/gitlab-runner/common/config"
-	"github.com/podrunner/gitlab-runner/common/metrics"
-	"github.com/podrunner/gitlab-runner/common/rotation"
+	"github.com/podrunner/gitlab-runner/runner/metrics"
+	"github.com/podrunner/gitlab-runner/runner/rotation"
 )
 
 // configSource gives `run` its config: at the start, after each edit, and after a token's rotation.
@@ -20,7 +20,7 @@ type configSource struct {
 	c       *cli.Context
 	path    string
 	metrics *metrics.Metrics
-	tokens  *rotation.Keeper
+	tokens  *rotation.Rotator
 	// changed has a token in it when reload is due.
 	changed chan struct{}
 	rotated atomic.Bool

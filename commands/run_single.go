@@ -3,14 +3,13 @@ package commands
 import (
 	"context"
 	"errors"
-	"fmt"
 	"time"
 
 	"github.com/urfave/cli/v2"
 
 	"github.com/podrunner/gitlab-runner/common/config"
-	"github.com/podrunner/gitlab-runner/common/gitlab"
-	"github.com/podrunner/gitlab-runner/common/manager"
+	"github.com/podrunner/gitlab-runner/runner/gitlab"
+	"github.com/podrunner/gitlab-runner/runner/manager"
 )
 
 func runSingleCommand() *cli.Command {
@@ -49,8 +48,8 @@ func runSingle(c *cli.Context) error {
 	if runner.URL == "" || runner.Token == "" {
 		return usageError(c, errors.New("give --url and --token, or --runner"), true)
 	}
-	if registry[runner.Executor] == nil {
-		return usageError(c, fmt.Errorf("executor %q is not supported", runner.Executor), true)
+	if err := runner.CheckExecutor(); err != nil {
+		return usageError(c, err, true)
 	}
 	newRotation(c.String("config"), logger(c)).Apply(cfg)
 

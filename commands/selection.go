@@ -10,13 +10,13 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/podrunner/gitlab-runner/common/config"
-	"github.com/podrunner/gitlab-runner/common/rotation"
+	"github.com/podrunner/gitlab-runner/runner/rotation"
 )
 
 // selection is the runners that a command's flags name.
 type selection struct {
 	path    string
-	keeper  *rotation.Keeper
+	keeper  *rotation.Rotator
 	runners []*config.Runner
 	// unlisted marks a runner that --url and --token describe, and the config lacks.
 	unlisted bool

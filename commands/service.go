@@ -16,10 +16,11 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/podrunner/gitlab-runner/common/config"
-	"github.com/podrunner/gitlab-runner/common/gitlab"
-	"github.com/podrunner/gitlab-runner/common/manager"
-	"github.com/podrunner/gitlab-runner/common/metrics"
 	"github.com/podrunner/gitlab-runner/common/version"
+	"github.com/podrunner/gitlab-runner/executors/kubernetes"
+	"github.com/podrunner/gitlab-runner/runner/gitlab"
+	"github.com/podrunner/gitlab-runner/runner/manager"
+	"github.com/podrunner/gitlab-runner/runner/metrics"
 )
 
 const defaultListenPort = "9252"
@@ -65,7 +66,7 @@ func (s *service) run(cfg *config.Config, options manager.Options) error {
 		s.log.WithField("address", listener.Addr()).Info("Serving metrics and health")
 	}
 
-	options.Executors, options.GitLab, options.Log, options.Metrics = registry, s.gitlab, s.log, s.metrics
+	options.NewExecutor, options.GitLab, options.Log, options.Metrics = kubernetes.New, s.gitlab, s.log, s.metrics
 	jobs := manager.Start(cfg, options)
 	if listener != nil {
 		server := &http.Server{Handler: s.metrics.Handler(jobs.Status, cfg.EnableProfiling), ReadHeaderTimeout: 10 * time.Second}

@@ -12,8 +12,8 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/podrunner/gitlab-runner/common/config"
-	"github.com/podrunner/gitlab-runner/common/gitlab"
-	"github.com/podrunner/gitlab-runner/common/rotation"
+	"github.com/podrunner/gitlab-runner/runner/gitlab"
+	"github.com/podrunner/gitlab-runner/runner/rotation"
 )
 
 // Exit codes of the commands that ask GitLab about a token.
@@ -49,12 +49,12 @@ func askGitLab(configPath string, log logrus.FieldLogger, runner *config.Runner,
 }
 
 // newRotation returns the keeper of a config's tokens.
-func newRotation(configPath string, log logrus.FieldLogger) *rotation.Keeper {
+func newRotation(configPath string, log logrus.FieldLogger) *rotation.Rotator {
 	return newRotationAs(configPath, log, "")
 }
 
 // newRotationAs resets tokens on the authority of a personal access token, if one is given.
-func newRotationAs(configPath string, log logrus.FieldLogger, personalToken string) *rotation.Keeper {
+func newRotationAs(configPath string, log logrus.FieldLogger, personalToken string) *rotation.Rotator {
 	return rotation.New(configPath, log, func(ctx context.Context, runner *config.Runner) (config.Token, error) {
 		var credentials gitlab.Credentials
 		err := askGitLab(configPath, log, runner, func(client *gitlab.Client) (err error) {

@@ -33,6 +33,9 @@ type Options struct {
 	Observer Observer
 }
 
+// Constructor makes the Executor of one entry.
+type Constructor func(Options) (Executor, error)
+
 // Executor runs the jobs of one [[runners]] entry.
 type Executor interface {
 	// Ready returns nil if a job could be placed now, and otherwise what is in
@@ -60,17 +63,19 @@ type Run interface {
 	// and returns its result. An error is ErrTakenOver or the context's, and
 	// leaves the job running. At ErrHandOver, a job that no other runner could
 	// finish yet is first placed.
-	Follow(ctx context.Context, link Link) (*job.Failure, error)
+	Follow(ctx context.Context, link JobIO) (*job.Failure, error)
 	// MaySend is false while another runner may be writing the job's log, and what
 	// this one wrote could differ. The log's sender must ask before each call.
 	MaySend() bool
+	// Shell opens a shell where the job ran, between Follow and Release. The plan must have KeepShell set.
+	Shell(ctx context.Context, terminal Terminal) error
 	// Release removes all that the job had. Call it once the result is safe, or
 	// no longer wanted.
 	Release(ctx context.Context)
 }
 
-// Link connects a Run to whoever asked for the job.
-type Link struct {
+// JobIO connects a Run to whoever asked for the job.
+type JobIO struct {
 	Log Log
 	// Cancel is closed when the user cancels: scripts stop, and after_script runs.
 	Cancel <-chan struct{}

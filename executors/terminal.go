@@ -1,15 +1,6 @@
 package executors
 
-import (
-	"context"
-	"io"
-)
-
-// Debuggable is a Run that can open a shell where its job ran, between Follow
-// and Release. The job's plan must have KeepShell set.
-type Debuggable interface {
-	Shell(ctx context.Context, terminal Terminal) error
-}
+import "io"
 
 // Terminal is the user's terminal, in raw mode.
 type Terminal struct {

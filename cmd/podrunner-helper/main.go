@@ -1,7 +1,7 @@
 //go:build linux
 
 // Command podrunner-helper runs a job inside its pod. The runner starts it;
-// executors/kubernetes/boot has the commands.
+// executors/kubernetes/internal/boot has the commands.
 package main
 
 import (

@@ -6,8 +6,8 @@ import (
 	"fmt"
 	"io/fs"
 
+	"github.com/podrunner/gitlab-runner/common/atomicfile"
 	"github.com/podrunner/gitlab-runner/common/config/internal/tomldoc"
-	"github.com/podrunner/gitlab-runner/common/internal/atomicfile"
 )
 
 // Every edit is atomic, leaves the file with mode 0600, and changes only the

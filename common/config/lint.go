@@ -6,8 +6,8 @@ import (
 	"github.com/podrunner/gitlab-runner/common/config/internal/tomldoc"
 )
 
-// Trial is what went wrong in making a pod under one entry.
-type Trial struct {
+// PodCheck is what went wrong in making a pod under one entry.
+type PodCheck struct {
 	// Patches has an error or nil for each pod_spec entry, if they were tried.
 	Patches []error
 	Pod     error
@@ -16,7 +16,7 @@ type Trial struct {
 // Lint returns all that Load would warn of or fail on, and what would stop an
 // entry from taking jobs. The faults that try finds are added where no other
 // problem explains them. The Config is nil if Load would fail.
-func Lint(path string, try func(*Runner) Trial) (*Config, []Problem, error) {
+func Lint(path string, try func(*Runner) PodCheck) (*Config, []Problem, error) {
 	data, err := readFile(path)
 	if err != nil {
 		return nil, nil, err
@@ -34,18 +34,18 @@ func Lint(path string, try func(*Runner) Trial) (*Config, []Problem, error) {
 	return config, d.sorted(), nil
 }
 
-func (d *decoder) place(entry *tomldoc.Node, trial Trial) {
+func (d *decoder) place(entry *tomldoc.Node, check PodCheck) {
 	explained := d.troubled[entry]
-	if patches := entry.Child("kubernetes").Child("pod_spec"); patches != nil && len(patches.Children) == len(trial.Patches) {
+	if patches := entry.Child("kubernetes").Child("pod_spec"); patches != nil && len(patches.Children) == len(check.Patches) {
 		for i, patch := range patches.Children {
-			if err := trial.Patches[i]; err != nil && !d.troubled[patch] {
+			if err := check.Patches[i]; err != nil && !d.troubled[patch] {
 				d.warn(cmp.Or(patch.Child("patch"), patch), "%s cannot be applied: %.500v", describePatch(patch), err)
 				explained = true
 			}
 		}
 	}
-	if trial.Pod != nil && !explained {
-		d.warn(entry, "a job would get no pod: %v", trial.Pod)
+	if check.Pod != nil && !explained {
+		d.warn(entry, "a job would get no pod: %v", check.Pod)
 	}
 }
 

@@ -172,12 +172,12 @@ func TestLintPlacesEveryProblemInOneRun(t *testing.T) {
 [[runners]]
   name = "template"
 `)
-	config, problems, err := Lint(path, func(runner *Runner) Trial {
+	config, problems, err := Lint(path, func(runner *Runner) PodCheck {
 		if runner.Name == "incomplete" {
-			return Trial{}
+			return PodCheck{}
 		}
 		failure := errors.New("it fails")
-		return Trial{Patches: []error{failure, failure}, Pod: failure}
+		return PodCheck{Patches: []error{failure, failure}, Pod: failure}
 	})
 	require.NoError(t, err)
 	assert.Nil(t, config)

@@ -2,6 +2,7 @@ package config
 
 import (
 	"cmp"
+	"fmt"
 	"net/url"
 	"regexp"
 	"slices"
@@ -149,4 +150,12 @@ func (a Artifact) EffectiveUploadTimeout() time.Duration { return setOr(a.Upload
 // EffectiveResponseHeaderTimeout is response_header_timeout or its default. Zero means no limit.
 func (a Artifact) EffectiveResponseHeaderTimeout() time.Duration {
 	return setOr(a.ResponseHeaderTimeout, 10*time.Minute)
+}
+
+// CheckExecutor refuses an entry that is meant for another kind of runner.
+func (r *Runner) CheckExecutor() error {
+	if r.Executor != "kubernetes" {
+		return fmt.Errorf("executor %q is not supported: set executor to kubernetes, or give this entry to GitLab Runner", r.Executor)
+	}
+	return nil
 }

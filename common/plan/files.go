@@ -36,13 +36,13 @@ type Cache struct {
 // CacheObject is an object in the bucket. Its links were signed when the job
 // was planned, and serve when no runner is there to sign fresh ones.
 type CacheObject struct {
-	Name string `json:"name"`
-	Get  Link   `json:"get,omitzero"`
-	Put  Link   `json:"put,omitzero"`
+	Name string        `json:"name"`
+	Get  SignedRequest `json:"get,omitzero"`
+	Put  SignedRequest `json:"put,omitzero"`
 }
 
-// Link is a signed request. All of it is a secret.
-type Link struct {
+// SignedRequest is a signed request. All of it is a secret.
+type SignedRequest struct {
 	URL    string      `json:"url"`
 	Header http.Header `json:"header,omitempty"`
 	// Parts is set if the bucket limits the size of a single upload.
@@ -58,7 +58,7 @@ const (
 	AzureBlocks PartsProtocol = "azure"
 )
 
-// CacheLinkPath is where RunnerURL answers the POST of a LinkRequest with a Link.
+// CacheLinkPath is where RunnerURL answers the POST of a LinkRequest with a SignedRequest.
 const CacheLinkPath = "/cache/link"
 
 // LinkRequest asks the runner to sign one request to the bucket.

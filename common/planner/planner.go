@@ -21,6 +21,8 @@ type Input struct {
 	// Taken is when GitLab handed the job out.
 	Taken  time.Time
 	Server plan.Server
+	// FetchSecrets gives a masked variable for each of `secrets:`. If it is nil, such a job fails.
+	FetchSecrets func(context.Context, map[string]job.Secret, job.SecretOptions) (values job.Variables, warnings []string, err error)
 	// OnExpression, if set, hears of each ${{ }}, with the type of its error or "".
 	OnExpression func(errorType string)
 }
@@ -44,8 +46,8 @@ type planner struct {
 	warnings  []string
 }
 
-// Build plans a job. It asks Vault for the job's `secrets:`, and has no other
-// effect. An error is a *job.Failure, and comes with the warnings so far.
+// Build plans a job. It has no effect but the call of FetchSecrets.
+// An error is a *job.Failure, and comes with the warnings so far.
 func Build(ctx context.Context, in Input) (Output, error) {
 	p := &planner{Input: in, ticket: Ticket(in.Payload, in.Taken, in.Slot)}
 	out, err := p.build(ctx)

@@ -133,7 +133,7 @@ func TestRefusals(t *testing.T) {
 		"65 services":                    {edit: func(p *job.Payload) { p.Services = make([]job.Image, maxServices+1) }},
 		`the file variable "../x"`:       {edit: func(p *job.Payload) { p.Variables = job.Variables{{Key: "../x", File: true}} }},
 		`the secret ".."`:                {edit: func(p *job.Payload) { p.Secrets = map[string]job.Secret{"..": {}} }},
-		"secrets:azure_key_vault is not supported": {edit: func(p *job.Payload) {
+		"only gitlab-runner run can fetch": {edit: func(p *job.Payload) {
 			p.Secrets = map[string]job.Secret{"KEY": {"azure_key_vault": json.RawMessage(`{}`)}}
 		}},
 		`HEALTHCHECK_TCP_PORT="65536"`: {edit: func(p *job.Payload) {

@@ -5,7 +5,6 @@ import (
 	"strconv"
 
 	"github.com/podrunner/gitlab-runner/common/job"
-	"github.com/podrunner/gitlab-runner/common/secrets"
 	"github.com/podrunner/gitlab-runner/featureflags"
 )
 
@@ -15,12 +14,15 @@ func (p *planner) resolveSecrets(ctx context.Context) error {
 	if len(p.Payload.Secrets) == 0 {
 		return nil
 	}
+	if p.FetchSecrets == nil {
+		return refusef("the job has secrets:, which only gitlab-runner run can fetch")
+	}
 	ctx, cancel := context.WithDeadlineCause(ctx, p.ticket.Deadline(), job.TimedOut(p.ticket.Timeout))
 	defer cancel()
 
 	vs := expandAll(p.definitions())
 	attempts, _ := strconv.Atoi(vs.final.Get("SECRETS_RETRIEVAL_ATTEMPTS"))
-	resolved, warnings, err := secrets.Resolve(ctx, p.Payload.Secrets, secrets.Options{
+	resolved, warnings, err := p.FetchSecrets(ctx, p.Payload.Secrets, job.SecretOptions{
 		Expand:       vs.Expand,
 		Attempts:     min(attempts, maxAttempts),
 		AllowMissing: !p.flags.On(featureflags.SecretResolvingFailsIfMissing),

@@ -7,9 +7,9 @@ import (
 	"github.com/podrunner/gitlab-runner/common/joblog"
 )
 
-// Order goes from the runner to the helper. The first one is a Hello. All but
+// Command goes from the runner to the helper. The first one is a Hello. All but
 // Say may be repeated, so that a runner need not know what an earlier one sent.
-type Order struct {
+type Command struct {
 	Hello *Hello `json:"hello,omitempty"`
 	// Plan is for a helper that has none.
 	Plan []byte `json:"plan,omitempty"`

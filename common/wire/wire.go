@@ -51,14 +51,14 @@ func muxConfig() *yamux.Config {
 }
 
 // Control is one end of the control stream, which carries lines of JSON.
-type Control[Out, In Order | Report] struct {
+type Control[Out, In Command | Report] struct {
 	sending sync.Mutex
 	stream  io.Writer
 	decoder *json.Decoder
 }
 
 // NewControl wraps the control stream.
-func NewControl[Out, In Order | Report](stream io.ReadWriter) *Control[Out, In] {
+func NewControl[Out, In Command | Report](stream io.ReadWriter) *Control[Out, In] {
 	return &Control[Out, In]{stream: stream, decoder: json.NewDecoder(stream)}
 }
 

@@ -10,10 +10,10 @@ import (
 	"time"
 
 	"github.com/podrunner/gitlab-runner/common/job"
+	"github.com/podrunner/gitlab-runner/common/latch"
 	"github.com/podrunner/gitlab-runner/common/plan"
 	"github.com/podrunner/gitlab-runner/common/wire"
 	"github.com/podrunner/gitlab-runner/executors"
-	"github.com/podrunner/gitlab-runner/internal/latch"
 )
 
 const logBuffer = 8 << 10
@@ -22,7 +22,7 @@ const logBuffer = 8 << 10
 type conversation struct {
 	*run
 	p       *placement
-	control *wire.Control[wire.Order, wire.Report]
+	control *wire.Control[wire.Command, wire.Report]
 	tasks   sync.WaitGroup
 
 	reports  chan wire.Report
@@ -46,7 +46,7 @@ func (r *run) converse(ctx context.Context, p *placement, c *connection) (failur
 	if err != nil {
 		return nil, err
 	}
-	c.control = wire.NewControl[wire.Order, wire.Report](controlStream)
+	c.control = wire.NewControl[wire.Command, wire.Report](controlStream)
 	t := &conversation{
 		run: r, p: p, control: c.control,
 		reports: make(chan wire.Report), verdict: make(chan *job.Failure, 1), broken: make(chan error, 2), progress: make(chan struct{}, 1),
@@ -77,7 +77,7 @@ func (r *run) converse(ctx context.Context, p *placement, c *connection) (failur
 func (t *conversation) hello() error {
 	offset, unsent := t.voice.yield()
 	t.copied.Store(offset + int64(len(unsent)))
-	order := wire.Order{
+	order := wire.Command{
 		Hello: &wire.Hello{Epoch: t.epoch, Offset: offset, Unsent: unsent, Remaining: time.Until(t.record.Ticket.Deadline())},
 		Start: true, Cancel: latch.Closed(t.link.Cancel),
 	}
@@ -113,19 +113,19 @@ func (t *conversation) talk(ctx context.Context) (*job.Failure, error) {
 		case <-lines:
 			err = t.dictate()
 		case line := <-output:
-			err = t.control.Send(wire.Order{Say: &line})
+			err = t.control.Send(wire.Command{Say: &line})
 		case <-cancel:
-			cancel, err = nil, t.control.Send(wire.Order{Cancel: true})
+			cancel, err = nil, t.control.Send(wire.Command{Cancel: true})
 		case <-aborted:
-			aborted, err = nil, t.control.Send(wire.Order{Abort: t.abortReason})
+			aborted, err = nil, t.control.Send(wire.Command{Abort: t.abortReason})
 		case failure := <-unhealthy:
-			err = t.control.Send(wire.Order{Abort: failure})
+			err = t.control.Send(wire.Command{Abort: failure})
 		case <-deadline:
-			err = t.control.Send(wire.Order{Abort: job.TimedOut(t.record.Ticket.Timeout)})
+			err = t.control.Send(wire.Command{Abort: job.TimedOut(t.record.Ticket.Timeout)})
 		case <-buildEnded:
-			buildEnded, err = nil, t.control.Send(wire.Order{BuildEnded: true})
+			buildEnded, err = nil, t.control.Send(wire.Command{BuildEnded: true})
 		case failure := <-t.verdict:
-			err = cmp.Or(t.dictate(), t.control.Send(wire.Order{Seal: &wire.Result{Failure: failure}}))
+			err = cmp.Or(t.dictate(), t.control.Send(wire.Command{Seal: &wire.Result{Failure: failure}}))
 		case err = <-t.broken:
 		case <-ctx.Done():
 			err = ctx.Err()
@@ -163,7 +163,7 @@ func (t *conversation) heed(ctx context.Context, report wire.Report) error {
 		return errPlanLost()
 	case !t.planSent:
 		t.planSent = true
-		return t.control.Send(wire.Order{Plan: t.plan})
+		return t.control.Send(wire.Command{Plan: t.plan})
 	}
 	return nil
 }
@@ -171,7 +171,7 @@ func (t *conversation) heed(ctx context.Context, report wire.Report) error {
 // dictate has the helper write the runner's lines.
 func (t *conversation) dictate() error {
 	for _, line := range t.voice.take() {
-		if err := t.control.Send(wire.Order{Say: &line}); err != nil {
+		if err := t.control.Send(wire.Command{Say: &line}); err != nil {
 			return err
 		}
 	}

@@ -16,7 +16,7 @@ import (
 
 	"github.com/podrunner/gitlab-runner/common/job"
 	"github.com/podrunner/gitlab-runner/common/wire"
-	"github.com/podrunner/gitlab-runner/executors/kubernetes/boot"
+	"github.com/podrunner/gitlab-runner/executors/kubernetes/internal/boot"
 	"github.com/podrunner/gitlab-runner/executors/kubernetes/internal/cluster"
 	"github.com/podrunner/gitlab-runner/executors/kubernetes/internal/diagnosis"
 )
@@ -31,7 +31,7 @@ const (
 type connection struct {
 	session *yamux.Session
 	// control is nil until the runner has said hello.
-	control *wire.Control[wire.Order, wire.Report]
+	control *wire.Control[wire.Command, wire.Report]
 }
 
 func (c *connection) close() { _ = c.session.Close() }

@@ -3,12 +3,13 @@ package kubernetes
 import (
 	"context"
 	"fmt"
+	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/rand"
 
-	"github.com/podrunner/gitlab-runner/common/job"
+	"github.com/podrunner/gitlab-runner/common/planner"
 	"github.com/podrunner/gitlab-runner/executors"
 	"github.com/podrunner/gitlab-runner/executors/kubernetes/internal/cluster"
 	"github.com/podrunner/gitlab-runner/executors/kubernetes/internal/diagnosis"
@@ -23,8 +24,8 @@ type Finding struct {
 	Tolerable bool
 }
 
-// Examine checks that the cluster would run a job like this one. It changes nothing.
-func Examine(ctx context.Context, options executors.Options, sample *job.Spec) []Finding {
+// Examine checks that the cluster would run a sample job. It changes nothing.
+func Examine(ctx context.Context, options executors.Options) []Finding {
 	e, err := newExecutor(options)
 	if err != nil {
 		return []Finding{{Subject: "executor", Problem: err}}
@@ -41,19 +42,19 @@ func Examine(ctx context.Context, options executors.Options, sample *job.Spec) [
 		}
 		findings = append(findings, finding)
 	}
-	return append(findings, e.rehearse(ctx, sample))
+	return append(findings, e.rehearse(ctx))
 }
 
 // rehearse has admission and quota judge the sample's pod.
-func (e *executor) rehearse(ctx context.Context, sample *job.Spec) Finding {
+func (e *executor) rehearse(ctx context.Context) Finding {
 	finding := Finding{Subject: "dry run of a job's pod"}
-	objects, err := e.build(sample)
+	sample, err := SamplePod(ctx, e.runner, planner.Sample(nil, time.Hour))
 	if err != nil {
 		finding.Problem = err
 		return finding
 	}
-	pod := objects.Named(rand.String(suffixLength)).Pod
-	if objects.Namespace != nil {
+	pod := sample.objects.Named(rand.String(suffixLength)).Pod
+	if sample.objects.Namespace != nil {
 		pod.Namespace = e.home // the job's own does not exist yet
 	}
 	ctx, stop := context.WithTimeout(ctx, cluster.CallTimeout)

@@ -13,11 +13,11 @@ import (
 	"k8s.io/apimachinery/pkg/util/rand"
 
 	"github.com/podrunner/gitlab-runner/common/config"
+	"github.com/podrunner/gitlab-runner/common/latch"
 	"github.com/podrunner/gitlab-runner/executors"
-	"github.com/podrunner/gitlab-runner/executors/kubernetes/helperbin"
 	"github.com/podrunner/gitlab-runner/executors/kubernetes/internal/cluster"
 	"github.com/podrunner/gitlab-runner/executors/kubernetes/internal/heartbeat"
-	"github.com/podrunner/gitlab-runner/internal/latch"
+	"github.com/podrunner/gitlab-runner/executors/kubernetes/internal/helperbin"
 )
 
 // The labels by which a runner finds its own objects, and no others.
@@ -73,6 +73,9 @@ func New(options executors.Options) (executors.Executor, error) {
 }
 
 func newExecutor(options executors.Options) (*executor, error) {
+	if err := options.Runner.CheckExecutor(); err != nil {
+		return nil, err
+	}
 	helpers, err := helperbin.Find()
 	if err != nil {
 		return nil, err

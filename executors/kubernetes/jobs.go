@@ -18,7 +18,7 @@ import (
 
 	"github.com/podrunner/gitlab-runner/common/config"
 	"github.com/podrunner/gitlab-runner/common/wire"
-	"github.com/podrunner/gitlab-runner/executors/kubernetes/boot"
+	"github.com/podrunner/gitlab-runner/executors/kubernetes/internal/boot"
 	"github.com/podrunner/gitlab-runner/executors/kubernetes/internal/cluster"
 	"github.com/podrunner/gitlab-runner/executors/kubernetes/internal/diagnosis"
 )

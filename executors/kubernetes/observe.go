@@ -11,10 +11,10 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/podrunner/gitlab-runner/common/job"
+	"github.com/podrunner/gitlab-runner/common/latch"
 	"github.com/podrunner/gitlab-runner/executors"
 	"github.com/podrunner/gitlab-runner/executors/kubernetes/internal/cluster"
 	"github.com/podrunner/gitlab-runner/executors/kubernetes/internal/diagnosis"
-	"github.com/podrunner/gitlab-runner/internal/latch"
 )
 
 const (

@@ -13,7 +13,7 @@ import (
 	"github.com/podrunner/gitlab-runner/executors"
 	"github.com/podrunner/gitlab-runner/executors/kubernetes/internal/cluster"
 	"github.com/podrunner/gitlab-runner/executors/kubernetes/internal/diagnosis"
-	"github.com/podrunner/gitlab-runner/executors/kubernetes/pod"
+	"github.com/podrunner/gitlab-runner/executors/kubernetes/internal/pod"
 )
 
 // place makes whatever the job lacks, in an order that a crash may cut anywhere:

@@ -79,19 +79,15 @@ func newPool(e *executor) *pool {
 func (p *pool) newShelf(image string) (*shelf, error) {
 	sample := planner.Sample(nil, time.Hour)
 	sample.Image.Name = image
-	planned, err := planner.Build(context.Background(), planner.Input{Runner: p.runner, Payload: sample, Taken: time.Now()})
+	built, err := SamplePod(context.Background(), p.runner, sample)
 	if err != nil {
 		return nil, err
 	}
-	objects, err := p.build(planned.Spec)
-	if err != nil {
-		return nil, err
-	}
-	generic, err := objects.Generic()
+	generic, err := built.objects.Generic()
 	if err != nil {
 		return nil, fmt.Errorf("every job needs a pod of its own: %w", err)
 	}
-	return &shelf{generic: generic, dirs: objects.Dirs, ready: make(chan *warmPod)}, nil
+	return &shelf{generic: generic, dirs: built.objects.Dirs, ready: make(chan *warmPod)}, nil
 }
 
 func (p *pool) run(ctx context.Context) {

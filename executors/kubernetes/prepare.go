@@ -7,7 +7,7 @@ import (
 	"github.com/podrunner/gitlab-runner/common/plan"
 	"github.com/podrunner/gitlab-runner/executors"
 	"github.com/podrunner/gitlab-runner/executors/kubernetes/internal/diagnosis"
-	"github.com/podrunner/gitlab-runner/executors/kubernetes/pod"
+	"github.com/podrunner/gitlab-runner/executors/kubernetes/internal/pod"
 	"github.com/podrunner/gitlab-runner/featureflags"
 )
 

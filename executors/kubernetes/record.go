@@ -12,7 +12,7 @@ import (
 	"github.com/podrunner/gitlab-runner/common/job"
 	"github.com/podrunner/gitlab-runner/common/plan"
 	"github.com/podrunner/gitlab-runner/common/wire"
-	"github.com/podrunner/gitlab-runner/executors/kubernetes/pod"
+	"github.com/podrunner/gitlab-runner/executors/kubernetes/internal/pod"
 )
 
 const (

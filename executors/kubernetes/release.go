@@ -73,7 +73,7 @@ func (c *connection) dismiss() (hangUp func()) {
 		return c.close
 	}
 	timeout := time.AfterFunc(farewellTimeout, c.close)
-	go func() { _ = c.control.Send(wire.Order{Release: true}) }()
+	go func() { _ = c.control.Send(wire.Command{Release: true}) }()
 	return func() {
 		<-c.session.CloseChan()
 		timeout.Stop()

@@ -10,11 +10,11 @@ import (
 	"github.com/sirupsen/logrus"
 
 	"github.com/podrunner/gitlab-runner/common/job"
+	"github.com/podrunner/gitlab-runner/common/latch"
 	"github.com/podrunner/gitlab-runner/common/plan"
 	"github.com/podrunner/gitlab-runner/executors"
 	"github.com/podrunner/gitlab-runner/executors/kubernetes/internal/cluster"
 	"github.com/podrunner/gitlab-runner/executors/kubernetes/internal/diagnosis"
-	"github.com/podrunner/gitlab-runner/internal/latch"
 )
 
 // run is one job. A new job and an adopted one take the same path from here on.
@@ -33,7 +33,7 @@ type run struct {
 	placement     atomic.Pointer[placement]
 	tenure        tenure
 
-	link  executors.Link
+	link  executors.JobIO
 	voice *narrator
 	began time.Time
 	// safe is set once another runner could finish the job.
@@ -58,7 +58,7 @@ func (e *executor) newRun(record record, encodedPlan []byte, logSettings *plan.L
 
 func (r *run) Ticket() job.Ticket { return r.record.Ticket }
 
-func (r *run) Follow(caller context.Context, link executors.Link) (*job.Failure, error) {
+func (r *run) Follow(caller context.Context, link executors.JobIO) (*job.Failure, error) {
 	select {
 	case <-r.connected:
 	case <-caller.Done():

@@ -11,7 +11,6 @@ import (
 	"github.com/podrunner/gitlab-runner/executors/kubernetes/internal/diagnosis"
 )
 
-// Shell implements executors.Debuggable.
 func (r *run) Shell(ctx context.Context, terminal executors.Terminal) error {
 	p := r.placement.Load()
 	if p == nil || !p.everAttached.Load() {

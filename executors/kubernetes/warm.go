@@ -10,7 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/podrunner/gitlab-runner/executors/kubernetes/internal/diagnosis"
-	"github.com/podrunner/gitlab-runner/executors/kubernetes/pod"
+	"github.com/podrunner/gitlab-runner/executors/kubernetes/internal/pod"
 )
 
 // claimWarmPod returns nil if the job must start cold.

@@ -15,7 +15,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/podrunner/gitlab-runner/helpers/shell"
+	"github.com/podrunner/gitlab-runner/helpers/script"
 )
 
 const (
@@ -120,7 +120,7 @@ func (a *agent) serve() {
 func (a *agent) send(e event) { _ = a.events.Encode(e) }
 
 func (a *agent) start(r *runRequest) error {
-	program, err := shell.Find()
+	program, err := script.Find()
 	if err != nil {
 		return err
 	}
@@ -135,7 +135,7 @@ func (a *agent) start(r *runRequest) error {
 	a.oomKills = a.cgroup.oomKills()
 	// os/exec would compete with reap for the script's status.
 	a.script, err = syscall.ForkExec(program, []string{program, r.Path}, &syscall.ProcAttr{
-		Env:   shell.Overlay(os.Environ(), env),
+		Env:   script.Overlay(os.Environ(), env),
 		Files: []uintptr{a.stdin.Fd(), uintptr(a.output), uintptr(a.output)},
 		Sys:   &syscall.SysProcAttr{Setsid: true},
 	})
@@ -154,7 +154,7 @@ func (a *agent) reap() {
 			return
 		case pid == a.script:
 			a.script = 0
-			a.send(event{Exit: &Exit{Code: shell.ExitCode(status), OutOfMemory: a.cgroup.oomKills() > a.oomKills}})
+			a.send(event{Exit: &Exit{Code: script.ExitCode(status), OutOfMemory: a.cgroup.oomKills() > a.oomKills}})
 		}
 	}
 }

@@ -52,7 +52,7 @@ type fixture struct {
 	*Session
 	t      *testing.T
 	dir    string
-	link   *Link
+	link   *Listener
 	agent  *exec.Cmd
 	output output
 }

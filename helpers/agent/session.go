@@ -111,11 +111,11 @@ func (s *Session) call(ctx context.Context, r request, answers func(event) bool)
 	}
 }
 
-// Close stops copying output. The agent lives until the Link is closed, so that
+// Close stops copying output. The agent lives until the Listener is closed, so that
 // the build container does not end before the job has its result.
 func (s *Session) Close() {
 	s.output.close()
-	_ = s.conn.SetReadDeadline(time.Now()) // fails only if the Link is closed, which ends the read too
+	_ = s.conn.SetReadDeadline(time.Now()) // fails only if the Listener is closed, which ends the read too
 	for open := true; open; {
 		_, open = <-s.events
 	}

@@ -13,9 +13,8 @@ import (
 	"github.com/podrunner/gitlab-runner/common/job"
 	"github.com/podrunner/gitlab-runner/common/plan"
 	"github.com/podrunner/gitlab-runner/featureflags"
-	"github.com/podrunner/gitlab-runner/helpers/internal/setting"
-	"github.com/podrunner/gitlab-runner/helpers/internal/workspace"
-	"github.com/podrunner/gitlab-runner/helpers/stage"
+	"github.com/podrunner/gitlab-runner/helpers/internal/projectfiles"
+	"github.com/podrunner/gitlab-runner/helpers/jobenv"
 	"github.com/podrunner/gitlab-runner/helpers/transfer"
 )
 
@@ -27,13 +26,13 @@ func PendingDownload(p *plan.Plan) bool {
 func hasArchive(d job.Dependency) bool { return d.File != nil && d.File.Name != "" }
 
 // Download unpacks the archives of the job's dependencies, each over the one before.
-func Download(ctx context.Context, j stage.Job) error {
+func Download(ctx context.Context, j jobenv.Job) error {
 	client, err := transfer.NewClient(j, 0)
 	if err != nil {
 		return verdict(ctx, err)
 	}
 	defer client.Close()
-	attempts := setting.Attempts(j, "ARTIFACT_DOWNLOAD_ATTEMPTS")
+	attempts := jobenv.Attempts(j, "ARTIFACT_DOWNLOAD_ATTEMPTS")
 	for _, dependency := range j.Plan.Artifacts.Dependencies {
 		if !hasArchive(dependency) {
 			continue
@@ -53,13 +52,13 @@ func Download(ctx context.Context, j stage.Job) error {
 }
 
 type download struct {
-	stage.Job
+	jobenv.Job
 	client *transfer.Client
 	from   job.Dependency
 }
 
 func (d download) run(ctx context.Context) error {
-	file, err := workspace.Scratch(d.Job)
+	file, err := projectfiles.Scratch(d.Job)
 	if err != nil {
 		return err
 	}
@@ -67,7 +66,7 @@ func (d download) run(ctx context.Context) error {
 	if err := d.fetch(ctx, file); err != nil {
 		return err
 	}
-	count, err := workspace.Unpack(ctx, d.Job, file)
+	count, err := projectfiles.Unpack(ctx, d.Job, file)
 	if err == nil {
 		d.Log.Printf("Unpacked %d files", count)
 	}
@@ -76,7 +75,7 @@ func (d download) run(ctx context.Context) error {
 
 func (d download) fetch(ctx context.Context, file *os.File) error {
 	defer d.client.Meter("Downloading artifacts")()
-	direct := setting.TransferFlag(d.Job, featureflags.UseDirectDownload)
+	direct := jobenv.TransferFlag(d.Job, featureflags.UseDirectDownload)
 	err := d.client.Retry(ctx, patience, func() error {
 		err := d.fetchOnce(ctx, file, direct)
 		// The pod may have no way to the object store, so later tries go through GitLab.
@@ -107,7 +106,7 @@ func (d download) fetchOnce(ctx context.Context, file *os.File, direct bool) err
 	defer response.Body.Close()
 	var parts transfer.Parts
 	// Ranges would count against GitLab's rate limit, so only a store is asked for them.
-	if response.Request.Response != nil && setting.TransferFlag(d.Job, featureflags.UseParallelArtifactTransfer) {
+	if response.Request.Response != nil && jobenv.TransferFlag(d.Job, featureflags.UseParallelArtifactTransfer) {
 		parts = transfer.DefaultParts()
 	}
 	return d.client.Receive(ctx, file, response, parts)

@@ -16,9 +16,8 @@ import (
 	"github.com/podrunner/gitlab-runner/common/plan"
 	"github.com/podrunner/gitlab-runner/common/version"
 	"github.com/podrunner/gitlab-runner/helpers/archive"
-	"github.com/podrunner/gitlab-runner/helpers/internal/setting"
-	"github.com/podrunner/gitlab-runner/helpers/internal/workspace"
-	"github.com/podrunner/gitlab-runner/helpers/stage"
+	"github.com/podrunner/gitlab-runner/helpers/internal/projectfiles"
+	"github.com/podrunner/gitlab-runner/helpers/jobenv"
 )
 
 const buildType = "https://github.com/podrunner/gitlab-runner/blob/main/docs/artifacts.md#provenance"
@@ -56,10 +55,10 @@ type resource struct {
 }
 
 // wantsProvenance, like the statement, reads the plan's variables, which no script can change.
-func wantsProvenance(j stage.Job) bool {
+func wantsProvenance(j jobenv.Job) bool {
 	const schemaKey = "SLSA_PROVENANCE_SCHEMA_VERSION"
 	j.Variables = j.Plan.Variables
-	wanted := setting.Bool(j, "RUNNER_GENERATE_ARTIFACTS_METADATA", false)
+	wanted := jobenv.Bool(j, "RUNNER_GENERATE_ARTIFACTS_METADATA", false)
 	if schema := j.Variables.Get(schemaKey); wanted && schema != "" && schema != "v1" {
 		j.Log.Warnf("%s is ignored: %q is not supported, so the provenance is v1", schemaKey, schema)
 	}
@@ -67,7 +66,7 @@ func wantsProvenance(j stage.Job) bool {
 }
 
 // writeProvenance leaves the statement about files in a temporary file, which the caller removes.
-func writeProvenance(ctx context.Context, j stage.Job, name string, files []archive.File) (archive.File, error) {
+func writeProvenance(ctx context.Context, j jobenv.Job, name string, files []archive.File) (archive.File, error) {
 	s := newStatement(j.Plan, time.Now())
 	for _, f := range files {
 		if ctx.Err() != nil {
@@ -82,7 +81,7 @@ func writeProvenance(ctx context.Context, j stage.Job, name string, files []arch
 		}
 		s.Subject = append(s.Subject, resource{Name: f.Name, Digest: map[string]string{"sha256": sum}})
 	}
-	dir, err := workspace.TempDir(j)
+	dir, err := projectfiles.TempDir(j)
 	if err != nil {
 		return archive.File{}, err
 	}

@@ -19,8 +19,8 @@ import (
 	"github.com/podrunner/gitlab-runner/common/job"
 	"github.com/podrunner/gitlab-runner/common/plan"
 	"github.com/podrunner/gitlab-runner/helpers/archive"
-	"github.com/podrunner/gitlab-runner/helpers/internal/workspace"
-	"github.com/podrunner/gitlab-runner/helpers/stage"
+	"github.com/podrunner/gitlab-runner/helpers/internal/projectfiles"
+	"github.com/podrunner/gitlab-runner/helpers/jobenv"
 	"github.com/podrunner/gitlab-runner/helpers/transfer"
 )
 
@@ -45,7 +45,7 @@ func due(p *plan.Plan, succeeded bool) []job.Artifact {
 
 // Upload sends the archive and the reports that are due for the outcome of the
 // job's scripts. One that fails does not hold back the others.
-func Upload(ctx context.Context, j stage.Job, succeeded bool) error {
+func Upload(ctx context.Context, j jobenv.Job, succeeded bool) error {
 	client, err := transfer.NewClient(j, cmp.Or(j.Plan.Artifacts.ResponseHeaderTimeout, 10*time.Minute))
 	if err != nil {
 		return verdict(ctx, err)
@@ -70,26 +70,26 @@ func Upload(ctx context.Context, j stage.Job, succeeded bool) error {
 }
 
 type upload struct {
-	stage.Job
+	jobenv.Job
 	client   *transfer.Client
 	artifact job.Artifact
 }
 
 func (u upload) run(ctx context.Context) error {
 	// The archive is kept on disk, because GitLab takes a repeated upload only with the same bytes.
-	file, err := workspace.Scratch(u.Job)
+	file, err := projectfiles.Scratch(u.Job)
 	if err != nil {
 		return err
 	}
 	defer file.Close()
-	name := fileName(workspace.Expand(u.Job, u.artifact.Name))
+	name := fileName(projectfiles.Expand(u.Job, u.artifact.Name))
 	if err := u.pack(ctx, file, name); errors.Is(err, archive.ErrNoContent) {
 		u.Log.Warnf("No files to upload")
 		return nil
 	} else if err != nil {
 		return err
 	}
-	content, err := workspace.Content(file)
+	content, err := projectfiles.Content(file)
 	if err != nil {
 		return err
 	}
@@ -108,7 +108,7 @@ func (u upload) run(ctx context.Context) error {
 
 func (u upload) pack(ctx context.Context, w io.Writer, name string) error {
 	a := u.artifact
-	files, err := workspace.Select(ctx, u.Job, archive.Rules{Paths: a.Paths, Exclude: a.Exclude, Untracked: a.Untracked})
+	files, err := projectfiles.Select(ctx, u.Job, archive.Rules{Paths: a.Paths, Exclude: a.Exclude, Untracked: a.Untracked})
 	if err != nil {
 		return err
 	}
@@ -123,7 +123,7 @@ func (u upload) pack(ctx context.Context, w io.Writer, name string) error {
 		defer os.Remove(statement.Path)
 		files = append(slices.DeleteFunc(files, func(f archive.File) bool { return f.Name == statement.Name }), statement)
 	}
-	return archive.Write(ctx, w, files, workspace.Options(u.Job, archive.Format(a.Format), "ARTIFACT_COMPRESSION_LEVEL"))
+	return archive.Write(ctx, w, files, projectfiles.Options(u.Job, archive.Format(a.Format), "ARTIFACT_COMPRESSION_LEVEL"))
 }
 
 // fileName keeps the last part of a name, which often holds a branch's, slashes and all.

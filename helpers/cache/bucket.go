@@ -16,9 +16,8 @@ import (
 
 	"github.com/podrunner/gitlab-runner/common/plan"
 	"github.com/podrunner/gitlab-runner/featureflags"
-	"github.com/podrunner/gitlab-runner/helpers/internal/setting"
-	"github.com/podrunner/gitlab-runner/helpers/internal/workspace"
-	"github.com/podrunner/gitlab-runner/helpers/stage"
+	"github.com/podrunner/gitlab-runner/helpers/internal/projectfiles"
+	"github.com/podrunner/gitlab-runner/helpers/jobenv"
 	"github.com/podrunner/gitlab-runner/helpers/transfer"
 )
 
@@ -35,7 +34,7 @@ var errNoRunner = errors.New("no runner is attached to sign the request")
 
 // bucket keeps caches in an object store, which it reaches through signed links alone.
 type bucket struct {
-	stage.Job
+	jobenv.Job
 	client  *transfer.Client
 	timeout time.Duration
 	// parts is zero unless the job wants parallel transfers.
@@ -45,20 +44,20 @@ type bucket struct {
 	runnerAway atomic.Bool
 }
 
-func newBucket(j stage.Job) (*bucket, error) {
+func newBucket(j jobenv.Job) (*bucket, error) {
 	client, err := transfer.NewClient(j, 0)
 	if err != nil {
 		return nil, err
 	}
 	b := &bucket{Job: j, client: client, maxWhole: maxWhole}
-	b.timeout = time.Duration(cmp.Or(setting.Number(j, "CACHE_REQUEST_TIMEOUT", 0, 0, 24*60), 10)) * time.Minute
-	if setting.TransferFlag(j, featureflags.UseParallelCacheTransfer) {
+	b.timeout = time.Duration(cmp.Or(jobenv.Number(j, "CACHE_REQUEST_TIMEOUT", 0, 0, 24*60), 10)) * time.Minute
+	if jobenv.TransferFlag(j, featureflags.UseParallelCacheTransfer) {
 		defaults := transfer.DefaultParts()
-		b.parts.Size = cmp.Or(setting.Number(j, "CACHE_CHUNK_SIZE", 0, 0, maxWhole), defaults.Size)
+		b.parts.Size = cmp.Or(jobenv.Number(j, "CACHE_CHUNK_SIZE", 0, 0, maxWhole), defaults.Size)
 		b.parts.Size = max(b.parts.Size, minPart)
-		b.parts.AtOnce = cmp.Or(int(setting.Number(j, "CACHE_CONCURRENCY", 0, 0, 128)), defaults.AtOnce)
+		b.parts.AtOnce = cmp.Or(int(jobenv.Number(j, "CACHE_CONCURRENCY", 0, 0, 128)), defaults.AtOnce)
 	}
-	setting.Unneeded(j, "CACHE_TRANSFER_BUFFER_SIZE")
+	jobenv.Unneeded(j, "CACHE_TRANSFER_BUFFER_SIZE")
 	return b, nil
 }
 
@@ -73,7 +72,7 @@ func (b *bucket) begin(ctx context.Context, label string) (_ context.Context, en
 }
 
 // link prefers a fresh link, because the plan's dies with the credentials that signed it.
-func (b *bucket) link(ctx context.Context, request plan.LinkRequest, planned plan.Link) (plan.Link, error) {
+func (b *bucket) link(ctx context.Context, request plan.LinkRequest, planned plan.SignedRequest) (plan.SignedRequest, error) {
 	link, err := b.askRunner(ctx, request)
 	if err != nil && planned.URL != "" {
 		return planned, nil
@@ -81,7 +80,7 @@ func (b *bucket) link(ctx context.Context, request plan.LinkRequest, planned pla
 	return link, err
 }
 
-func (b *bucket) askRunner(ctx context.Context, request plan.LinkRequest) (link plan.Link, err error) {
+func (b *bucket) askRunner(ctx context.Context, request plan.LinkRequest) (link plan.SignedRequest, err error) {
 	if b.runnerAway.Load() {
 		return link, errNoRunner
 	}
@@ -110,7 +109,7 @@ func (b *bucket) open(ctx context.Context, key string) (_ *os.File, inPlace bool
 	if len(objects) == 0 {
 		return nil, false, errEmptyKey
 	}
-	file, err := workspace.Scratch(b.Job)
+	file, err := projectfiles.Scratch(b.Job)
 	if err != nil {
 		return nil, false, err
 	}
@@ -183,7 +182,7 @@ func (b *bucket) save(ctx context.Context, key string, write func(io.Writer) err
 	if len(objects) == 0 {
 		return 0, errEmptyKey
 	}
-	file, err := workspace.Scratch(b.Job)
+	file, err := projectfiles.Scratch(b.Job)
 	if err != nil {
 		return 0, err
 	}
@@ -191,14 +190,14 @@ func (b *bucket) save(ctx context.Context, key string, write func(io.Writer) err
 	if err := write(file); err != nil {
 		return 0, err
 	}
-	content, err := workspace.Content(file)
+	content, err := projectfiles.Content(file)
 	if err != nil {
 		return 0, err
 	}
 	limit, source := b.Plan.Cache.MaxUploadSize, "the runner's MaxUploadedArchiveSize"
 	if limit <= 0 {
 		source = "CACHE_MAX_UPLOADED_ARCHIVE_SIZE"
-		limit = setting.Number(b.Job, source, 0, 0, math.MaxInt64)
+		limit = jobenv.Number(b.Job, source, 0, 0, math.MaxInt64)
 	}
 	if limit > 0 && content.Size() > limit {
 		return 0, fmt.Errorf("the archive has %d bytes, and %s allows %d: cache fewer files, or raise it", content.Size(), source, limit)

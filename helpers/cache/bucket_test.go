@@ -23,7 +23,7 @@ import (
 )
 
 // scripted is a runner and a store that misbehave on demand. The tests of
-// common/cache run this package against stores that check signatures.
+// providers/cache run this package against stores that check signatures.
 type scripted struct {
 	url string
 
@@ -92,8 +92,8 @@ func (s *scripted) RoundTrip(r *http.Request) (*http.Response, error) {
 	return answer.Result(), err
 }
 
-func (s *scripted) link(name, signer string) plan.Link {
-	return plan.Link{URL: s.url + "/" + name + "?by=" + signer, Parts: plan.S3Parts}
+func (s *scripted) link(name, signer string) plan.SignedRequest {
+	return plan.SignedRequest{URL: s.url + "/" + name + "?by=" + signer, Parts: plan.S3Parts}
 }
 
 func (s *scripted) job(t *testing.T, c job.Cache, variables ...string) *stagetest.Job {

@@ -14,7 +14,7 @@ import (
 	"github.com/podrunner/gitlab-runner/common/job"
 	"github.com/podrunner/gitlab-runner/common/plan"
 	"github.com/podrunner/gitlab-runner/helpers/archive"
-	"github.com/podrunner/gitlab-runner/helpers/stage"
+	"github.com/podrunner/gitlab-runner/helpers/jobenv"
 )
 
 var (
@@ -31,7 +31,7 @@ type store interface {
 	close()
 }
 
-func newStore(j stage.Job) (store, error) {
+func newStore(j jobenv.Job) (store, error) {
 	if len(j.Plan.Cache.Objects) == 0 {
 		return volume{j}, nil
 	}
@@ -53,6 +53,6 @@ func due(p *plan.Plan, succeeded bool) []job.Cache {
 func rules(c job.Cache) archive.Rules { return archive.Rules{Paths: c.Paths, Untracked: c.Untracked} }
 
 // notePath is where Restore leaves the fingerprint of what it unpacked, for Save.
-func notePath(j stage.Job, c job.Cache) string {
+func notePath(j jobenv.Job, c job.Cache) string {
 	return filepath.Join(j.Home, ".cache-"+plan.HashCacheKey(c.Key+"\x00"+strings.Join(c.Paths, "\x00")))
 }

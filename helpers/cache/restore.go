@@ -11,20 +11,19 @@ import (
 	"github.com/podrunner/gitlab-runner/common/plan"
 	"github.com/podrunner/gitlab-runner/featureflags"
 	"github.com/podrunner/gitlab-runner/helpers/archive"
-	"github.com/podrunner/gitlab-runner/helpers/internal/setting"
-	"github.com/podrunner/gitlab-runner/helpers/internal/workspace"
-	"github.com/podrunner/gitlab-runner/helpers/stage"
+	"github.com/podrunner/gitlab-runner/helpers/internal/projectfiles"
+	"github.com/podrunner/gitlab-runner/helpers/jobenv"
 )
 
 // Restore unpacks each cache from the first of its keys that has an archive.
-func Restore(ctx context.Context, j stage.Job) {
+func Restore(ctx context.Context, j jobenv.Job) {
 	s, err := newStore(j)
 	if err != nil {
 		j.Log.Warnf("No cache is restored: %v", err)
 		return
 	}
 	defer s.close()
-	r := restorer{j, s, setting.Attempts(j, "RESTORE_CACHE_ATTEMPTS")}
+	r := restorer{j, s, jobenv.Attempts(j, "RESTORE_CACHE_ATTEMPTS")}
 	for _, c := range j.Plan.Cache.Entries {
 		if !plan.Pulls(c) {
 			j.Log.Printf("Not restoring the cache %s, because of its policy or because it has no paths", c.Key)
@@ -39,7 +38,7 @@ func Restore(ctx context.Context, j stage.Job) {
 }
 
 type restorer struct {
-	stage.Job
+	jobenv.Job
 	store    store
 	attempts int
 }
@@ -69,8 +68,8 @@ func (r restorer) unpack(ctx context.Context, c job.Cache, key string) error {
 		return err
 	}
 	defer file.Close()
-	count, err := workspace.Unpack(ctx, r.Job, file)
-	if err != nil && setting.Flag(r.Job, featureflags.CleanUpFailedCacheExtract) {
+	count, err := projectfiles.Unpack(ctx, r.Job, file)
+	if err != nil && jobenv.Flag(r.Job, featureflags.CleanUpFailedCacheExtract) {
 		r.cleanUp(ctx, c)
 	}
 	if err == nil && inPlace && key == c.Key && plan.Pushes(c) {
@@ -82,7 +81,7 @@ func (r restorer) unpack(ctx context.Context, c job.Cache, key string) error {
 // remember lets Save skip a cache that the job has not touched. That is safe
 // only if the paths hold nothing that the archive lacks.
 func (r restorer) remember(ctx context.Context, c job.Cache, unpacked int) {
-	files, err := workspace.Find(ctx, r.Job, rules(c))
+	files, err := projectfiles.Find(ctx, r.Job, rules(c))
 	for _, f := range files {
 		if !f.Mode.IsDir() {
 			unpacked--
@@ -99,7 +98,7 @@ func (r restorer) cleanUp(ctx context.Context, c job.Cache) {
 	if err == nil {
 		defer root.Close()
 		var files []archive.File
-		files, err = workspace.Find(ctx, r.Job, rules(c))
+		files, err = projectfiles.Find(ctx, r.Job, rules(c))
 		for _, f := range slices.Backward(files) {
 			err = cmp.Or(err, root.Remove(f.Name))
 		}

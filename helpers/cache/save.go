@@ -9,20 +9,20 @@ import (
 
 	"github.com/podrunner/gitlab-runner/common/job"
 	"github.com/podrunner/gitlab-runner/helpers/archive"
-	"github.com/podrunner/gitlab-runner/helpers/internal/workspace"
-	"github.com/podrunner/gitlab-runner/helpers/stage"
+	"github.com/podrunner/gitlab-runner/helpers/internal/projectfiles"
+	"github.com/podrunner/gitlab-runner/helpers/jobenv"
 	"github.com/podrunner/gitlab-runner/helpers/transfer"
 )
 
 // Save stores the caches that are due for the outcome of the job's scripts.
-func Save(ctx context.Context, j stage.Job, succeeded bool) {
+func Save(ctx context.Context, j jobenv.Job, succeeded bool) {
 	s, err := newStore(j)
 	if err != nil {
 		j.Log.Warnf("No cache is saved: %v", err)
 		return
 	}
 	defer s.close()
-	options := workspace.Options(j, format(j), "CACHE_COMPRESSION_LEVEL")
+	options := projectfiles.Options(j, format(j), "CACHE_COMPRESSION_LEVEL")
 	for _, c := range due(j.Plan, succeeded) {
 		j.Log.Noticef("Creating cache %s...", c.Key)
 		err := save(ctx, j, s, c, options)
@@ -35,8 +35,8 @@ func Save(ctx context.Context, j stage.Job, succeeded bool) {
 	}
 }
 
-func save(ctx context.Context, j stage.Job, s store, c job.Cache, options archive.Options) error {
-	files, err := workspace.Select(ctx, j, rules(c))
+func save(ctx context.Context, j jobenv.Job, s store, c job.Cache, options archive.Options) error {
+	files, err := projectfiles.Select(ctx, j, rules(c))
 	if err != nil {
 		return err
 	}
@@ -55,7 +55,7 @@ func save(ctx context.Context, j stage.Job, s store, c job.Cache, options archiv
 	return err
 }
 
-func format(j stage.Job) archive.Format {
+func format(j jobenv.Job) archive.Format {
 	const key = "CACHE_COMPRESSION_FORMAT"
 	switch chosen := archive.Format(strings.ToLower(strings.TrimSpace(j.Variables.Get(key)))); chosen {
 	case archive.ZipZstd, archive.TarZstd:

@@ -53,7 +53,7 @@ func (u upload) run(ctx context.Context) error {
 	})
 }
 
-func (u upload) wholeLink(ctx context.Context) (plan.Link, error) {
+func (u upload) wholeLink(ctx context.Context) (plan.SignedRequest, error) {
 	return u.link(ctx, plan.LinkRequest{Method: http.MethodPut, Object: u.object.Name, Key: u.key}, u.object.Put)
 }
 

@@ -13,8 +13,7 @@ import (
 
 	"github.com/podrunner/gitlab-runner/common/plan"
 	"github.com/podrunner/gitlab-runner/featureflags"
-	"github.com/podrunner/gitlab-runner/helpers/internal/setting"
-	"github.com/podrunner/gitlab-runner/helpers/stage"
+	"github.com/podrunner/gitlab-runner/helpers/jobenv"
 )
 
 // These are GitLab Runner's names, whatever the archive's format.
@@ -24,7 +23,7 @@ const (
 )
 
 // volume keeps caches under cache_dir, which jobs may share.
-type volume struct{ stage.Job }
+type volume struct{ jobenv.Job }
 
 func (volume) close() {}
 
@@ -36,7 +35,7 @@ func (v volume) folders(key string) ([]string, error) {
 		folders = append(folders, filepath.Join(v.Plan.Cache.Dir, clean))
 	}
 	switch {
-	case setting.Flag(v.Job, featureflags.HashCacheKeys):
+	case jobenv.Flag(v.Job, featureflags.HashCacheKeys):
 		return append([]string{hashed}, folders...), nil
 	case len(folders) == 0:
 		return nil, errEmptyKey

@@ -8,7 +8,7 @@ import (
 	"os"
 	"path/filepath"
 
-	"github.com/podrunner/gitlab-runner/helpers/stage"
+	"github.com/podrunner/gitlab-runner/helpers/jobenv"
 )
 
 // trust adds the private CAs to those of the image, and offers the client certificate to GitLab alone.
@@ -19,7 +19,7 @@ func (s *Sources) trust(config *settings) (err error) {
 		return path
 	}
 	server := s.Plan.Server
-	if mounted, _ := os.ReadFile(stage.MountedCA); server.CA != "" || len(mounted) > 0 {
+	if mounted, _ := os.ReadFile(jobenv.MountedCA); server.CA != "" || len(mounted) > 0 {
 		// sslCAInfo replaces the image's bundle, and submodules or LFS objects may live anywhere.
 		bundle := write("git-ca.crt", bytes.Join([][]byte{[]byte(server.CA), mounted, imageCAs()}, []byte("\n")))
 		config.set("http.sslCAInfo", bundle)

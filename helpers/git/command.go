@@ -16,7 +16,7 @@ import (
 	"time"
 
 	"github.com/podrunner/gitlab-runner/common/job"
-	"github.com/podrunner/gitlab-runner/helpers/shell"
+	"github.com/podrunner/gitlab-runner/helpers/script"
 )
 
 // connectPatience covers a service mesh whose proxy starts after the helper.
@@ -95,7 +95,7 @@ func (s *Sources) gitOnce(ctx context.Context, stdout io.Writer, args []string) 
 	var said tail
 	cmd := s.command(ctx, "git", args...)
 	// The ceiling keeps git in a broken checkout from working on a repository above it.
-	cmd.Env = shell.Overlay(s.env, []string{"LC_ALL=C", "GIT_CEILING_DIRECTORIES=" + filepath.Dir(s.dir)})
+	cmd.Env = script.Overlay(s.env, []string{"LC_ALL=C", "GIT_CEILING_DIRECTORIES=" + filepath.Dir(s.dir)})
 	cmd.Stderr = io.MultiWriter(s.Log, &said)
 	if cmd.Stdout = stdout; stdout == nil {
 		cmd.Stdout = cmd.Stderr
@@ -136,7 +136,7 @@ func (s *Sources) run(ctx context.Context, name string, cmd *exec.Cmd) (*job.Fai
 	case !exited:
 		return nil, fmt.Errorf("starting %s: %w", name, err)
 	}
-	code := shell.ExitCode(exit.Sys().(syscall.WaitStatus))
+	code := script.ExitCode(exit.Sys().(syscall.WaitStatus))
 	return &job.Failure{Reason: job.ScriptFailure, ExitCode: code, Message: fmt.Sprintf("%s: exit code %d", name, code)}, nil
 }
 

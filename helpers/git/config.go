@@ -18,8 +18,8 @@ import (
 	"github.com/podrunner/gitlab-runner/common/job"
 	"github.com/podrunner/gitlab-runner/common/plan"
 	"github.com/podrunner/gitlab-runner/featureflags"
-	"github.com/podrunner/gitlab-runner/helpers/internal/setting"
-	"github.com/podrunner/gitlab-runner/helpers/shell"
+	"github.com/podrunner/gitlab-runner/helpers/jobenv"
+	"github.com/podrunner/gitlab-runner/helpers/script"
 )
 
 // parametersVariable is how git passes `-c` on to its children. Unlike a
@@ -51,7 +51,7 @@ const defaults = `[core]
 
 type settings []string
 
-func (s *settings) set(key, value string) { *s = append(*s, shell.Quote(key+"="+value)) }
+func (s *settings) set(key, value string) { *s = append(*s, script.Quote(key+"="+value)) }
 
 // after gives the value of parametersVariable, given the one that it has.
 func (s settings) after(variables job.Variables) string {
@@ -95,14 +95,14 @@ func (s *Sources) configure() error {
 		// The empty value drops other helpers, which would be asked to store the token.
 		config.set("credential."+origin+".helper", "")
 		config.set("credential."+origin+".helper", "!f() { "+login+"; }; f")
-		if setting.Flag(s.Job, featureflags.UseGitProactiveAuth) {
+		if jobenv.Flag(s.Job, featureflags.UseGitProactiveAuth) {
 			config.set("http."+origin+".proactiveAuth", "basic")
 		}
-		if setting.Flag(s.Job, featureflags.UseGitalyCorrelationID) {
+		if jobenv.Flag(s.Job, featureflags.UseGitalyCorrelationID) {
 			config.set("http."+origin+".extraHeader", fmt.Sprintf("X-Gitaly-Correlation-ID: job-%d", s.Plan.JobID))
 		}
 	}
-	if setting.Flag(s.Job, featureflags.UseGitBundleURIs) {
+	if jobenv.Flag(s.Job, featureflags.UseGitBundleURIs) {
 		config.set("transfer.bundleURI", "true")
 	}
 	if s.submodules.forceHTTPS {
@@ -116,8 +116,8 @@ func (s *Sources) configure() error {
 	if proxy := s.Variables.Get("HTTP_PROXY"); proxy != "" {
 		fallbacks = append(fallbacks, "http_proxy="+proxy)
 	}
-	given := shell.Overlay(os.Environ(), shell.NewEnvironment(s.Variables).Exported)
-	s.env = shell.Overlay(shell.Overlay(fallbacks, given), []string{
+	given := script.Overlay(os.Environ(), script.NewEnvironment(s.Variables).Exported)
+	s.env = script.Overlay(script.Overlay(fallbacks, given), []string{
 		parametersVariable + "=" + config.after(s.Variables),
 		"CI_JOB_TOKEN=" + s.Plan.Token,
 		"HOME=" + s.home(),

@@ -19,8 +19,8 @@ import (
 	"github.com/podrunner/gitlab-runner/common/job"
 	"github.com/podrunner/gitlab-runner/common/joblog"
 	"github.com/podrunner/gitlab-runner/common/plan"
-	"github.com/podrunner/gitlab-runner/helpers/shell"
-	"github.com/podrunner/gitlab-runner/helpers/stage"
+	"github.com/podrunner/gitlab-runner/helpers/jobenv"
+	"github.com/podrunner/gitlab-runner/helpers/script"
 	"github.com/podrunner/gitlab-runner/test/gitlab"
 )
 
@@ -81,7 +81,7 @@ func (c *checkout) try(ctx context.Context) (err error) {
 	require.NoError(c.t, os.MkdirAll(c.dir, 0o777))
 	log := joblog.New(&c.log, plan.Log{})
 	defer log.Close()
-	c.sources, err = New(stage.Job{Plan: c.plan, Variables: c.variables(), Log: log.Stream(joblog.Job), Home: c.t.TempDir()})
+	c.sources, err = New(jobenv.Job{Plan: c.plan, Variables: c.variables(), Log: log.Stream(joblog.Job), Home: c.t.TempDir()})
 	if err != nil {
 		return err
 	}
@@ -104,9 +104,9 @@ func (c *checkout) get() *checkout {
 	return c
 }
 
-func (c *checkout) command(script string) *exec.Cmd {
-	cmd := exec.Command("sh", "-ec", script)
-	cmd.Dir, cmd.Env = c.dir, shell.Overlay(os.Environ(), append(shell.NewEnvironment(c.variables()).Exported, "GIT_TERMINAL_PROMPT=0"))
+func (c *checkout) command(text string) *exec.Cmd {
+	cmd := exec.Command("sh", "-ec", text)
+	cmd.Dir, cmd.Env = c.dir, script.Overlay(os.Environ(), append(script.NewEnvironment(c.variables()).Exported, "GIT_TERMINAL_PROMPT=0"))
 	return cmd
 }
 

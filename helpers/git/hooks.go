@@ -9,8 +9,8 @@ import (
 	"path/filepath"
 	"strings"
 
-	"github.com/podrunner/gitlab-runner/helpers/internal/setting"
-	"github.com/podrunner/gitlab-runner/helpers/shell"
+	"github.com/podrunner/gitlab-runner/helpers/jobenv"
+	"github.com/podrunner/gitlab-runner/helpers/script"
 )
 
 // runHook runs commands in the helper container. What they export holds for
@@ -19,16 +19,16 @@ func (s *Sources) runHook(ctx context.Context, name string, commands []string) e
 	if len(commands) == 0 {
 		return nil
 	}
-	program, err := shell.Find()
+	program, err := script.Find()
 	if err != nil {
 		return fmt.Errorf("running %s: %w", name, err)
 	}
 	path, exports := filepath.Join(s.Home, name), filepath.Join(s.Home, name+".env")
 	defer os.Remove(exports)
-	script := setting.Script(s.Job, name, commands, shell.NewEnvironment(s.Variables).Locals)
+	hook := jobenv.Script(s.Job, name, commands, script.NewEnvironment(s.Variables).Locals)
 	// A child's environment is exactly what is exported, and not every env has -0.
-	script.Finally = "command -p cat /proc/self/environ >|" + shell.Quote(exports)
-	if err := os.WriteFile(path, script.Text(), 0o600); err != nil {
+	hook.Finally = "command -p cat /proc/self/environ >|" + script.Quote(exports)
+	if err := os.WriteFile(path, hook.Text(), 0o600); err != nil {
 		return err
 	}
 	if failure, err := s.run(ctx, name, s.command(ctx, program, path)); failure != nil {

@@ -9,8 +9,7 @@ import (
 
 	"github.com/podrunner/gitlab-runner/common/job"
 	"github.com/podrunner/gitlab-runner/featureflags"
-	"github.com/podrunner/gitlab-runner/helpers/internal/setting"
-	"github.com/podrunner/gitlab-runner/helpers/stage"
+	"github.com/podrunner/gitlab-runner/helpers/jobenv"
 )
 
 const (
@@ -38,11 +37,11 @@ type submoduleOptions struct {
 	paths, flags                  []string
 }
 
-func readOptions(j stage.Job) (options, error) {
+func readOptions(j jobenv.Job) (options, error) {
 	o := options{
 		strategy:   readStrategy(j),
-		checkout:   setting.Bool(j, "GIT_CHECKOUT", true),
-		skipLFS:    setting.Bool(j, "GIT_LFS_SKIP_SMUDGE", false),
+		checkout:   jobenv.Bool(j, "GIT_CHECKOUT", true),
+		skipLFS:    jobenv.Bool(j, "GIT_LFS_SKIP_SMUDGE", false),
 		cleanFlags: readFlags(j, "GIT_CLEAN_FLAGS", "-ffdx"),
 		fetchFlags: readFlags(j, "GIT_FETCH_EXTRA_FLAGS", "--prune", "--quiet"),
 		cloneFlags: readFlags(j, "GIT_CLONE_EXTRA_FLAGS"),
@@ -50,7 +49,7 @@ func readOptions(j stage.Job) (options, error) {
 	if !o.usesGit() {
 		return o, nil
 	}
-	o.nativeClone = o.strategy == strategyClone && setting.Flag(j, featureflags.UseGitNativeClone)
+	o.nativeClone = o.strategy == strategyClone && jobenv.Flag(j, featureflags.UseGitNativeClone)
 	if len(o.cloneFlags) > 0 && !o.nativeClone {
 		j.Log.Warnf("GIT_CLONE_EXTRA_FLAGS has no effect without GIT_STRATEGY=clone and %s.", featureflags.UseGitNativeClone)
 	}
@@ -61,7 +60,7 @@ func readOptions(j stage.Job) (options, error) {
 
 func (o options) usesGit() bool { return o.strategy == strategyClone || o.strategy == strategyFetch }
 
-func readStrategy(j stage.Job) string {
+func readStrategy(j jobenv.Job) string {
 	fallback := strategyClone
 	if j.Plan.Sources.AllowFetch {
 		fallback = strategyFetch
@@ -76,7 +75,7 @@ func readStrategy(j stage.Job) string {
 	return fallback
 }
 
-func readSubmoduleOptions(j stage.Job) (o submoduleOptions, err error) {
+func readSubmoduleOptions(j jobenv.Job) (o submoduleOptions, err error) {
 	switch strategy := word(j.Variables, "GIT_SUBMODULE_STRATEGY"); strategy {
 	case "", "none":
 		return o, nil
@@ -84,8 +83,8 @@ func readSubmoduleOptions(j stage.Job) (o submoduleOptions, err error) {
 		o = submoduleOptions{
 			wanted:     true,
 			recursive:  strategy == "recursive",
-			forceHTTPS: setting.Bool(j, "GIT_SUBMODULE_FORCE_HTTPS", false),
-			depth:      int(setting.Number(j, "GIT_SUBMODULE_DEPTH", int64(j.Plan.Sources.Git.Depth), 0, math.MaxInt32)),
+			forceHTTPS: jobenv.Bool(j, "GIT_SUBMODULE_FORCE_HTTPS", false),
+			depth:      int(jobenv.Number(j, "GIT_SUBMODULE_DEPTH", int64(j.Plan.Sources.Git.Depth), 0, math.MaxInt32)),
 			paths:      strings.Fields(j.Variables.Get("GIT_SUBMODULE_PATHS")),
 			flags:      readFlags(j, "GIT_SUBMODULE_UPDATE_FLAGS"),
 		}
@@ -102,7 +101,7 @@ func word(variables job.Variables, key string) string {
 	return strings.ToLower(strings.TrimSpace(variables.Get(key)))
 }
 
-func readFlags(j stage.Job, key string, fallback ...string) []string {
+func readFlags(j jobenv.Job, key string, fallback ...string) []string {
 	switch word(j.Variables, key) {
 	case "":
 		return fallback

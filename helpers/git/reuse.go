@@ -13,7 +13,7 @@ import (
 	"strings"
 
 	"github.com/podrunner/gitlab-runner/featureflags"
-	"github.com/podrunner/gitlab-runner/helpers/internal/setting"
+	"github.com/podrunner/gitlab-runner/helpers/jobenv"
 )
 
 // Wipe empties the project folder. The folder itself may be a mount point.
@@ -63,7 +63,7 @@ func openToAll(root string) {
 
 // CleanUp readies a project folder that outlives the pod for the next job.
 func (s *Sources) CleanUp(ctx context.Context) error {
-	cleanup := setting.Flag(s.Job, featureflags.EnableJobCleanup) && s.strategy != strategyNone
+	cleanup := jobenv.Flag(s.Job, featureflags.EnableJobCleanup) && s.strategy != strategyNone
 	if cleanup && s.strategy != strategyFetch {
 		return s.Wipe()
 	}

@@ -10,20 +10,19 @@ import (
 	"slices"
 	"strconv"
 
-	"github.com/podrunner/gitlab-runner/helpers/stage"
-	"github.com/podrunner/gitlab-runner/helpers/transfer"
+	"github.com/podrunner/gitlab-runner/helpers/jobenv"
 )
 
 // Sources is one job's checkout.
 type Sources struct {
-	stage.Job
+	jobenv.Job
 	options
 	dir string
 	env []string // of git and the hooks
 }
 
 // New reads the job's GIT_* variables. It warns of those that it can do without.
-func New(j stage.Job) (*Sources, error) {
+func New(j jobenv.Job) (*Sources, error) {
 	options, err := readOptions(j)
 	if err != nil {
 		return nil, err
@@ -55,7 +54,7 @@ func (s *Sources) Get(ctx context.Context) error {
 
 func (s *Sources) obtain(ctx context.Context) error {
 	if s.Plan.Sources.ArchiveURL != "" {
-		return transfer.Sources(ctx, s.Job)
+		return receiveArchive(ctx, s.Job)
 	}
 	if err := validate(s.Plan.Sources.Git); err != nil {
 		return err

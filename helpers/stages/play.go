@@ -15,14 +15,14 @@ import (
 	"github.com/podrunner/gitlab-runner/helpers/artifacts"
 	"github.com/podrunner/gitlab-runner/helpers/cache"
 	"github.com/podrunner/gitlab-runner/helpers/git"
-	"github.com/podrunner/gitlab-runner/helpers/stage"
+	"github.com/podrunner/gitlab-runner/helpers/jobenv"
 )
 
 // Setup is what Play works with.
 type Setup struct {
 	Plan  *plan.Plan
 	Log   *joblog.Log
-	Agent *agent.Link
+	Agent *agent.Listener
 	// Cancel is closed to cancel the job gracefully.
 	Cancel <-chan struct{}
 	// Runner carries requests for plan.RunnerURL.
@@ -177,13 +177,13 @@ func (p *player) stage(ctx context.Context, name, heading string, work func(cont
 }
 
 // job is the job as a stage in the helper container finds it now.
-func (p *player) job() stage.Job {
-	return stage.Job{Plan: p.Plan, Variables: p.variables(), Log: p.output, Runner: p.Runner, Home: p.Home}
+func (p *player) job() jobenv.Job {
+	return jobenv.Job{Plan: p.Plan, Variables: p.variables(), Log: p.output, Runner: p.Runner, Home: p.Home}
 }
 
 // settings reads the variables that steer the stages, which $GITLAB_ENV cannot change.
-func (p *player) settings() stage.Job {
-	return stage.Job{Plan: p.Plan, Variables: p.Plan.Variables, Log: p.notices}
+func (p *player) settings() jobenv.Job {
+	return jobenv.Job{Plan: p.Plan, Variables: p.Plan.Variables, Log: p.notices}
 }
 
 // warnOnce is for what each stage would find again.

@@ -14,8 +14,8 @@ import (
 	"github.com/podrunner/gitlab-runner/common/plan"
 	"github.com/podrunner/gitlab-runner/common/wire"
 	"github.com/podrunner/gitlab-runner/featureflags"
-	"github.com/podrunner/gitlab-runner/helpers/internal/setting"
-	"github.com/podrunner/gitlab-runner/helpers/shell"
+	"github.com/podrunner/gitlab-runner/helpers/jobenv"
+	"github.com/podrunner/gitlab-runner/helpers/script"
 )
 
 // cleanupTimeout bounds the tidying of a persistent builds_dir after an abort.
@@ -53,7 +53,7 @@ func (p *player) awaitContainers(ctx context.Context) (err error) {
 		return explain(err)
 	}
 	p.workspace.handOverVariables(p.Plan.Variables, p.session.UID, p.session.GID)
-	if setting.Flag(p.settings(), featureflags.DisableUmaskForKubernetesExecutor) {
+	if jobenv.Flag(p.settings(), featureflags.DisableUmaskForKubernetesExecutor) {
 		if err := p.workspace.handOver(p.session.UID, p.session.GID); err != nil {
 			p.notices.Warnf("%s needs the helper to run as root or as the build's user, so files stay writable by all: %v",
 				featureflags.DisableUmaskForKubernetesExecutor, err)
@@ -93,8 +93,8 @@ func (p *player) cleanUp(ctx context.Context) {
 		return
 	}
 	if p.Plan.KeepShell {
-		script := shell.Interactive(p.Plan.ProjectDir, shell.NewEnvironment(p.variables()))
-		if err := os.WriteFile(wire.Dirs{Scripts: p.ScriptsDir}.ShellScript(), script, 0o644); err != nil {
+		text := script.Interactive(p.Plan.ProjectDir, script.NewEnvironment(p.variables()))
+		if err := os.WriteFile(wire.Dirs{Scripts: p.ScriptsDir}.ShellScript(), text, 0o644); err != nil {
 			p.notices.Warnf("Could not prepare the debug shell: %v", err)
 		}
 		return

@@ -14,8 +14,8 @@ import (
 
 	"github.com/podrunner/gitlab-runner/common/job"
 	"github.com/podrunner/gitlab-runner/helpers/agent"
-	"github.com/podrunner/gitlab-runner/helpers/internal/setting"
-	"github.com/podrunner/gitlab-runner/helpers/shell"
+	"github.com/podrunner/gitlab-runner/helpers/jobenv"
+	"github.com/podrunner/gitlab-runner/helpers/script"
 )
 
 const (
@@ -65,7 +65,7 @@ func (p *player) runAfterScript(ctx context.Context, result error) error {
 		err := p.runScript(ctx, limit, "after_script", p.Plan.AfterScript)
 		switch {
 		case err == nil || ctx.Err() != nil:
-		case result == nil && !setting.Bool(p.settings(), "AFTER_SCRIPT_IGNORE_ERRORS", true):
+		case result == nil && !jobenv.Bool(p.settings(), "AFTER_SCRIPT_IGNORE_ERRORS", true):
 			result = fmt.Errorf("after_script: %w", err)
 		default:
 			p.notices.Warnf("after_script failed, but job will continue unaffected: %v", err)
@@ -91,7 +91,7 @@ func status(failure *job.Failure) string {
 // withTimeout applies the duration that a variable holds. A fallback of 0 means none.
 func (p *player) withTimeout(ctx context.Context, key string, fallback time.Duration) (context.Context, context.CancelFunc) {
 	timeout := fallback
-	switch wanted := setting.Duration(p.settings(), key); {
+	switch wanted := jobenv.Duration(p.settings(), key); {
 	case wanted == 0:
 	case !p.Plan.Deadline.IsZero() && wanted > time.Until(p.Plan.Deadline):
 		p.notices.Warnf("%s is ignored: %s would end after the job's own timeout", key, wanted)
@@ -108,10 +108,10 @@ func (p *player) withTimeout(ctx context.Context, key string, fallback time.Dura
 func (p *player) runScript(ctx, limit context.Context, name string, commands []string) error {
 	// An earlier script may have removed it. If it cannot be put back, this one says what it misses.
 	_ = p.workspace.furnish(p.Plan.Variables)
-	env := shell.NewEnvironment(p.variables())
+	env := script.NewEnvironment(p.variables())
 	p.warnOnce(env.Warnings...)
 	path := filepath.Join(p.ScriptsDir, url.PathEscape(name))
-	if err := os.WriteFile(path, setting.Script(p.settings(), name, commands, env.Locals).Text(), 0o644); err != nil {
+	if err := os.WriteFile(path, jobenv.Script(p.settings(), name, commands, env.Locals).Text(), 0o644); err != nil {
 		return fmt.Errorf("writing the script: %w", err)
 	}
 

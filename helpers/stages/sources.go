@@ -9,7 +9,7 @@ import (
 	"github.com/podrunner/gitlab-runner/common/job"
 	"github.com/podrunner/gitlab-runner/featureflags"
 	"github.com/podrunner/gitlab-runner/helpers/git"
-	"github.com/podrunner/gitlab-runner/helpers/internal/setting"
+	"github.com/podrunner/gitlab-runner/helpers/jobenv"
 )
 
 func (p *player) getSources(ctx context.Context) (err error) {
@@ -22,7 +22,7 @@ func (p *player) getSources(ctx context.Context) (err error) {
 	if p.sources, err = git.New(p.job()); err != nil {
 		return err
 	}
-	attempts := setting.Attempts(p.settings(), "GET_SOURCES_ATTEMPTS")
+	attempts := jobenv.Attempts(p.settings(), "GET_SOURCES_ATTEMPTS")
 	for attempt := 1; ; attempt++ {
 		if err = p.sources.Get(ctx); err == nil {
 			return nil
@@ -34,7 +34,7 @@ func (p *player) getSources(ctx context.Context) (err error) {
 			return err
 		}
 		var pause time.Duration
-		if setting.Flag(p.settings(), featureflags.UseExponentialBackoffStageRetry) {
+		if jobenv.Flag(p.settings(), featureflags.UseExponentialBackoffStageRetry) {
 			pause = min(5*time.Second<<(attempt-1), 5*time.Minute)
 		}
 		p.notices.Warnf("Attempt %d of %d failed: %v. Trying again in %s.", attempt, attempts, err, pause)

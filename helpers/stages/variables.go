@@ -13,9 +13,8 @@ import (
 	"syscall"
 
 	"github.com/podrunner/gitlab-runner/common/job"
-	"github.com/podrunner/gitlab-runner/common/textfile"
 	"github.com/podrunner/gitlab-runner/helpers/git"
-	"github.com/podrunner/gitlab-runner/helpers/shell"
+	"github.com/podrunner/gitlab-runner/helpers/script"
 )
 
 const maxEnvFile = 4 << 20
@@ -62,10 +61,6 @@ func readEnvFile(path string) ([]byte, error) {
 	if len(text) > maxEnvFile {
 		return nil, fmt.Errorf("it is larger than %d MiB; pass large values in files", maxEnvFile>>20)
 	}
-	// A value need not be text.
-	if decoded, err := textfile.Decode(text); err == nil {
-		return decoded, nil
-	}
 	return text, nil
 }
 
@@ -74,9 +69,9 @@ func parseEnvFile(text string) (variables job.Variables, firstBadLine int) {
 	number := 0
 	for line := range strings.Lines(text) {
 		number++
-		line = strings.TrimLeft(strings.TrimRight(line, "\r\n"), " \t")
+		line = strings.TrimLeft(strings.TrimRight(line, "\r\n"), " \t\ufeff")
 		switch key, value, found := strings.Cut(line, "="); {
-		case found && shell.IsName(key):
+		case found && script.IsName(key):
 			variables = append(variables, job.Variable{Key: key, Value: value})
 		case line != "" && line[0] != '#' && firstBadLine == 0:
 			firstBadLine = number

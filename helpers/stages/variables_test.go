@@ -15,7 +15,7 @@ import (
 
 	"github.com/podrunner/gitlab-runner/common/job"
 	"github.com/podrunner/gitlab-runner/common/wire"
-	"github.com/podrunner/gitlab-runner/helpers/shell"
+	"github.com/podrunner/gitlab-runner/helpers/script"
 )
 
 func readFile(t *testing.T, path ...string) string {
@@ -95,7 +95,7 @@ func FuzzParseEnvFile(f *testing.F) {
 		variables, _ := parseEnvFile(text)
 		var written strings.Builder
 		for _, v := range variables {
-			require.True(t, shell.IsName(v.Key))
+			require.True(t, script.IsName(v.Key))
 			require.Contains(t, text, v.Key+"="+v.Value)
 			written.WriteString(v.Key + "=" + v.Value + "\n")
 		}

@@ -11,7 +11,7 @@ import (
 	"github.com/podrunner/gitlab-runner/common/wire"
 )
 
-func (s *supervisor) obey(order wire.Order) {
+func (s *supervisor) obey(order wire.Command) {
 	if len(order.Plan) > 0 {
 		s.update(func() { s.takePlan(order.Plan) })
 	}

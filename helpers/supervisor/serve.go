@@ -90,7 +90,7 @@ func obeySecret(s *supervisor, dirs wire.Dirs) error {
 	if err != nil {
 		return err
 	}
-	s.obey(wire.Order{Plan: encoded})
+	s.obey(wire.Command{Plan: encoded})
 	// Without that file, the runner gives the word.
 	if start, _ := os.ReadFile(filepath.Join(dirs.Plan, wire.StartFile)); len(start) > 0 {
 		go startOnceConfirmed(s, dirs.ConfirmedFile())
@@ -103,7 +103,7 @@ func obeySecret(s *supervisor, dirs wire.Dirs) error {
 func startOnceConfirmed(s *supervisor, path string) {
 	for !s.started.IsSet() && s.ctx.Err() == nil {
 		if _, err := os.Stat(path); err == nil {
-			s.obey(wire.Order{Start: true})
+			s.obey(wire.Command{Start: true})
 			return
 		}
 		time.Sleep(confirmationPoll)

@@ -18,7 +18,7 @@ import (
 // runnerPatience is how long a request to the runner waits for one to attach.
 const runnerPatience = 5 * time.Second
 
-type control = wire.Control[wire.Report, wire.Order]
+type control = wire.Control[wire.Report, wire.Command]
 
 func (s *supervisor) accept(runners net.Listener) {
 	for {
@@ -46,7 +46,7 @@ func (s *supervisor) attend(conn io.ReadWriteCloser) error {
 	if err != nil {
 		return err
 	}
-	orders := wire.NewControl[wire.Report, wire.Order](stream)
+	orders := wire.NewControl[wire.Report, wire.Command](stream)
 	first, err := orders.Receive()
 	if err != nil || first.Hello == nil {
 		return err

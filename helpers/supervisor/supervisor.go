@@ -11,10 +11,10 @@ import (
 
 	"github.com/podrunner/gitlab-runner/common/job"
 	"github.com/podrunner/gitlab-runner/common/joblog"
+	"github.com/podrunner/gitlab-runner/common/latch"
 	"github.com/podrunner/gitlab-runner/common/plan"
 	"github.com/podrunner/gitlab-runner/common/wire"
 	"github.com/podrunner/gitlab-runner/helpers/stages"
-	"github.com/podrunner/gitlab-runner/internal/latch"
 )
 
 // warmPatience is how long a warm pod waits with no runner connected.

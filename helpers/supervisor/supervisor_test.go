@@ -61,7 +61,7 @@ func newWorld(t *testing.T, warm bool) *world {
 	}()
 	t.Cleanup(func() {
 		terminate()
-		w.obey(wire.Order{Release: true})
+		w.obey(wire.Command{Release: true})
 		log.file.Close()
 	})
 	return w
@@ -70,7 +70,7 @@ func newWorld(t *testing.T, warm bool) *world {
 func (w *world) planned(start bool) *world {
 	encoded, err := (&plan.Plan{Deadline: time.Now().Add(timeout), Timeout: timeout, Log: plan.Log{Masks: []string{"secret"}}}).Encode()
 	require.NoError(w.t, err)
-	w.obey(wire.Order{Plan: encoded, Start: start})
+	w.obey(wire.Command{Plan: encoded, Start: start})
 	synctest.Wait()
 	return w
 }
@@ -79,7 +79,7 @@ func TestTheJobWaitsForItsStart(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		w := newWorld(t, false).planned(false)
 		assert.Zero(t, w.plays)
-		w.obey(wire.Order{Start: true, Cancel: true})
+		w.obey(wire.Command{Start: true, Cancel: true})
 		synctest.Wait()
 		assert.Zero(t, w.plays)
 		assert.Equal(t, job.Canceled, w.recorded.Failure.Reason)
@@ -112,7 +112,7 @@ func TestALonePodEnds(t *testing.T) {
 }
 
 type runner struct {
-	*wire.Control[wire.Order, wire.Report]
+	*wire.Control[wire.Command, wire.Report]
 	t       *testing.T
 	session *yamux.Session
 	log     io.Reader
@@ -136,9 +136,9 @@ func (w *world) attach(hello wire.Hello) runner {
 	log, err := session.Open()
 	require.NoError(w.t, err)
 
-	r := runner{wire.NewControl[wire.Order, wire.Report](control), w.t, session, log}
+	r := runner{wire.NewControl[wire.Command, wire.Report](control), w.t, session, log}
 	hello.Remaining = timeout
-	require.NoError(w.t, r.Send(wire.Order{Hello: &hello, Start: true}))
+	require.NoError(w.t, r.Send(wire.Command{Hello: &hello, Start: true}))
 	return r
 }
 
@@ -167,11 +167,11 @@ func TestASuccessorGoesOnFromGitLabsSize(t *testing.T) {
 	// GitLab has "Running", and the first runner dies with the rest of that line unsent.
 	first := w.attach(wire.Hello{Offset: 7, Unsent: []byte(" with us\n")})
 	first.await(func(r wire.Report) bool { return r.NeedsPlan })
-	require.NoError(t, first.Send(wire.Order{Plan: encoded}))
+	require.NoError(t, first.Send(wire.Command{Plan: encoded}))
 	const printed = "the [MASKED]\n"
 	assert.Equal(t, printed, first.read(len(printed)))
 
-	news := wire.Order{Say: &wire.Line{Text: "db ended", Once: "db"}}
+	news := wire.Command{Say: &wire.Line{Text: "db ended", Once: "db"}}
 	require.NoError(t, first.Send(news))
 	assert.Equal(t, "db ended\n", first.read(len("db ended\n")))
 
@@ -183,15 +183,15 @@ func TestASuccessorGoesOnFromGitLabsSize(t *testing.T) {
 	w.finish <- job.Failf(job.ScriptFailure, "exit code 137")
 	second.await(func(r wire.Report) bool { return r.Result != nil })
 	explained := job.Failf(job.ScriptFailure, "out of memory")
-	require.NoError(t, second.Send(wire.Order{Seal: &wire.Result{Failure: explained}}))
+	require.NoError(t, second.Send(wire.Command{Seal: &wire.Result{Failure: explained}}))
 	end := second.await(func(r wire.Report) bool { return r.Result.Sealed }).LogEnd
 	assert.Regexp(t, `^ us\nthe \[MASKED\]\ndb ended\n.*Job failed: out of memory.*\n$`, second.read(int(end)-12))
 
 	// The result that the log ends with is the one that stands.
 	third := w.attach(wire.Hello{Epoch: 2, Offset: end})
-	require.NoError(t, third.Send(wire.Order{Seal: &wire.Result{}}))
+	require.NoError(t, third.Send(wire.Command{Seal: &wire.Result{}}))
 	assert.Equal(t, wire.Report{Result: &wire.Result{Failure: explained, Sealed: true}, LogEnd: end}, third.await(func(wire.Report) bool { return true }))
-	require.NoError(t, third.Send(wire.Order{Release: true}))
+	require.NoError(t, third.Send(wire.Command{Release: true}))
 	<-w.exited
 	assert.Equal(t, 1, w.plays)
 }

@@ -17,8 +17,7 @@ import (
 
 	"github.com/podrunner/gitlab-runner/common/joblog"
 	"github.com/podrunner/gitlab-runner/common/version"
-	"github.com/podrunner/gitlab-runner/helpers/internal/setting"
-	"github.com/podrunner/gitlab-runner/helpers/stage"
+	"github.com/podrunner/gitlab-runner/helpers/jobenv"
 )
 
 // TokenHeader carries a job's token to GitLab. It follows no redirect to another origin or path.
@@ -42,8 +41,8 @@ type Client struct {
 
 // NewClient sets up the job's certificates and proxies. answerTimeout bounds
 // the wait for an answer once a request is sent; 0 takes the default.
-func NewClient(j stage.Job, answerTimeout time.Duration) (*Client, error) {
-	tlsConfig, err := newTLSConfig(j.Plan.Server, stage.MountedCA)
+func NewClient(j jobenv.Job, answerTimeout time.Duration) (*Client, error) {
+	tlsConfig, err := newTLSConfig(j.Plan.Server, jobenv.MountedCA)
 	if err != nil {
 		return nil, err
 	}
@@ -60,7 +59,7 @@ func NewClient(j stage.Job, answerTimeout time.Duration) (*Client, error) {
 	}
 	return &Client{
 		http:    &http.Client{Transport: router{network, j.Runner}, CheckRedirect: checkRedirect},
-		network: network, log: j.Log, meterEvery: setting.Duration(j, "TRANSFER_METER_FREQUENCY"),
+		network: network, log: j.Log, meterEvery: jobenv.Duration(j, "TRANSFER_METER_FREQUENCY"),
 	}, nil
 }
 

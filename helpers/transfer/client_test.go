@@ -1,9 +1,7 @@
 package transfer
 
 import (
-	"archive/tar"
 	"bytes"
-	"compress/gzip"
 	"crypto/rand"
 	"encoding/pem"
 	"io"
@@ -221,22 +219,4 @@ func TestReceive(t *testing.T) {
 			assert.Equal(t, c.requests, requests.Load())
 		})
 	}
-}
-
-func TestSourcesComeFromTheRunner(t *testing.T) {
-	var packed bytes.Buffer
-	squeezed := gzip.NewWriter(&packed)
-	out := tar.NewWriter(squeezed)
-	require.NoError(t, out.AddFS(os.DirFS(stagetest.New(t).Write("a/b", "text").Plan.ProjectDir)))
-	require.NoError(t, out.Close())
-	require.NoError(t, squeezed.Close())
-
-	j := stagetest.New(t, "HTTP_PROXY=http://proxy.invalid")
-	j.Plan.Sources.ArchiveURL = plan.RunnerURL + "/sources"
-	j.Runner = roundTripper(func(r *http.Request) (*http.Response, error) {
-		assert.Equal(t, "/sources", r.URL.Path)
-		return &http.Response{StatusCode: http.StatusOK, Body: io.NopCloser(&packed)}, nil
-	})
-	require.NoError(t, Sources(t.Context(), j.Job))
-	assert.Equal(t, map[string]string{"a/b": "text"}, j.Files())
 }

@@ -16,7 +16,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/podrunner/gitlab-runner/helpers/stage"
+	"github.com/podrunner/gitlab-runner/helpers/jobenv"
 )
 
 const (
@@ -106,7 +106,7 @@ func (e *networkError) Unwrap() error { return e.cause }
 func (e *networkError) Error() string {
 	text := e.host + ": " + query.ReplaceAllString(e.cause.Error(), "")
 	if _, ok := errors.AsType[*tls.CertificateVerificationError](e.cause); ok {
-		text += ": give the runner the authority with tls-ca-file, or mount it at " + stage.MountedCA
+		text += ": give the runner the authority with tls-ca-file, or mount it at " + jobenv.MountedCA
 	}
 	return text
 }

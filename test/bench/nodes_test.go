@@ -130,7 +130,7 @@ func (n *nodes) playHelper(conn io.ReadWriteCloser) error {
 	if err != nil {
 		return err
 	}
-	control := wire.NewControl[wire.Report, wire.Order](controlStream)
+	control := wire.NewControl[wire.Report, wire.Command](controlStream)
 	first, err := control.Receive()
 	if err != nil {
 		return err

@@ -124,7 +124,7 @@ func measureFloor(b *testing.B) floor {
 	return bare
 }
 
-func measure(b *testing.B, s *harness.Stage, kubernetes string, bare floor) {
+func measure(b *testing.B, s *harness.Env, kubernetes string, bare floor) {
 	runner := s.Start(harness.Config{Concurrent: burstJobs, Kubernetes: kubernetes})
 	script := []string{gitlab.Mark("start"), "cat README"}
 	var starts, finishes, releases []time.Duration
@@ -159,7 +159,7 @@ func measure(b *testing.B, s *harness.Stage, kubernetes string, bare floor) {
 	time.Sleep(5 * rest)
 }
 
-func awaitDeletion(b *testing.B, s *harness.Stage, pod *corev1.Pod) time.Time {
+func awaitDeletion(b *testing.B, s *harness.Env, pod *corev1.Pod) time.Time {
 	ctx, stop := context.WithTimeout(b.Context(), harness.Patience)
 	defer stop()
 	events, err := s.Client.CoreV1().Pods(s.Namespace).Watch(ctx, metav1.SingleObject(pod.ObjectMeta))
@@ -179,7 +179,7 @@ func awaitSuccess(b *testing.B, jobs []*gitlab.Job) {
 	}
 }
 
-func countCalls(s *harness.Stage) int { return len(withoutHeartbeats(s.Calls())) }
+func countCalls(s *harness.Env) int { return len(withoutHeartbeats(s.Calls())) }
 
 func withoutHeartbeats(calls []controlplane.Call) []controlplane.Call {
 	return slices.DeleteFunc(calls, func(call controlplane.Call) bool { return call.Resource == "leases" })

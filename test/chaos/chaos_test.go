@@ -46,7 +46,7 @@ type trial struct {
 }
 
 type storm struct {
-	*harness.Stage
+	*harness.Env
 	t        *testing.T
 	parts    *cluster.Cluster
 	random   *rand.Rand
@@ -58,7 +58,7 @@ type storm struct {
 func TestChaos(t *testing.T) {
 	seed, jobs := setting(t, "CHAOS_SEED", 1), setting(t, "CHAOS_JOBS", shortForm)
 	t.Logf("CHAOS_SEED=%d CHAOS_JOBS=%d", seed, jobs)
-	s := &storm{Stage: harness.New(t, harness.Options{Helper: harness.OwnHelper}), t: t, random: rand.New(rand.NewPCG(uint64(seed), 0))}
+	s := &storm{Env: harness.New(t, harness.Options{Helper: harness.OwnHelper}), t: t, random: rand.New(rand.NewPCG(uint64(seed), 0))}
 	s.parts = s.Disrupt()
 	trials := make([]trial, jobs)
 	for i := range trials {

@@ -21,8 +21,8 @@ func TestCausesOfFailure(t *testing.T) {
 	t.Parallel()
 	sleeper := gitlab.JobSpec{Script: []string{gitlab.Mark("start"), "sleep 600"}}
 	// disrupt does what the scheduler and the API server do: say why, then delete.
-	disrupt := func(reason string, grace int64) func(*testing.T, *harness.Stage, *gitlab.Job) {
-		return func(t *testing.T, s *harness.Stage, j *gitlab.Job) {
+	disrupt := func(reason string, grace int64) func(*testing.T, *harness.Env, *gitlab.Job) {
+		return func(t *testing.T, s *harness.Env, j *gitlab.Job) {
 			pods, name := s.Client.CoreV1().Pods(s.Namespace), s.Pod(j.Reached(t, "start")).Name
 			if reason != "" {
 				patch := `{"status":{"conditions":[{"type":"DisruptionTarget","status":"True","reason":"` + reason + `"}]}}`
@@ -35,7 +35,7 @@ func TestCausesOfFailure(t *testing.T) {
 	for name, c := range map[string]struct {
 		kubernetes string
 		spec       gitlab.JobSpec
-		then       func(*testing.T, *harness.Stage, *gitlab.Job)
+		then       func(*testing.T, *harness.Env, *gitlab.Job)
 		outcome    string
 		words      []string
 	}{
@@ -92,7 +92,7 @@ func TestCausesOfFailure(t *testing.T) {
 		"node lost": {spec: sleeper, then: disrupt("DeletionByPodGC", 0), outcome: "runner_system_failure", words: []string{"node " + cluster.NodeName + " was lost"}},
 		"drained": {
 			kubernetes: "pod_termination_grace_period_seconds = 2", spec: sleeper,
-			then: func(t *testing.T, s *harness.Stage, j *gitlab.Job) {
+			then: func(t *testing.T, s *harness.Env, j *gitlab.Job) {
 				evict(t, s, s.Pod(j.Reached(t, "start")))
 			},
 			outcome: "runner_system_failure", words: []string{"evicted, as in a drain"},

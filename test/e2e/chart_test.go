@@ -27,7 +27,7 @@ import (
 
 // A chartSite is a namespace for the runner itself, apart from the stage's, in which its jobs run.
 type chartSite struct {
-	*harness.Stage
+	*harness.Env
 	t         *testing.T
 	namespace string
 }
@@ -36,7 +36,7 @@ func newChartSite(t *testing.T, options harness.Options) chartSite {
 	s := harness.New(t, options)
 	namespace, err := s.Cluster.NewNamespace(t.Context(), "chart")
 	require.NoError(t, err)
-	site := chartSite{Stage: s, t: t, namespace: namespace}
+	site := chartSite{Env: s, t: t, namespace: namespace}
 	t.Cleanup(func() {
 		if t.Failed() {
 			t.Log(site.kubectl("get", "events"), site.kubectl("logs", "--selector=app", "--all-containers", "--ignore-errors", "--tail=60"))

@@ -24,7 +24,7 @@ import (
 const deadlineFlag = "FF_USE_POD_ACTIVE_DEADLINE_SECONDS"
 
 // deadlineExample is the example's config.toml, pointed at the stage and with more edits in pairs.
-func deadlineExample(t *testing.T, s *harness.Stage, edits ...string) string {
+func deadlineExample(t *testing.T, s *harness.Env, edits ...string) string {
 	text, err := os.ReadFile(filepath.Join(harness.Root(t), "examples/deadline/config.toml"))
 	require.NoError(t, err)
 	namespace := fmt.Sprintf(" namespace = %q", s.Namespace)

@@ -16,7 +16,7 @@ import (
 	"github.com/podrunner/gitlab-runner/test/images"
 )
 
-func runToEnd(s *harness.Stage, config harness.Config, args ...string) (exitCode int, output string) {
+func runToEnd(s *harness.Env, config harness.Config, args ...string) (exitCode int, output string) {
 	process := s.Launch(s.Command(s.TOML(config), args...))
 	return process.Wait(), process.Log()
 }

@@ -25,7 +25,7 @@ import (
 
 // execProject is a working tree in which a test runs `gitlab-runner exec`.
 type execProject struct {
-	*harness.Stage
+	*harness.Env
 	t   *testing.T
 	dir string
 }

@@ -24,13 +24,13 @@ import (
 // stockChartPod runs commands as the container of GitLab's own Helm chart does.
 type stockChartPod struct {
 	t        *testing.T
-	stage    *harness.Stage
+	stage    *harness.Env
 	first    *exec.Cmd
 	file     string
 	template string
 }
 
-func newStockChartPod(t *testing.T, s *harness.Stage) *stockChartPod {
+func newStockChartPod(t *testing.T, s *harness.Env) *stockChartPod {
 	p := &stockChartPod{t: t, stage: s, template: filepath.Join(t.TempDir(), "config.template.toml")}
 	p.first = s.Command("shutdown_timeout = 0\nconcurrent = 10\ncheck_interval = 1\nlog_level = \"info\"\n")
 	p.first.Env = append(p.first.Env, "CI_SERVER_URL="+s.GitLab.URL, "RUNNER_EXECUTOR=kubernetes", "CLONE_URL=", "SESSION_SERVER_ADDRESS=")

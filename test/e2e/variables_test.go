@@ -21,7 +21,7 @@ import (
 )
 
 // variablesFirstPod returns a function that gives the next pod as JSON, however briefly it lives.
-func variablesFirstPod(t *testing.T, s *harness.Stage) func() string {
+func variablesFirstPod(t *testing.T, s *harness.Env) func() string {
 	watch, err := s.Client.CoreV1().Pods(s.Namespace).Watch(t.Context(), metav1.ListOptions{ResourceVersion: "0"})
 	require.NoError(t, err)
 	t.Cleanup(watch.Stop)

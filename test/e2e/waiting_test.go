@@ -24,7 +24,7 @@ import (
 	"github.com/podrunner/gitlab-runner/test/images"
 )
 
-func limitPods(t *testing.T, s *harness.Stage, pods string) {
+func limitPods(t *testing.T, s *harness.Env, pods string) {
 	t.Helper()
 	quotas := s.Client.CoreV1().ResourceQuotas(s.Namespace)
 	_, err := quotas.Create(t.Context(), &corev1.ResourceQuota{
@@ -38,7 +38,7 @@ func limitPods(t *testing.T, s *harness.Stage, pods string) {
 	})
 }
 
-func evict(t *testing.T, s *harness.Stage, pod *corev1.Pod) {
+func evict(t *testing.T, s *harness.Env, pod *corev1.Pod) {
 	t.Helper()
 	require.NoError(t, s.Client.CoreV1().Pods(pod.Namespace).EvictV1(t.Context(), &policyv1.Eviction{ObjectMeta: metav1.ObjectMeta{Namespace: pod.Namespace, Name: pod.Name}}))
 }

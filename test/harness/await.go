@@ -49,13 +49,13 @@ func Printed(t testing.TB, job *gitlab.Job, lines ...string) {
 }
 
 // AwaitLog waits until the job's log holds text.
-func (s *Stage) AwaitLog(job *gitlab.Job, text string) {
+func (s *Env) AwaitLog(job *gitlab.Job, text string) {
 	s.t.Helper()
 	Await(s.t, fmt.Sprintf("job %d to print %q", job.ID, text), func() bool { return strings.Contains(job.Log(), text) })
 }
 
 // Pods lists the namespace's pods.
-func (s *Stage) Pods() []corev1.Pod {
+func (s *Env) Pods() []corev1.Pod {
 	s.t.Helper()
 	pods, err := s.Client.CoreV1().Pods(s.Namespace).List(s.t.Context(), metav1.ListOptions{})
 	require.NoError(s.t, err)
@@ -63,13 +63,13 @@ func (s *Stage) Pods() []corev1.Pod {
 }
 
 // Pod waits for the job's pod.
-func (s *Stage) Pod(job *gitlab.Job) *corev1.Pod {
+func (s *Env) Pod(job *gitlab.Job) *corev1.Pod {
 	s.t.Helper()
 	return s.AwaitPod(job, "to exist", func(*corev1.Pod) bool { return true })
 }
 
 // AwaitPod waits until the job has a pod of which the condition holds.
-func (s *Stage) AwaitPod(job *gitlab.Job, what string, condition func(*corev1.Pod) bool) (found *corev1.Pod) {
+func (s *Env) AwaitPod(job *gitlab.Job, what string, condition func(*corev1.Pod) bool) (found *corev1.Pod) {
 	s.t.Helper()
 	Await(s.t, fmt.Sprintf("the pod of job %d %s", job.ID, what), func() bool {
 		for _, pod := range s.Pods() {
@@ -85,7 +85,7 @@ func (s *Stage) AwaitPod(job *gitlab.Job, what string, condition func(*corev1.Po
 
 // Leftovers names the namespace's objects of the kinds that jobs make, as "pods/NAME".
 // Leases are not among them: they belong to runners.
-func (s *Stage) Leftovers() (names []string) {
+func (s *Env) Leftovers() (names []string) {
 	s.t.Helper()
 	ctx, all, core := s.t.Context(), metav1.ListOptions{}, s.Client.CoreV1()
 	secrets, err1 := core.Secrets(s.Namespace).List(ctx, all)
@@ -108,7 +108,7 @@ func (s *Stage) Leftovers() (names []string) {
 }
 
 // AwaitClean waits until there are no Leftovers but the test's own, which it names.
-func (s *Stage) AwaitClean(own ...string) {
+func (s *Env) AwaitClean(own ...string) {
 	s.t.Helper()
 	var left []string
 	clean := poll(func() bool {

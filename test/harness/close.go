@@ -19,7 +19,7 @@ const (
 	shownLines = 60
 )
 
-func (s *Stage) close() {
+func (s *Env) close() {
 	ctx, cancel := context.WithTimeout(context.Background(), Patience)
 	defer cancel()
 	s.mu.Lock()
@@ -36,7 +36,7 @@ func (s *Stage) close() {
 	assert.NoError(s.t, s.Client.CoreV1().Namespaces().Delete(ctx, s.Namespace, now))
 }
 
-func (s *Stage) show(ctx context.Context) {
+func (s *Env) show(ctx context.Context) {
 	for i, runner := range s.runners {
 		s.section(fmt.Sprintf("runner %d", i+1), runner.Log())
 	}
@@ -62,7 +62,7 @@ func (s *Stage) show(ctx context.Context) {
 	s.section("warning events", text.String())
 }
 
-func (s *Stage) section(title, text string) {
+func (s *Env) section(title, text string) {
 	lines := strings.Split(strings.TrimSuffix(text, "\n"), "\n")
 	fmt.Fprintf(s.t.Output(), "----- %s\n%s\n", title, strings.Join(lines[max(0, len(lines)-shownLines):], "\n"))
 }

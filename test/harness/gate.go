@@ -14,7 +14,7 @@ import (
 )
 
 // Gate returns a script line that waits until open is called, so that a test need not race its job.
-func (s *Stage) Gate() (line string, open func()) {
+func (s *Env) Gate() (line string, open func()) {
 	s.t.Helper()
 	opened := make(chan struct{})
 	listener, err := net.Listen("tcp", cluster.NodeIP+":0")

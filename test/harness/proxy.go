@@ -30,8 +30,8 @@ type Proxy struct {
 // An Interceptor sees each request first. It may answer by itself, or pass the request on.
 type Interceptor func(w http.ResponseWriter, r *http.Request, server http.Handler)
 
-// Proxy starts a Proxy that has the rights of the Stage's account.
-func (s *Stage) Proxy() *Proxy {
+// Proxy starts a Proxy that has the rights of the Env's account.
+func (s *Env) Proxy() *Proxy {
 	s.t.Helper()
 	config := rest.CopyConfig(s.Account.Config)
 	config.NextProtos = []string{"http/1.1"} // HTTP/2 has no upgrades

@@ -27,8 +27,8 @@ type Config struct {
 	Global, Runner, Kubernetes string
 }
 
-// TOML is the whole config.toml for this Stage.
-func (s *Stage) TOML(c Config) string {
+// TOML is the whole config.toml for this Env.
+func (s *Env) TOML(c Config) string {
 	helper := ""
 	if s.HelperImage != "" {
 		helper = fmt.Sprintf("helper_image = %q", s.HelperImage)
@@ -52,14 +52,14 @@ image = %q
 }
 
 // Start starts `gitlab-runner run` on an empty disk. Call it again for a replica or a replacement.
-func (s *Stage) Start(c Config) *Runner {
+func (s *Env) Start(c Config) *Runner {
 	s.t.Helper()
 	return s.Launch(s.Command(s.TOML(c), "run"))
 }
 
 // Command prepares the runner with these arguments, in a new folder that is also its home and holds
 // its config.toml. The test may change the command before it hands it to Launch.
-func (s *Stage) Command(config string, args ...string) *exec.Cmd {
+func (s *Env) Command(config string, args ...string) *exec.Cmd {
 	s.t.Helper()
 	cmd := exec.Command(s.binary, args...)
 	cmd.Dir = s.t.TempDir()
@@ -74,14 +74,14 @@ type Runner struct {
 	PID        int
 	ConfigFile string
 
-	stage   *Stage
+	stage   *Env
 	cmd     *exec.Cmd
 	logFile string
 	exited  chan struct{}
 }
 
 // Launch starts the command, and gathers the output that the test has not asked for in its Log.
-func (s *Stage) Launch(cmd *exec.Cmd) *Runner {
+func (s *Env) Launch(cmd *exec.Cmd) *Runner {
 	s.t.Helper()
 	log, err := os.CreateTemp(filepath.Dir(s.Kubeconfig), "runner-*.log")
 	require.NoError(s.t, err)

@@ -13,12 +13,12 @@ import (
 	"github.com/podrunner/gitlab-runner/common/job"
 	"github.com/podrunner/gitlab-runner/common/joblog"
 	"github.com/podrunner/gitlab-runner/common/plan"
-	"github.com/podrunner/gitlab-runner/helpers/stage"
+	"github.com/podrunner/gitlab-runner/helpers/jobenv"
 )
 
 // Job has an empty project folder of its own.
 type Job struct {
-	stage.Job
+	jobenv.Job
 	t   testing.TB
 	log *strings.Builder
 }

@@ -8,7 +8,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	jobpod "github.com/podrunner/gitlab-runner/executors/kubernetes/pod"
+	jobpod "github.com/podrunner/gitlab-runner/executors/kubernetes/internal/pod"
 )
 
 // The containers that every job's pod has.

@@ -1,0 +1,134 @@
+// Package projectfiles packs and unpacks a job's project folder as the job's
+// variables say, and tells the job's log about it.
+package projectfiles
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/podrunner/gitlab-runner/helpers/archive"
+	"github.com/podrunner/gitlab-runner/helpers/jobenv"
+)
+
+const (
+	maxWorkers = 64
+	// maxWarnings keeps a folder full of sockets from filling the log.
+	maxWarnings = 50
+)
+
+var levels = map[string]archive.Level{
+	"fastest": archive.Fastest, "fast": archive.Fast, "": archive.Default, "default": archive.Default,
+	"slow": archive.Slow, "slowest": archive.Slowest,
+}
+
+// Select finds the files that rules name, once variables are expanded in them.
+func Select(ctx context.Context, j jobenv.Job, rules archive.Rules) ([]archive.File, error) {
+	selection, err := find(ctx, j, rules)
+	for _, note := range selection.Notes {
+		j.Log.Printf("%s", note)
+	}
+	warn(j, selection.Warnings)
+	return selection.Files, err
+}
+
+// Find is Select without the lines in the log about what matched.
+func Find(ctx context.Context, j jobenv.Job, rules archive.Rules) ([]archive.File, error) {
+	selection, err := find(ctx, j, rules)
+	return selection.Files, err
+}
+
+func find(ctx context.Context, j jobenv.Job, rules archive.Rules) (archive.Selection, error) {
+	rules.Paths, rules.Exclude = expandAll(j, rules.Paths), expandAll(j, rules.Exclude)
+	return archive.Select(ctx, j.Plan.ProjectDir, rules)
+}
+
+func expandAll(j jobenv.Job, texts []string) []string {
+	expanded := make([]string, len(texts))
+	for i, text := range texts {
+		expanded[i] = Expand(j, text)
+	}
+	return expanded
+}
+
+// Options reads how the job wants its files packed. levelKey names the variable with the level.
+func Options(j jobenv.Job, format archive.Format, levelKey string) archive.Options {
+	text := j.Variables.Get(levelKey)
+	level, known := levels[strings.ToLower(strings.TrimSpace(text))]
+	if !known {
+		j.Log.Warnf("%s is ignored: %q is not one of fastest, fast, default, slow and slowest", levelKey, text)
+	}
+	jobenv.Unneeded(j, "FASTZIP_ARCHIVER_BUFFER_SIZE")
+	workers := jobenv.Number(j, "FASTZIP_ARCHIVER_CONCURRENCY", 0, 0, maxWorkers)
+	return archive.Options{Format: format, Level: level, Workers: int(workers)}
+}
+
+// Unpack extracts an archive into the project, and gives the number of files that it wrote.
+func Unpack(ctx context.Context, j jobenv.Job, file *os.File) (int, error) {
+	content, err := Content(file)
+	if err != nil {
+		return 0, err
+	}
+	workers := jobenv.Number(j, "FASTZIP_EXTRACTOR_CONCURRENCY", 0, 0, maxWorkers)
+	extraction, err := archive.Extract(ctx, j.Plan.ProjectDir, content, int(workers))
+	warn(j, extraction.Warnings)
+	return extraction.Files, err
+}
+
+func warn(j jobenv.Job, warnings []string) {
+	for _, warning := range warnings[:min(len(warnings), maxWarnings)] {
+		j.Log.Warnf("%s", warning)
+	}
+	if more := len(warnings) - maxWarnings; more > 0 {
+		j.Log.Warnf("%d more warnings are not shown", more)
+	}
+}
+
+// TempDir makes a folder for the stage's own files. It is on the project's
+// volume, because /tmp may be missing, read-only or small.
+func TempDir(j jobenv.Job) (string, error) {
+	dir := j.Plan.ProjectDir + ".tmp"
+	if chosen := j.Variables.Get("ARCHIVER_STAGING_DIR"); filepath.IsAbs(chosen) {
+		dir = chosen
+	} else if chosen != "" {
+		dir = filepath.Join(j.Plan.ProjectDir, chosen)
+	}
+	if err := os.MkdirAll(dir, fs.ModePerm); err != nil {
+		return "", noStaging(err)
+	}
+	return dir, nil
+}
+
+// Scratch makes a file that has no name, so it is gone once it is closed, however the helper ends.
+func Scratch(j jobenv.Job) (*os.File, error) {
+	dir, err := TempDir(j)
+	if err != nil {
+		return nil, err
+	}
+	file, err := os.CreateTemp(dir, ".archive-")
+	if err != nil {
+		return nil, noStaging(err)
+	}
+	if err := os.Remove(file.Name()); err != nil {
+		file.Close()
+		return nil, noStaging(err)
+	}
+	return file, nil
+}
+
+func noStaging(err error) error {
+	return fmt.Errorf("there is no place for the archive (%w): point ARCHIVER_STAGING_DIR at a writable volume", err)
+}
+
+// Content gives all of a file, wherever its position is.
+func Content(file *os.File) (*io.SectionReader, error) {
+	info, err := file.Stat()
+	if err != nil {
+		return nil, err
+	}
+	return io.NewSectionReader(file, 0, info.Size()), nil
+}

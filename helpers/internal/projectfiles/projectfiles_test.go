@@ -1,0 +1,79 @@
+package projectfiles
+
+import (
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/podrunner/gitlab-runner/helpers/archive"
+	"github.com/podrunner/gitlab-runner/test/stagetest"
+)
+
+func TestExpandAgreesWithBash(t *testing.T) {
+	variables := []string{"SHA=0123456789", "EMPTY=", "NESTED=$SHA", "GLOB=*"}
+	j := stagetest.New(t, variables...)
+	for _, text := range []string{
+		"plain/**", "$SHA/x", "a${SHA}b", "$UNSET", "$NESTED", "$GLOB", "cost$", "${SHA:-no}", "${EMPTY:-yes}", "${EMPTY-no}",
+		"${UNSET-yes}", "${UNSET:-$SHA}", "${SHA:0:4}", "${SHA:7}", "${SHA:7:20}", "${SHA:20:1}",
+	} {
+		bash := exec.CommandContext(t.Context(), "bash", "-c", `printf %s "`+text+`"`)
+		bash.Env = variables
+		want, err := bash.Output()
+		require.NoError(t, err)
+		assert.Equal(t, string(want), Expand(j.Job, text), text)
+	}
+	assert.Empty(t, j.Output())
+}
+
+func TestExpandWarnsOfWhatItLeaves(t *testing.T) {
+	for _, text := range []string{"${REF//a/b}", "${A:-${B}}", "out-$(date)", "out-`date`"} {
+		j := stagetest.New(t, "REF=a")
+		assert.Equal(t, text, Expand(j.Job, text))
+		assert.Contains(t, j.Output(), "is left as it stands", text)
+	}
+}
+
+func FuzzExpand(f *testing.F) {
+	f.Add("${A:1:2}-${B:-$A}", "é$A")
+	f.Add("${", "")
+	f.Fuzz(func(t *testing.T, text, value string) {
+		j := stagetest.New(t, "A="+value)
+		if expanded := Expand(j.Job, text); !strings.Contains(text, "$") {
+			assert.Equal(t, text, expanded)
+		}
+		assert.Equal(t, value, Expand(j.Job, "$A"), "a value is never read again")
+	})
+}
+
+func TestOptions(t *testing.T) {
+	j := stagetest.New(t, "LEVEL=Slowest", "FASTZIP_ARCHIVER_CONCURRENCY=3")
+	assert.Equal(t, archive.Options{Format: archive.Zip, Level: archive.Slowest, Workers: 3}, Options(j.Job, archive.Zip, "LEVEL"))
+	assert.Empty(t, j.Output())
+
+	j = stagetest.New(t, "LEVEL=9", "FASTZIP_ARCHIVER_BUFFER_SIZE=1")
+	assert.Equal(t, archive.Options{Format: archive.Zip}, Options(j.Job, archive.Zip, "LEVEL"))
+	assert.Contains(t, j.Output(), `LEVEL is ignored: "9"`)
+	assert.Contains(t, j.Output(), "FASTZIP_ARCHIVER_BUFFER_SIZE has no effect")
+}
+
+func TestScratchNeedsNoTmpAndLeavesNothing(t *testing.T) {
+	chosen := filepath.Join(t.TempDir(), "staging")
+	usual, moved, broken := stagetest.New(t), stagetest.New(t, "ARCHIVER_STAGING_DIR="+chosen), stagetest.New(t, "ARCHIVER_STAGING_DIR=file/x")
+	t.Setenv("TMPDIR", "/missing")
+	for dir, j := range map[string]*stagetest.Job{usual.Plan.ProjectDir + ".tmp": usual, chosen: moved} {
+		file, err := Scratch(j.Job)
+		require.NoError(t, err)
+		assert.Equal(t, dir, filepath.Dir(file.Name()))
+		left, err := os.ReadDir(dir)
+		require.NoError(t, err)
+		assert.Empty(t, left)
+		require.NoError(t, file.Close())
+	}
+	_, err := Scratch(broken.Write("file", "").Job)
+	assert.ErrorContains(t, err, "point ARCHIVER_STAGING_DIR at a writable volume")
+}

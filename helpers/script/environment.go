@@ -1,0 +1,98 @@
+package script
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/podrunner/gitlab-runner/common/job"
+)
+
+// Linux refuses to start a program with a larger entry, or with more than 2 MiB
+// of environment and arguments together. Half of that is left for arguments.
+const (
+	maxEntry       = 128<<10 - 1
+	maxEnvironment = 1 << 20
+)
+
+// Environment is a job's variables, sorted by how they can reach a script.
+type Environment struct {
+	// Exported holds KEY=value entries.
+	Exported []string
+	// Locals are too large to export: with them, no program could start.
+	Locals job.Variables
+	// Warnings name each variable that does not arrive whole and exported.
+	Warnings []string
+}
+
+// NewEnvironment takes the last value of each key.
+func NewEnvironment(variables job.Variables) Environment {
+	var env Environment
+	usable := env.usable(variables)
+	// Smallest first, so that as few as possible are left out.
+	slices.SortStableFunc(usable, func(a, b job.Variable) int { return cmp.Compare(len(a.Value), len(b.Value)) })
+	room := maxEnvironment
+	for _, v := range usable {
+		switch size := len(v.Key) + 1 + len(v.Value); {
+		case size <= min(maxEntry, room):
+			env.Exported = append(env.Exported, v.Key+"="+v.Value)
+			room -= size + 9 // its NUL and its pointer
+		case IsName(v.Key):
+			env.Locals = append(env.Locals, v)
+			env.warnf("Variable %s (%d bytes) does not fit in the environment: the script can read it, "+
+				"but the programs that it starts cannot. Make it a file variable.", v.Key, len(v.Value))
+		default:
+			env.warnf("Variable %.80q (%d bytes) does not fit in the environment, and is not set. "+
+				"Make it a file variable.", v.Key, len(v.Value))
+		}
+	}
+	return env
+}
+
+func (e *Environment) usable(variables job.Variables) (usable job.Variables) {
+	seen := make(map[string]bool, len(variables))
+	for _, v := range slices.Backward(variables) {
+		if seen[v.Key] {
+			continue
+		}
+		seen[v.Key] = true
+		if v.Key == "" || strings.ContainsAny(v.Key, "=\x00") {
+			e.warnf("Variable %.80q is not set: use only letters, digits and _ in its name.", v.Key)
+			continue
+		}
+		if strings.Contains(v.Value, "\x00") {
+			e.warnf("Variable %s loses its NUL bytes, which no shell can hold. Make it a file variable.", v.Key)
+			v.Value = strings.ReplaceAll(v.Value, "\x00", "")
+		}
+		usable = append(usable, v)
+	}
+	return usable
+}
+
+func (e *Environment) warnf(format string, args ...any) {
+	e.Warnings = append(e.Warnings, fmt.Sprintf(format, args...))
+}
+
+// IsName reports whether a shell takes key as the name of a variable.
+func IsName(key string) bool {
+	for i, c := range []byte(key) {
+		if c != '_' && (c < 'a' || c > 'z') && (c < 'A' || c > 'Z') && (i == 0 || c < '0' || c > '9') {
+			return false
+		}
+	}
+	return key != ""
+}
+
+// Overlay gives the KEY=value entries of top, and those of base that top does not set.
+func Overlay(base, top []string) []string {
+	key := func(entry string) string {
+		key, _, _ := strings.Cut(entry, "=")
+		return key
+	}
+	hidden := make(map[string]bool, len(top))
+	for _, entry := range top {
+		hidden[key(entry)] = true
+	}
+	return append(slices.DeleteFunc(slices.Clone(base), func(entry string) bool { return hidden[key(entry)] }), top...)
+}

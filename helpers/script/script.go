@@ -1,0 +1,102 @@
+// Package script writes scripts and environments that bash and any POSIX sh read alike.
+package script
+
+import (
+	"bytes"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/podrunner/gitlab-runner/common/job"
+)
+
+// Quote makes one word of any text that holds no NUL.
+func Quote(text string) string { return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'" }
+
+// Script is a list of commands that share one shell. Each is shown before it
+// runs, and the first that fails ends the script.
+type Script struct {
+	// Name sets this script's log sections apart from those of others.
+	Name     string
+	Dir      string
+	Commands []string
+	// Locals are set in the shell, and not exported. See Environment.
+	Locals job.Variables
+	// Trace turns on xtrace.
+	Trace bool
+	// Sections shows a command of several lines in full, and folds its output.
+	Sections bool
+	// CheckStatus also ends the script at failures that errexit lets pass, such as `false && x`.
+	CheckStatus bool
+	// Finally is a command of ours that runs last, unannounced.
+	Finally string
+}
+
+// Text gives the script's file. Commands stand in it as they were written, so
+// a construct may span several of them.
+func (s Script) Text() []byte {
+	var text bytes.Buffer
+	// `command` keeps a shell that has no pipefail from exiting.
+	text.WriteString("command set -o pipefail 2>/dev/null\nset -e\n")
+	setLocals(&text, s.Locals)
+	fmt.Fprintf(&text, "cd %s\n", Quote(s.Dir))
+	if s.Trace {
+		text.WriteString("set -x\n")
+	}
+	for i, command := range s.Commands {
+		before, after := s.announce(i, strings.TrimSpace(command))
+		fmt.Fprintf(&text, "printf '%%s\\n' %s\n%s\n", Quote(before), command)
+		if s.CheckStatus {
+			text.WriteString(`_status=$?; [ "$_status" -eq 0 ] || exit "$_status"` + "\n")
+		}
+		if after != "" {
+			// The last command's status is the script's, whatever is printed after it.
+			fmt.Fprintf(&text, "_status=$?; printf '%%s\\n' %s\n", Quote(after))
+			if i == len(s.Commands)-1 && s.Finally == "" {
+				text.WriteString(`exit "$_status"` + "\n")
+			}
+		}
+	}
+	if s.Finally != "" {
+		text.WriteString(s.Finally + " || :\n")
+	}
+	return text.Bytes()
+}
+
+func setLocals(text *bytes.Buffer, locals job.Variables) {
+	for _, v := range locals {
+		// An inherited variable of that name would make this one exported.
+		fmt.Fprintf(text, "unset %s\n%[1]s=%s\n", v.Key, Quote(v.Value))
+	}
+}
+
+// Interactive gives a script that opens a shell in dir, with env exported.
+func Interactive(dir string, env Environment) []byte {
+	var text bytes.Buffer
+	for _, entry := range env.Exported {
+		// `command` keeps a variable that the shell holds read-only from ending it.
+		if key, _, _ := strings.Cut(entry, "="); IsName(key) {
+			fmt.Fprintf(&text, "command export %s\n", Quote(entry))
+		}
+	}
+	fmt.Fprintf(&text, "cd %s\ncommand -v bash >/dev/null && exec bash -i\nexec sh -i\n", Quote(dir))
+	return text.Bytes()
+}
+
+// announce gives the log lines that go around the ith command.
+func (s Script) announce(i int, command string) (before, after string) {
+	prompt := func(text string) string { return "\x1b[32;1m$ " + text + "\x1b[0;m" }
+	first, _, multiline := strings.Cut(command, "\n")
+	switch {
+	case command == "":
+		return "", ""
+	case !multiline:
+		return prompt(command), ""
+	case !s.Sections:
+		return prompt(first + " # collapsed multi-line command"), ""
+	}
+	// With the duration hidden, the time need not be that of the run.
+	id := fmt.Sprintf("%d:%s_%d", time.Now().Unix(), s.Name, i)
+	return "\x1b[0Ksection_start:" + id + "[hide_duration=true,collapsed=true]\r\x1b[0K" + prompt(command),
+		"\x1b[0Ksection_end:" + id + "\r\x1b[0K"
+}

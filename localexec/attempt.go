@@ -1,0 +1,155 @@
+package localexec
+
+import (
+	"context"
+	"crypto/rand"
+	"fmt"
+	"io"
+	"net/http"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"github.com/podrunner/gitlab-runner/common/job"
+	"github.com/podrunner/gitlab-runner/common/plan"
+	"github.com/podrunner/gitlab-runner/common/planner"
+	"github.com/podrunner/gitlab-runner/executors"
+	"github.com/podrunner/gitlab-runner/localexec/internal/store"
+	"github.com/podrunner/gitlab-runner/localexec/internal/view"
+	"github.com/podrunner/gitlab-runner/localexec/pipeline"
+)
+
+const releaseTimeout = time.Minute
+
+// runJob runs a job until it passes, or may not be retried.
+func (r *run) runJob(t *task, slot int) outcome {
+	file, err := os.Create(filepath.Join(r.logDir, r.fileNames[t.Job]+".log"))
+	if err != nil {
+		return outcome{view.Failed, err.Error()}
+	}
+	defer file.Close()
+	for number := 1; ; number++ {
+		log := t.row.NewLog(file)
+		placed, failure := r.attempt(t, slot, log)
+		log.Flush()
+		result := r.judge(t, failure)
+		failed := result.state == view.Failed || result.state == view.Tolerated
+		if failed && t.Retries(failure, number) {
+			r.release(placed)
+			fmt.Fprintf(t.row.NewLog(file), "Retrying after %s.\n", explain(failure))
+			continue
+		}
+		if placed != nil && failed && r.DebugShell {
+			t.row.Set(result.state, result.detail)
+			r.shells.open(r.canceled, t.Name, placed)
+		}
+		r.release(placed)
+		if err := r.keepArtifacts(t); err != nil {
+			fmt.Fprintf(t.row.NewLog(file), "ERROR: unpacking the artifacts: %v\n", err)
+			result.detail = strings.TrimPrefix(result.detail+"; its artifacts were not unpacked", "; ")
+		}
+		return result
+	}
+}
+
+// attempt takes the job down the path of `run`. The Run is nil if it did not get that far.
+func (r *run) attempt(t *task, slot int, log *view.Log) (executors.Run, *job.Failure) {
+	attempt := pipeline.Attempt{ID: newID(), Token: "exec-" + rand.Text(), Started: time.Now()}
+	exchange := r.newExchange(t, attempt.ID)
+	attempt.Dependencies, attempt.Dotenv = exchange.Inherited(attempt.Token)
+	payload, err := t.Payload(attempt)
+	if err != nil {
+		fmt.Fprintf(log, "ERROR: %v\n", err)
+		return nil, job.Failf(job.ConfigurationError, "%v", err)
+	}
+	placed, failure := executors.Prepare(r.canceled, executors.PrepareRequest{
+		Input: planner.Input{
+			Runner: r.Runner, Payload: payload, Taken: attempt.Started,
+			Slot: job.Slot{Runner: slot, Project: slot}, Server: plan.Server{URL: plan.RunnerURL},
+		},
+		Executor: r.executor,
+		Log:      log,
+		CompletePlan: func(ctx context.Context, p *plan.Plan, ticket *job.Ticket) error {
+			p.Sources.ArchiveURL, p.KeepShell = plan.RunnerURL+store.SourcesPath, r.DebugShell
+			return r.caches.Sign(ctx, p, ticket)
+		},
+	})
+	if failure != nil {
+		return nil, failure
+	}
+
+	mux := http.NewServeMux()
+	exchange.Register(mux)
+	mux.Handle("/cache/", r.caches.Handler(placed.Ticket()))
+	abort := make(chan *job.Failure, 1)
+	defer context.AfterFunc(r.aborted, func() { abort <- job.Failf(job.Canceled, "canceled") })()
+	t.row.Set(view.Running, "starting the pod")
+	failure, err = placed.Follow(context.WithoutCancel(r.aborted), executors.JobIO{
+		Log: log, Cancel: r.canceled.Done(), Abort: abort, Handler: mux,
+		OnStage: func(stage string) { t.row.Set(view.Running, strings.ReplaceAll(stage, "_", " ")) },
+	})
+	if err != nil {
+		_, _ = io.WriteString(log, "ERROR: "+err.Error()+"\n")
+		return placed, job.AsFailure(err)
+	}
+	return placed, failure
+}
+
+// newExchange takes the place of that of the job's last attempt.
+func (r *run) newExchange(t *task, id int64) *store.Exchange {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	var inputs []*store.Exchange
+	for _, dependency := range t.Dependencies {
+		if input, ran := r.exchanges[dependency]; ran {
+			inputs = append(inputs, input)
+		}
+	}
+	r.exchanges[t.Job].Close()
+	r.exchanges[t.Job] = r.folder.NewExchange(id, t.Name, r.sources, inputs)
+	return r.exchanges[t.Job]
+}
+
+func (r *run) keepArtifacts(t *task) error {
+	r.mu.Lock()
+	exchange := r.exchanges[t.Job]
+	r.mu.Unlock()
+	unpacked, err := exchange.Unpack(filepath.Join(r.artifactsDir, r.fileNames[t.Job]))
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.hasArtifacts = r.hasArtifacts || unpacked
+	return err
+}
+
+// release does not hold the next job up.
+func (r *run) release(placed executors.Run) {
+	if placed == nil {
+		return
+	}
+	r.releasing.Go(func() {
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(r.aborted), releaseTimeout)
+		defer cancel()
+		placed.Release(ctx)
+	})
+}
+
+func (r *run) judge(t *task, failure *job.Failure) outcome {
+	switch {
+	case failure == nil:
+		return outcome{state: view.Passed}
+	case r.canceled.Err() != nil:
+		return outcome{state: view.Canceled}
+	case t.MayFail(failure):
+		return outcome{view.Tolerated, explain(failure) + ", allowed to fail"}
+	}
+	return outcome{view.Failed, explain(failure)}
+}
+
+// explain leaves the failure's message to the log, where it is masked.
+func explain(failure *job.Failure) string {
+	if failure.Reason == job.ScriptFailure && failure.ExitCode != 0 {
+		return fmt.Sprintf("exit code %d", failure.ExitCode)
+	}
+	return string(failure.Reason)
+}

@@ -1,0 +1,199 @@
+package pipeline
+
+import (
+	"cmp"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+	"unicode"
+
+	"github.com/podrunner/gitlab-runner/common/job"
+	"github.com/podrunner/gitlab-runner/localexec/pipeline/internal/rules"
+	"github.com/podrunner/gitlab-runner/localexec/pipeline/internal/tree"
+	"github.com/podrunner/gitlab-runner/localexec/pipeline/internal/variables"
+)
+
+const (
+	maxJobs       = 10_000
+	maxStages     = 1000
+	maxEntries    = 5_000_000
+	maxNameLength = 255
+	maxDelay      = 7 * 24 * time.Hour
+)
+
+// readJobs makes the jobs of one definition, those that the event leaves out too.
+func (r *reader) readJobs(name string, definition tree.Value) []*Job {
+	checkDefinition(name, definition)
+	definition = r.withDefaults(definition)
+	if !r.spend(definition, definition.Values()) {
+		return nil
+	}
+	passOver(definition, serverKeywords...)
+	shared := r.readShared(name, definition)
+
+	candidates := readJobRules(definition)
+	policy := rules.ReadPolicy(definition, r.event.ref(), r.global("workflow").Get("rules").IsSet())
+	needs := definition.Get("needs")
+
+	var jobs []*Job
+	for _, instance := range readInstances(name, definition.Get("parallel")) {
+		j := shared
+		j.Name, j.template.Info.Name = instance.name, instance.name
+		j.own = variables.Override(shared.own, instance.matrix)
+		j.predefined = slices.Concat(r.predefined, j.variables(instance))
+		j.readNeeds(needs, instance.matrix)
+
+		facts := rules.Facts{Variables: slices.Concat(j.predefined, j.own, j.given), Files: r.files}
+		if !definition.Get("rules").IsSet() {
+			j.included = policy.Admits(facts)
+		} else if rule, ok := rules.First(candidates, facts); ok {
+			j.included = true
+			j.follow(rule, instance.matrix)
+		}
+		if !r.spend(definition, len(r.globals)+len(j.own)+len(j.needs)+len(candidates)) {
+			return nil
+		}
+		j.included = j.included && j.When != "never"
+		jobs = append(jobs, &j)
+	}
+	return jobs
+}
+
+// spend bounds the work that defaults, global variables and matrices multiply.
+func (r *reader) spend(definition tree.Value, entries int) bool {
+	if r.entries += entries; r.entries > maxEntries {
+		definition.Failf("with all that they inherit, the jobs hold more than %d values: share less, or split the pipeline", maxEntries)
+	}
+	return !definition.Failed()
+}
+
+func isJob(definition tree.Value) bool {
+	return slices.ContainsFunc([]string{"script", "trigger", "run"}, func(key string) bool { return definition.Get(key).IsSet() }) ||
+		definition.Get("needs").Get("pipeline").IsSet()
+}
+
+func checkDefinition(name string, definition tree.Value) {
+	if nearest, ok := tree.Nearest(name, globalKeywords); ok && !isJob(definition) && !slices.ContainsFunc(definition.Keys(), isJobKeyword) {
+		definition.Failf("this is neither a job nor a keyword; did you mean %q?", nearest)
+	}
+	switch {
+	case name == "spec" && definition.Get("inputs").IsSet() && !isJob(definition):
+		definition.Failf("a header comes first in the file, alone, and ends with a line of ---")
+	case definition.Kind != tree.Map:
+		definition.Failf("want a job, found %s: start its name with a dot to hide it", definition.Kind)
+	case name == "" || len(name) > maxNameLength || strings.ContainsFunc(name, unicode.IsControl):
+		definition.Failf("a job's name must be one line of 1 to %d characters", maxNameLength)
+	}
+	definition.Allow(jobKeywords...)
+	if !isJob(definition) {
+		definition.Failf("the job has no script: add one, or start the name with a dot to hide it")
+	}
+}
+
+func isJobKeyword(key string) bool { return slices.Contains(jobKeywords, key) }
+
+// readShared reads what all jobs of a definition have in common.
+func (r *reader) readShared(name string, definition tree.Value) Job {
+	j := Job{
+		group:       name,
+		definition:  definition,
+		Stage:       cmp.Or(definition.Get("stage").Str(), "test"),
+		When:        OnSuccess,
+		Unsupported: unsupported(definition),
+		retry:       readRetry(definition.Get("retry")),
+		given:       r.event.Variables,
+	}
+	if j.stageIndex = slices.Index(r.stages, j.Stage); j.stageIndex < 0 {
+		definition.Get("stage").Failf("%q is not in stages; %s", j.Stage, tree.Advice(j.Stage, r.stages))
+	}
+	j.readWhen(definition)
+	if j.When == "never" {
+		definition.Get("when").Notef("GitLab takes `when: never` only in rules; here it leaves the job out")
+	}
+	j.AllowFailure = j.When == Manual
+	j.readAllowFailure(definition.Get("allow_failure"))
+
+	inherits := readInheritance(definition.Get("inherit").Get("variables"))
+	inherited := slices.DeleteFunc(slices.Clone(r.globals), func(v job.Variable) bool { return !inherits(v.Key) })
+	j.own = variables.Override(inherited, variables.Read(definition.Get("variables")))
+	j.template = r.readPayload(definition)
+	j.template.Info.Stage = j.Stage
+	return j
+}
+
+// readJobRules checks every rule, as a mistake in one that is not reached counts too.
+func readJobRules(definition tree.Value) []rules.Rule {
+	list := definition.Get("rules")
+	for _, rival := range []string{"only", "except"} {
+		if list.IsSet() && definition.Get(rival).IsSet() {
+			definition.Get(rival).Failf("it cannot stand beside rules: say the same in a rule")
+		}
+	}
+	candidates := rules.Read(list, "when", "start_in", "allow_failure", "variables", "needs", "interruptible")
+	for _, rule := range candidates {
+		var trial Job
+		trial.readWhen(rule.Value)
+		trial.readAllowFailure(rule.Get("allow_failure"))
+		variables.Read(rule.Get("variables"))
+		passOver(rule.Value, "interruptible")
+	}
+	return candidates
+}
+
+// follow applies the rule that matched.
+func (j *Job) follow(rule rules.Rule, matrix job.Variables) {
+	j.readWhen(rule.Value)
+	j.readAllowFailure(rule.Get("allow_failure"))
+	j.readNeeds(rule.Get("needs"), matrix)
+	j.own = variables.Override(j.own, variables.Read(rule.Get("variables")))
+}
+
+func (j *Job) readWhen(v tree.Value) {
+	when := When(v.Get("when").OneOf("on_success", "on_failure", "always", "manual", "delayed", "never"))
+	j.When = cmp.Or(when, j.When)
+	if when != Delayed {
+		if delay := v.Get("start_in"); delay.IsSet() {
+			delay.Notef("start_in is passed over: it counts only beside `when: delayed`")
+		}
+		return
+	}
+	if j.StartIn = readDuration(v.Require("start_in")); j.StartIn > maxDelay {
+		v.Get("start_in").Failf("a job may be delayed by a week at most")
+	}
+}
+
+func (j *Job) readAllowFailure(v tree.Value) {
+	switch {
+	case v.Kind == tree.Map:
+		j.AllowFailure, j.allowedExitCodes = false, readExitCodes(v.Allow("exit_codes").Require("exit_codes"))
+	case v.IsSet():
+		j.AllowFailure, j.allowedExitCodes = v.BoolOr(false), nil
+	}
+}
+
+// variables lists GitLab's predefined variables for the job.
+func (j *Job) variables(instance instance) job.Variables {
+	list := predefined([][2]string{
+		{"CI_JOB_NAME", j.Name},
+		{"CI_JOB_NAME_SLUG", slug(j.Name)},
+		{"CI_JOB_GROUP_NAME", j.group},
+		{"CI_JOB_STAGE", j.Stage},
+		{"CI_NODE_TOTAL", strconv.Itoa(instance.total)},
+	})
+	if instance.index > 0 {
+		list = append(list, predefined([][2]string{{"CI_NODE_INDEX", strconv.Itoa(instance.index)}})...)
+	}
+	environment := j.definition.Get("environment")
+	name := environment
+	if environment.Kind == tree.Map {
+		name = environment.Get("name")
+	}
+	if name.IsSet() {
+		list = append(list, job.Variable{Key: "CI_ENVIRONMENT_NAME", Value: name.Str(), Public: true})
+	}
+	if address := environment.Get("url"); address.IsSet() {
+		list = append(list, job.Variable{Key: "CI_ENVIRONMENT_URL", Value: address.Str(), Public: true})
+	}
+	return list
+}

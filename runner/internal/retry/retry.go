@@ -1,0 +1,91 @@
+// Package retry paces the attempts at something that keeps failing, and keeps
+// the log to one line for each cause.
+package retry
+
+import (
+	"context"
+	"errors"
+	"math/rand/v2"
+	"regexp"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/sirupsen/logrus"
+)
+
+const (
+	firstPause   = 500 * time.Millisecond
+	longestPause = 10 * time.Second
+	causesKept   = 8
+)
+
+// FailureTracker is a run of failures of one activity. It is safe for concurrent use.
+type FailureTracker struct {
+	// Failing and Recovered are the log's lines for the start and the end of a run.
+	Failing, Recovered string
+	Log                *logrus.Entry
+
+	mu     sync.Mutex
+	last   error
+	pause  time.Duration
+	causes []string
+}
+
+// Ports and counts differ between failures that have the same cause.
+var numbers = regexp.MustCompile(`\d+`)
+
+// Failed notes a failure, and returns how long to wait before the next attempt.
+func (s *FailureTracker) Failed(err error) time.Duration {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.last = err
+	if cause := numbers.ReplaceAllString(err.Error(), ""); !slices.Contains(s.causes, cause) && len(s.causes) < causesKept {
+		s.causes = append(s.causes, cause)
+		log := s.Log
+		var traced interface{ RequestID() string }
+		if errors.As(err, &traced) && traced.RequestID() != "" {
+			log = log.WithField("correlation_id", traced.RequestID())
+		}
+		log.Warnf("%s: %v", s.Failing, err)
+	}
+	s.pause = min(max(2*s.pause, firstPause), longestPause)
+	// Jitter keeps a thousand jobs from returning to a server at the same moment.
+	return s.pause - rand.N(s.pause/4)
+}
+
+// Fatal notes a failure after which there is no attempt.
+func (s *FailureTracker) Fatal(err error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.last = err
+	s.Log.Errorf("%s: %v", s.Failing, err)
+}
+
+// Succeeded ends the run, if there was one.
+func (s *FailureTracker) Succeeded() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.last != nil {
+		s.Log.Info(s.Recovered)
+	}
+	s.last, s.pause, s.causes = nil, 0, nil
+}
+
+// Err returns the latest failure of the current run, or nil.
+func (s *FailureTracker) Err() error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.last
+}
+
+// Sleep waits, and reports whether ctx is still alive.
+func Sleep(ctx context.Context, d time.Duration) bool {
+	if d > 0 {
+		select {
+		case <-time.After(d):
+		case <-ctx.Done():
+		}
+	}
+	return ctx.Err() == nil
+}

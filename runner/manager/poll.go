@@ -1,0 +1,172 @@
+package manager
+
+import (
+	"sync"
+	"time"
+
+	"github.com/podrunner/gitlab-runner/featureflags"
+	"github.com/podrunner/gitlab-runner/runner/gitlab"
+	"github.com/podrunner/gitlab-runner/runner/internal/retry"
+)
+
+// pollAll asks for jobs until the runner is retired, with up to request_concurrency pollers.
+func (r *runner) pollAll() {
+	// Readiness must not wait for a free slot.
+	for pause, ready := r.checkExecutor(); !ready; pause, ready = r.checkExecutor() {
+		if !retry.Sleep(r.asking, pause) {
+			return
+		}
+	}
+	r.started.Store(true)
+	r.log.WithField("identity", r.identity).Info("Asking for jobs")
+
+	adaptive := r.entry.Flags().On(featureflags.UseAdaptiveRequestConcurrency)
+	var pollers sync.WaitGroup
+	for i := range r.entry.EffectiveRequestConcurrency() {
+		if i > 0 && adaptive {
+			pollers.Go(r.pollWhileBusy)
+		} else {
+			pollers.Go(r.pollAlways)
+		}
+	}
+	pollers.Wait()
+}
+
+// outcome is what one round of asking came to.
+type outcome struct {
+	gotJob bool
+	// again is gitlab.Poll.Again.
+	again bool
+	// asked is when the request left, and pause what a fault calls for.
+	asked time.Time
+	pause time.Duration
+}
+
+func (r *runner) pollAlways() {
+	r.pollers.Add(1)
+	defer r.pollers.Add(-1)
+	// haste grows while "ask again" keeps coming at once, so that no server can cause a busy loop.
+	var haste time.Duration
+	for r.asking.Err() == nil {
+		round := r.askOnce()
+		switch {
+		case round.pause > 0:
+			retry.Sleep(r.asking, round.pause)
+		case r.entry.StrictCheckInterval:
+			retry.Sleep(r.asking, r.checkInterval()-time.Since(round.asked))
+		case round.gotJob:
+			haste = 0
+		case round.again:
+			if time.Since(round.asked) >= time.Second {
+				haste = 0
+			}
+			r.idle(haste - time.Since(round.asked))
+			haste = min(2*haste+10*time.Millisecond, r.checkInterval())
+		default:
+			haste = 0
+			r.idle(r.checkInterval() - time.Since(round.asked))
+		}
+	}
+}
+
+// pollWhileBusy joins in when another poller gets a job, and leaves when it gets none itself.
+func (r *runner) pollWhileBusy() {
+	for {
+		select {
+		case <-r.busy:
+		case <-r.asking.Done():
+			return
+		}
+		r.pollers.Add(1)
+		for round := r.askOnce(); round.gotJob && !r.entry.StrictCheckInterval; {
+			round = r.askOnce()
+		}
+		r.pollers.Add(-1)
+	}
+}
+
+// idle ends early when a job does, as that often queues the pipeline's next.
+func (r *runner) idle(d time.Duration) {
+	select {
+	case <-time.After(d):
+	case <-r.jobEnded:
+	case <-r.asking.Done():
+	}
+}
+
+func wake(poller chan<- struct{}) {
+	select {
+	case poller <- struct{}{}:
+	default:
+	}
+}
+
+// askOnce asks for a job with a slot in hand and the executor ready, as GitLab takes no job back.
+func (r *runner) askOnce() outcome {
+	if !r.token.wait(r.asking, 0) {
+		return outcome{}
+	}
+	slot := r.manager.slots.take(r.asking, r.identity, r.entry.Limit)
+	if slot == nil {
+		return outcome{}
+	}
+	if pause, ready := r.checkExecutor(); !ready {
+		slot.free()
+		return outcome{pause: pause}
+	}
+	r.work <- nil // The orphans that Ready waited for have their slots after this.
+	spare := slot.spare()
+	if spare < 0 {
+		slot.free()
+		return outcome{}
+	}
+
+	asked := time.Now()
+	// A long poll on the last slot would keep the other runners from asking.
+	poll, pause := r.request(spare == 0 && len(r.manager.config.Load().Runners) > 1)
+	if poll.Job == nil {
+		slot.free()
+		return outcome{again: poll.Again, asked: asked, pause: pause}
+	}
+	r.manager.countTaken()
+	if spare > 0 && int(r.requests.Load())+1 >= r.entry.EffectiveRequestConcurrency() {
+		r.metrics.RequestConcurrencyReached()
+	}
+	numbers := slot.assign(poll.Job.Payload.Info.ProjectID)
+	r.work <- func() { r.runJob(poll.Job, slot, numbers) }
+	wake(r.busy)
+	return outcome{gotJob: true, asked: asked}
+}
+
+func (r *runner) checkExecutor() (pause time.Duration, ready bool) {
+	err := r.executor.Ready(r.asking)
+	switch {
+	case r.asking.Err() != nil:
+		return 0, false
+	case err != nil:
+		r.metrics.ExecutorNotReady()
+		// The check is cheap: the executor paces its own calls.
+		return min(r.executorFaults.Failed(err), r.checkInterval()), false
+	}
+	r.executorFaults.Succeeded()
+	return 0, true
+}
+
+func (r *runner) request(noWait bool) (poll gitlab.Poll, pause time.Duration) {
+	r.metrics.Polled()
+	r.requests.Add(1)
+	defer r.requests.Add(-1)
+	poll, err := r.client.RequestJob(r.manager.requests, gitlab.JobRequest{Token: r.entry.Token, NoWait: noWait, Withdraw: r.asking.Done()})
+	if err != nil && r.manager.requests.Err() != nil {
+		r.log.Warn("Stopping with a request for a job unanswered: if GitLab hands one out on it, that job waits for GitLab's timeout")
+	}
+	if err != nil && r.asking.Err() != nil {
+		return poll, 0
+	}
+	if err != nil {
+		r.metrics.PollFailed()
+	} else if r.unverified.Swap(false) {
+		r.work <- r.confirmIdentity
+	}
+	return poll, r.noteAnswer(err)
+}

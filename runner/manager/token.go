@@ -1,0 +1,70 @@
+package manager
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"time"
+
+	"github.com/podrunner/gitlab-runner/runner/gitlab"
+	"github.com/podrunner/gitlab-runner/runner/internal/retry"
+)
+
+// tokenHealth rests a runner whose token GitLab keeps rejecting. No other fault
+// counts: an outage must not keep the runner from jobs for an hour after it.
+type tokenHealth struct {
+	mu         sync.Mutex
+	rejections int
+	// resting is done when the rest is over, and nil before the first.
+	resting context.Context
+	endRest context.CancelFunc
+}
+
+// noteAnswer takes note of how a call under the runner's token went, and returns the pause that it calls for.
+func (r *runner) noteAnswer(err error) time.Duration {
+	h := &r.token
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if err == nil {
+		h.rejections = 0
+		r.gitlabFaults.Succeeded()
+		return 0
+	}
+	pause := max(r.gitlabFaults.Failed(err), gitlab.RetryAfter(err), r.checkInterval())
+	if !errors.Is(err, gitlab.ErrRejected) {
+		return pause
+	}
+	if h.rejections++; h.rejections < r.entry.EffectiveUnhealthyRequestsLimit() {
+		return pause
+	}
+	interval := r.entry.EffectiveUnhealthyInterval()
+	r.log.Errorf("No job is asked for during %s, or until the config is reloaded, as the token was rejected %d times in a row", interval, h.rejections)
+	r.metrics.TokenPaused()
+	h.rejections = 0
+	h.resting, h.endRest = context.WithTimeout(r.asking, interval)
+	return 0
+}
+
+// wait lasts for the pause, and then for the rest if there is one. It reports whether ctx is still alive.
+func (h *tokenHealth) wait(ctx context.Context, pause time.Duration) bool {
+	retry.Sleep(ctx, pause)
+	h.mu.Lock()
+	resting := h.resting
+	h.mu.Unlock()
+	if resting != nil {
+		select {
+		case <-resting.Done():
+		case <-ctx.Done():
+		}
+	}
+	return ctx.Err() == nil
+}
+
+func (h *tokenHealth) pardon() {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.rejections = 0
+	if h.endRest != nil {
+		h.endRest()
+	}
+}

@@ -1,0 +1,220 @@
+package rotation
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/sirupsen/logrus/hooks/test"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/podrunner/gitlab-runner/common/config"
+)
+
+const life = 100 * time.Hour
+
+// world is a config with one token, and a GitLab that takes only its newest.
+type world struct {
+	t    *testing.T
+	path string
+	log  *test.Hook
+
+	mu     sync.Mutex
+	resets int
+	down   bool
+	slow   time.Duration
+}
+
+func newWorld(t *testing.T, name, more string) *world {
+	t.Setenv("HOME", t.TempDir())
+	t.Setenv("TMPDIR", t.TempDir())
+	w := &world{t: t, path: filepath.Join(t.TempDir(), name)}
+	now := time.Now().UTC()
+	entry := fmt.Sprintf("[[runners]]\ntoken = 'token-0' # ours\ntoken_obtained_at = %s\ntoken_expires_at = %s\n%s\n",
+		now.Format(time.RFC3339), now.Add(life).Format(time.RFC3339), more)
+	require.NoError(t, os.WriteFile(w.path, []byte(entry+entry), 0o600))
+	return w
+}
+
+// unreplaceable is a name that leaves no room for a temporary file's. Unlike a
+// file mode, that stops root too.
+var unreplaceable = strings.Repeat("c", 255)
+
+func (w *world) reset(ctx context.Context, runner *config.Runner) (config.Token, error) {
+	time.Sleep(w.slow)
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.down {
+		return config.Token{}, errors.New("GitLab is down")
+	}
+	assert.Equal(w.t, fmt.Sprint("token-", w.resets), runner.Token, "a dead token was used")
+	w.resets++
+	return config.Token{Value: fmt.Sprint("token-", w.resets), ObtainedAt: time.Now(), ExpiresAt: time.Now().Add(life)}, ctx.Err()
+}
+
+func (w *world) load() *config.Config {
+	cfg, _, err := config.Load(w.path)
+	require.NoError(w.t, err)
+	return cfg
+}
+
+func (w *world) keeper() *Rotator {
+	log, hook := test.NewNullLogger()
+	w.log = hook
+	return New(w.path, log, w.reset)
+}
+
+// run starts a process, and returns the token that it uses and the way to stop it.
+func (w *world) run() (inUse func() string, stop func()) {
+	keeper := w.keeper()
+	var token string
+	reload := func() {
+		cfg := w.load()
+		keeper.Apply(cfg)
+		w.mu.Lock()
+		defer w.mu.Unlock()
+		token = cfg.Runners[1].Token
+	}
+	reload()
+	ctx, cancel := context.WithCancel(context.Background())
+	var running sync.WaitGroup
+	running.Go(func() { keeper.Run(ctx, reload) })
+	stop = func() {
+		cancel()
+		running.Wait()
+	}
+	w.t.Cleanup(stop)
+	return func() string {
+		synctest.Wait()
+		w.mu.Lock()
+		defer w.mu.Unlock()
+		return token
+	}, stop
+}
+
+func (w *world) logged() (text string) {
+	for _, entry := range w.log.AllEntries() {
+		text += entry.Message + "\n"
+	}
+	return text
+}
+
+func TestRotatesAtThreeQuartersOfEachLife(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		w := newWorld(t, "config.toml", "")
+		inUse, _ := w.run()
+		time.Sleep(75*time.Hour - time.Second)
+		assert.Equal(t, "token-0", inUse())
+		time.Sleep(time.Second)
+		assert.Equal(t, "token-1", inUse())
+		time.Sleep(75 * time.Hour)
+		assert.Equal(t, "token-2", inUse())
+
+		text, _ := os.ReadFile(w.path)
+		assert.Equal(t, 2, strings.Count(string(text), `token = "token-2" # ours`))
+		assert.NotContains(t, w.logged(), "token-")
+	})
+}
+
+func TestTriesAgainWhileGitLabIsDown(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		w := newWorld(t, "config.toml", "")
+		w.down = true
+		inUse, _ := w.run()
+		time.Sleep(80 * time.Hour)
+		assert.Equal(t, "token-0", inUse())
+		assert.Equal(t, 6, strings.Count(w.logged(), "could not be replaced: GitLab is down"))
+		w.mu.Lock()
+		w.down = false
+		w.mu.Unlock()
+		time.Sleep(time.Hour)
+		assert.Equal(t, "token-1", inUse())
+	})
+}
+
+func TestTheFlagLeavesAWarningInsteadOfARotation(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		w := newWorld(t, "config.toml", "feature_flags.FF_DISABLE_AUTOMATIC_TOKEN_ROTATION = true")
+		inUse, _ := w.run()
+		time.Sleep(life)
+		assert.Equal(t, "token-0", inUse())
+		assert.Contains(t, w.logged(), "run 'gitlab-runner reset-token'")
+	})
+}
+
+func TestAReadOnlyConfigLosesNoToken(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		w := newWorld(t, unreplaceable, "")
+		inUse, stop := w.run()
+		time.Sleep(94 * time.Hour)
+		assert.Equal(t, "token-0", inUse(), "the token that a restart would find is kept while it has some life")
+		assert.Contains(t, w.logged(), "is not replaced yet because")
+		time.Sleep(2 * time.Hour)
+		assert.Equal(t, "token-1", inUse())
+		assert.Contains(t, w.logged(), "copy it to where the config comes from")
+		stop()
+
+		inUse, stop = w.run()
+		assert.Equal(t, "token-1", inUse(), "after a restart")
+		time.Sleep(life)
+		assert.Equal(t, "token-2", inUse())
+		assert.Equal(t, "token-0", w.load().Runners[0].Token)
+		stop()
+
+		writable := filepath.Join(filepath.Dir(w.path), "config.toml")
+		require.NoError(t, os.Rename(w.path, writable))
+		w.path = writable
+		inUse, _ = w.run()
+		assert.Equal(t, "token-2", inUse())
+		assert.Equal(t, "token-2", w.load().Runners[0].Token, "once the config can take it")
+		files, _ := os.ReadDir(filepath.Dir(w.path))
+		assert.Len(t, files, 1, "the spare is gone")
+	})
+}
+
+func TestAStopWaitsForATokenOnItsWay(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		w := newWorld(t, "config.toml", "")
+		w.slow = 10 * time.Second
+		_, stop := w.run()
+		time.Sleep(75*time.Hour + time.Second)
+		stop()
+		assert.Equal(t, "token-1", w.load().Runners[0].Token)
+	})
+}
+
+func TestAConfigReadBeforeARotationGetsTheNewToken(t *testing.T) {
+	w := newWorld(t, "config.toml", "")
+	keeper, stale := w.keeper(), w.load()
+	for range 2 {
+		_, err := keeper.Rotate(t.Context(), w.load().Runners[0])
+		require.NoError(t, err)
+	}
+	keeper.Apply(stale)
+	assert.Equal(t, "token-2", stale.Runners[0].Token)
+}
+
+func TestSparesGoToTheFirstDirectoryThatTakesThem(t *testing.T) {
+	blocked := filepath.Join(t.TempDir(), "file")
+	require.NoError(t, os.WriteFile(blocked, nil, 0o600))
+	s, token := spares{blocked, t.TempDir()}, config.Token{Value: "new", ObtainedAt: time.Unix(1, 0).UTC()}
+	path, err := s.write("old", token)
+	require.NoError(t, err)
+	assert.Equal(t, s[1], filepath.Dir(path))
+	got, _ := s.read("old")
+	assert.Equal(t, token, got)
+	_, found := s.read("another")
+	assert.False(t, found)
+
+	// A spare that one release wrote must open in the next.
+	text, _ := os.ReadFile(filepath.Join(s[1], ".runner_token_cba06b5736faf67e54b07b561eae9439"))
+	assert.JSONEq(t, `{"token":"new","token_obtained_at":"1970-01-01T00:00:01Z","token_expires_at":"0001-01-01T00:00:00Z"}`, string(text))
+}

@@ -1,0 +1,114 @@
+package rotation
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/podrunner/gitlab-runner/common/config"
+	"github.com/podrunner/gitlab-runner/featureflags"
+)
+
+// The parts of a token's life after which it is replaced.
+const (
+	due        = 0.75
+	lastChance = 0.95 // if the config cannot be written
+)
+
+// longestSleep lets the schedule follow a clock that was set, or a host that slept.
+const longestSleep = 10 * time.Minute
+
+// Run replaces tokens as they fall due, until the context ends, and calls reload
+// after each. Wait for it to return: it never drops a token that is on its way.
+func (k *Rotator) Run(ctx context.Context, reload func()) {
+	notBefore := map[string]time.Time{}
+	for ctx.Err() == nil {
+		sleep := longestSleep
+		for _, runner := range k.current() {
+			k.settle(runner)
+			if runner.Token == "" || runner.TokenExpiresAt.Year() <= 1 {
+				continue
+			}
+			next := later(after(runner, due), notBefore[runner.Token])
+			if !time.Now().Before(next) {
+				next = time.Now().Add(pause(runner.TokenExpiresAt))
+				if token, ok := k.attempt(ctx, runner); ok {
+					// A clock that is far off would make the new token due at once.
+					notBefore[token.Value] = time.Now().Add(pause(token.ExpiresAt))
+					reload()
+				}
+				notBefore[runner.Token] = next
+			}
+			sleep = min(sleep, time.Until(next))
+		}
+		select {
+		case <-ctx.Done():
+		case <-k.changed:
+		case <-time.After(sleep):
+		}
+	}
+}
+
+func (k *Rotator) current() []*config.Runner {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	return slices.Clone(k.runners)
+}
+
+// settle moves a token from its spare file to a config that can be written again.
+func (k *Rotator) settle(runner *config.Runner) {
+	token := config.Token{Value: runner.Token, ObtainedAt: runner.TokenObtainedAt, ExpiresAt: runner.TokenExpiresAt}
+	if written := k.Written(runner); written != runner.Token && k.save(written, token) == nil {
+		k.log.WithField("runner", runner.ShortToken()).Infof("The runner's token is now in %s", k.path)
+	}
+}
+
+func (k *Rotator) attempt(ctx context.Context, runner *config.Runner) (config.Token, bool) {
+	log := k.log.WithField("runner", runner.ShortToken())
+	expiry := runner.TokenExpiresAt.Format(time.RFC3339)
+	if runner.Flags().On(featureflags.DisableAutomaticTokenRotation) {
+		log.Warnf("The runner's token expires at %s, and %s is on: run 'gitlab-runner reset-token'", expiry, featureflags.DisableAutomaticTokenRotation)
+		return config.Token{}, false
+	}
+	if err := config.CheckWritable(k.path); err != nil && time.Now().Before(after(runner, lastChance)) {
+		log.Warnf("The runner's token expires at %s, and is not replaced yet because %v", expiry, err)
+		return config.Token{}, false
+	}
+	token, err := k.Rotate(ctx, runner)
+	switch {
+	case errors.Is(err, ErrNotSaved):
+		log.Errorf("The runner's token was replaced, but %v", err)
+	case err != nil:
+		log.Errorf("The runner's token expires at %s, and could not be replaced: %v", expiry, err)
+		return config.Token{}, false
+	default:
+		log.Infof("The runner's token was replaced in %s. Update any Secret that holds the old one", k.path)
+	}
+	return token, true
+}
+
+// after returns when a part of the token's life has passed. A token of unknown
+// age is taken to live for a day.
+func after(runner *config.Runner, part float64) time.Time {
+	life := 24 * time.Hour
+	if runner.TokenObtainedAt.Year() > 1 {
+		life = max(runner.TokenExpiresAt.Sub(runner.TokenObtainedAt), 0)
+	}
+	return runner.TokenExpiresAt.Add(-time.Duration(float64(life) * (1 - part)))
+}
+
+// pause is the time between attempts, which leaves room for several more before the expiry.
+func pause(expiry time.Time) time.Duration {
+	if left := time.Until(expiry); left > 0 {
+		return min(max(left/10, time.Second), time.Hour)
+	}
+	return time.Hour
+}
+
+func later(a, b time.Time) time.Time {
+	if a.After(b) {
+		return a
+	}
+	return b
+}
