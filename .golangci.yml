@@ -84,6 +84,7 @@ linters:
             - github.com/podrunner/gitlab-runner/common/version
             - github.com/podrunner/gitlab-runner/common/latch
             - github.com/podrunner/gitlab-runner/common/atomicfile
+            - github.com/podrunner/gitlab-runner/common/shellquote
             - github.com/podrunner/gitlab-runner/featureflags
         common:
           list-mode: lax
@@ -113,6 +114,10 @@ linters:
           list-mode: lax
           files: [$all, '!$test', '!${base-path}/executors/kubernetes/**', '!${base-path}/controllers/**', '!${base-path}/test/**']
           deny: [{pkg: k8s.io/client-go, desc: only the executor and the controllers call Kubernetes}]
+        small-helper:
+          list-mode: lax
+          files: ['${base-path}/helpers/**', '${base-path}/cmd/podrunner-helper/**', '!$test']
+          deny: [{pkg: k8s.io, desc: the helper is sent to every pod and must stay small}]
         cloud-sdks:
           list-mode: lax
           files: [$all, '!$test', '!${base-path}/providers/**', '!${base-path}/test/**']

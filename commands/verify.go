@@ -7,8 +7,10 @@ import (
 	"time"
 
 	"github.com/urfave/cli/v2"
+	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/podrunner/gitlab-runner/common/config"
+	"github.com/podrunner/gitlab-runner/common/latch"
 	"github.com/podrunner/gitlab-runner/runner/gitlab"
 )
 
@@ -58,11 +60,11 @@ func verify(c *cli.Context) error {
 // verifyPatiently outlasts the probe of GitLab's chart, which forgives a timeout
 // but restarts the runner on a failure.
 func verifyPatiently(ctx context.Context, client *gitlab.Client, token string) error {
-	for pause := 250 * time.Millisecond; ; pause *= 2 {
+	pauses := wait.Backoff{Duration: 250 * time.Millisecond, Factor: 2, Steps: 5}
+	for {
 		_, err := client.Verify(ctx, token)
-		if !gitlab.Transient(err) || pause > 4*time.Second {
+		if !gitlab.Transient(err) || pauses.Steps == 0 || !latch.Sleep(ctx, pauses.Step()) {
 			return err
 		}
-		time.Sleep(pause)
 	}
 }

@@ -3,8 +3,8 @@ package localexec
 import (
 	"context"
 	"slices"
-	"time"
 
+	"github.com/podrunner/gitlab-runner/common/latch"
 	"github.com/podrunner/gitlab-runner/localexec/internal/view"
 	"github.com/podrunner/gitlab-runner/localexec/pipeline"
 )
@@ -140,10 +140,7 @@ func (s *scheduler) await(work func() (then func())) {
 
 func (s *scheduler) delay(ctx context.Context, t *task) {
 	s.await(func() func() {
-		select {
-		case <-time.After(t.StartIn):
-		case <-ctx.Done():
-		}
+		latch.Sleep(ctx, t.StartIn)
 		return func() { t.set(outcome{state: view.Queued}) }
 	})
 }

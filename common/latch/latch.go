@@ -1,4 +1,4 @@
-// Package latch has an event that happens once, however often it is set.
+// Package latch has an event that happens once, however often it is set, and a sleep that a context ends.
 package latch
 
 import "sync"

@@ -13,6 +13,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/cenkalti/backoff/v5"
 	"golang.org/x/sys/unix"
 
 	"github.com/podrunner/gitlab-runner/helpers/script"
@@ -73,12 +74,13 @@ func Run(scriptsDir string) error {
 
 // dial waits for the socket, since both containers may start at once.
 func dial(path string) (*net.UnixConn, error) {
-	for pause := time.Millisecond; ; pause = min(pause+pause/2, 100*time.Millisecond) {
+	pauses := backoff.ExponentialBackOff{InitialInterval: time.Millisecond, Multiplier: 1.5, MaxInterval: 100 * time.Millisecond}
+	for {
 		conn, err := net.DialUnix("unix", nil, &net.UnixAddr{Name: path})
 		if !errors.Is(err, os.ErrNotExist) {
 			return conn, err
 		}
-		time.Sleep(pause)
+		time.Sleep(pauses.NextBackOff())
 	}
 }
 

@@ -15,7 +15,10 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/cenkalti/backoff/v5"
+
 	"github.com/podrunner/gitlab-runner/common/job"
+	"github.com/podrunner/gitlab-runner/common/latch"
 	"github.com/podrunner/gitlab-runner/helpers/script"
 )
 
@@ -59,12 +62,12 @@ func blamesRemote(err error) bool { return says(err, connectionErrors) || says(e
 func (s *Sources) git(ctx context.Context, args ...string) error {
 	err := s.gitOnce(ctx, nil, args)
 	deadline := time.Now().Add(connectPatience)
-	for pause := 250 * time.Millisecond; says(err, connectionErrors) && time.Now().Before(deadline); pause = min(2*pause, 4*time.Second) {
+	pauses := backoff.ExponentialBackOff{InitialInterval: 250 * time.Millisecond, Multiplier: 2, MaxInterval: 4 * time.Second}
+	for says(err, connectionErrors) && time.Now().Before(deadline) {
+		pause := pauses.NextBackOff()
 		s.Log.Warnf("Git could not reach its server. Trying again in %s.", pause)
-		select {
-		case <-ctx.Done():
+		if !latch.Sleep(ctx, pause) {
 			return context.Cause(ctx)
-		case <-time.After(pause):
 		}
 		err = s.gitOnce(ctx, nil, args)
 	}

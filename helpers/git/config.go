@@ -17,6 +17,7 @@ import (
 
 	"github.com/podrunner/gitlab-runner/common/job"
 	"github.com/podrunner/gitlab-runner/common/plan"
+	"github.com/podrunner/gitlab-runner/common/shellquote"
 	"github.com/podrunner/gitlab-runner/featureflags"
 	"github.com/podrunner/gitlab-runner/helpers/jobenv"
 	"github.com/podrunner/gitlab-runner/helpers/script"
@@ -51,7 +52,7 @@ const defaults = `[core]
 
 type settings []string
 
-func (s *settings) set(key, value string) { *s = append(*s, script.Quote(key+"="+value)) }
+func (s *settings) set(key, value string) { *s = append(*s, shellquote.Word(key+"="+value)) }
 
 // after gives the value of parametersVariable, given the one that it has.
 func (s settings) after(variables job.Variables) string {

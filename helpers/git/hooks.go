@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"strings"
 
+	"github.com/podrunner/gitlab-runner/common/shellquote"
 	"github.com/podrunner/gitlab-runner/helpers/jobenv"
 	"github.com/podrunner/gitlab-runner/helpers/script"
 )
@@ -27,7 +28,7 @@ func (s *Sources) runHook(ctx context.Context, name string, commands []string) e
 	defer os.Remove(exports)
 	hook := jobenv.Script(s.Job, name, commands, script.NewEnvironment(s.Variables).Locals)
 	// A child's environment is exactly what is exported, and not every env has -0.
-	hook.Finally = "command -p cat /proc/self/environ >|" + script.Quote(exports)
+	hook.Finally = "command -p cat /proc/self/environ >|" + shellquote.Word(exports)
 	if err := os.WriteFile(path, hook.Text(), 0o600); err != nil {
 		return err
 	}

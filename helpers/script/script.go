@@ -8,10 +8,8 @@ import (
 	"time"
 
 	"github.com/podrunner/gitlab-runner/common/job"
+	"github.com/podrunner/gitlab-runner/common/shellquote"
 )
-
-// Quote makes one word of any text that holds no NUL.
-func Quote(text string) string { return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'" }
 
 // Script is a list of commands that share one shell. Each is shown before it
 // runs, and the first that fails ends the script.
@@ -39,19 +37,19 @@ func (s Script) Text() []byte {
 	// `command` keeps a shell that has no pipefail from exiting.
 	text.WriteString("command set -o pipefail 2>/dev/null\nset -e\n")
 	setLocals(&text, s.Locals)
-	fmt.Fprintf(&text, "cd %s\n", Quote(s.Dir))
+	fmt.Fprintf(&text, "cd %s\n", shellquote.Word(s.Dir))
 	if s.Trace {
 		text.WriteString("set -x\n")
 	}
 	for i, command := range s.Commands {
 		before, after := s.announce(i, strings.TrimSpace(command))
-		fmt.Fprintf(&text, "printf '%%s\\n' %s\n%s\n", Quote(before), command)
+		fmt.Fprintf(&text, "printf '%%s\\n' %s\n%s\n", shellquote.Word(before), command)
 		if s.CheckStatus {
 			text.WriteString(`_status=$?; [ "$_status" -eq 0 ] || exit "$_status"` + "\n")
 		}
 		if after != "" {
 			// The last command's status is the script's, whatever is printed after it.
-			fmt.Fprintf(&text, "_status=$?; printf '%%s\\n' %s\n", Quote(after))
+			fmt.Fprintf(&text, "_status=$?; printf '%%s\\n' %s\n", shellquote.Word(after))
 			if i == len(s.Commands)-1 && s.Finally == "" {
 				text.WriteString(`exit "$_status"` + "\n")
 			}
@@ -66,7 +64,7 @@ func (s Script) Text() []byte {
 func setLocals(text *bytes.Buffer, locals job.Variables) {
 	for _, v := range locals {
 		// An inherited variable of that name would make this one exported.
-		fmt.Fprintf(text, "unset %s\n%[1]s=%s\n", v.Key, Quote(v.Value))
+		fmt.Fprintf(text, "unset %s\n%[1]s=%s\n", v.Key, shellquote.Word(v.Value))
 	}
 }
 
@@ -76,10 +74,10 @@ func Interactive(dir string, env Environment) []byte {
 	for _, entry := range env.Exported {
 		// `command` keeps a variable that the shell holds read-only from ending it.
 		if key, _, _ := strings.Cut(entry, "="); IsName(key) {
-			fmt.Fprintf(&text, "command export %s\n", Quote(entry))
+			fmt.Fprintf(&text, "command export %s\n", shellquote.Word(entry))
 		}
 	}
-	fmt.Fprintf(&text, "cd %s\ncommand -v bash >/dev/null && exec bash -i\nexec sh -i\n", Quote(dir))
+	fmt.Fprintf(&text, "cd %s\ncommand -v bash >/dev/null && exec bash -i\nexec sh -i\n", shellquote.Word(dir))
 	return text.Bytes()
 }
 

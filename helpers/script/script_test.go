@@ -17,6 +17,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/podrunner/gitlab-runner/common/job"
+	"github.com/podrunner/gitlab-runner/common/shellquote"
 	"github.com/podrunner/gitlab-runner/test/programs"
 )
 
@@ -51,7 +52,7 @@ func (sh interpreter) run(t *testing.T, script []byte, env ...string) (output st
 func (sh interpreter) checkQuoting(t *testing.T, texts []string) {
 	var script []byte
 	for _, text := range texts {
-		script = fmt.Appendf(script, "v=%s; printf '%%s\\0' \"$v\" %[1]s\n", Quote(text))
+		script = fmt.Appendf(script, "v=%s; printf '%%s\\0' \"$v\" %[1]s\n", shellquote.Word(text))
 	}
 	for _, locale := range []string{"C", "C.UTF-8"} {
 		output, code := sh.run(t, script, "LC_ALL="+locale)

@@ -195,12 +195,3 @@ func (p *player) warnOnce(warnings ...string) {
 		}
 	}
 }
-
-func sleep(ctx context.Context, pause time.Duration) error {
-	select {
-	case <-ctx.Done():
-		return context.Cause(ctx)
-	case <-time.After(pause):
-		return nil
-	}
-}

@@ -11,6 +11,9 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/cenkalti/backoff/v5"
+
+	"github.com/podrunner/gitlab-runner/common/latch"
 	"github.com/podrunner/gitlab-runner/common/plan"
 	"github.com/podrunner/gitlab-runner/common/wire"
 	"github.com/podrunner/gitlab-runner/featureflags"
@@ -65,9 +68,10 @@ func (p *player) awaitContainers(ctx context.Context) (err error) {
 func (p *player) awaitServices(ctx context.Context) error {
 	for _, service := range p.Plan.ServicePorts {
 		p.notices.Printf("Waiting for service %s to accept connections on port %d...", service.Service, service.Port)
-		for pause := 10 * time.Millisecond; !accepts(ctx, service); pause = min(2*pause, 250*time.Millisecond) {
-			if err := sleep(ctx, pause); err != nil {
-				return err
+		pauses := backoff.ExponentialBackOff{InitialInterval: 10 * time.Millisecond, Multiplier: 2, MaxInterval: 250 * time.Millisecond}
+		for !accepts(ctx, service) {
+			if !latch.Sleep(ctx, pauses.NextBackOff()) {
+				return context.Cause(ctx)
 			}
 		}
 	}

@@ -6,7 +6,10 @@ import (
 	"context"
 	"time"
 
+	"github.com/cenkalti/backoff/v5"
+
 	"github.com/podrunner/gitlab-runner/common/job"
+	"github.com/podrunner/gitlab-runner/common/latch"
 	"github.com/podrunner/gitlab-runner/featureflags"
 	"github.com/podrunner/gitlab-runner/helpers/git"
 	"github.com/podrunner/gitlab-runner/helpers/jobenv"
@@ -23,6 +26,7 @@ func (p *player) getSources(ctx context.Context) (err error) {
 		return err
 	}
 	attempts := jobenv.Attempts(p.settings(), "GET_SOURCES_ATTEMPTS")
+	pauses := backoff.ExponentialBackOff{InitialInterval: 5 * time.Second, Multiplier: 2, MaxInterval: 5 * time.Minute}
 	for attempt := 1; ; attempt++ {
 		if err = p.sources.Get(ctx); err == nil {
 			return nil
@@ -35,11 +39,11 @@ func (p *player) getSources(ctx context.Context) (err error) {
 		}
 		var pause time.Duration
 		if jobenv.Flag(p.settings(), featureflags.UseExponentialBackoffStageRetry) {
-			pause = min(5*time.Second<<(attempt-1), 5*time.Minute)
+			pause = pauses.NextBackOff()
 		}
 		p.notices.Warnf("Attempt %d of %d failed: %v. Trying again in %s.", attempt, attempts, err, pause)
-		if err := sleep(ctx, pause); err != nil {
-			return err
+		if !latch.Sleep(ctx, pause) {
+			return context.Cause(ctx)
 		}
 		// Later attempts keep what the one before them fetched.
 		if attempt == 1 {

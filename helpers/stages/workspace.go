@@ -14,6 +14,7 @@ import (
 
 	"github.com/podrunner/gitlab-runner/common/job"
 	"github.com/podrunner/gitlab-runner/common/joblog"
+	"github.com/podrunner/gitlab-runner/common/latch"
 )
 
 // workspace is the project folder, and the temporary one beside it.
@@ -49,8 +50,8 @@ func (w *workspace) lock(ctx context.Context, log *joblog.Stream) error {
 		case first:
 			log.Printf("Waiting for another job to finish with %s...", w.dir)
 		}
-		if err := sleep(ctx, 200*time.Millisecond); err != nil {
-			return err
+		if !latch.Sleep(ctx, 200*time.Millisecond) {
+			return context.Cause(ctx)
 		}
 	}
 }

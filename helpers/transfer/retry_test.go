@@ -31,7 +31,7 @@ func TestOnlyPassingErrorsAreRetried(t *testing.T) {
 			assert.Equal(t, err, got)
 			assert.Equal(t, want, tries > 1, err)
 			if want {
-				assert.WithinRange(t, time.Now(), start.Add(10*time.Minute-longestPause), start.Add(10*time.Minute))
+				assert.WithinRange(t, time.Now(), start.Add(10*time.Minute-15*time.Second), start.Add(10*time.Minute))
 			}
 		})
 	}

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/podrunner/gitlab-runner/common/job"
+	"github.com/podrunner/gitlab-runner/common/latch"
 )
 
 const retryPause = time.Second
@@ -89,13 +90,8 @@ func parseOne(name string, secret job.Secret, expand func(string) string) (reque
 func retry(ctx context.Context, attempts int, read func() (string, error)) (string, error) {
 	for attempt := 1; ; attempt++ {
 		value, err := read()
-		if err == nil || attempt >= attempts || job.AsFailure(err).Reason != job.DependencyFailure {
+		if err == nil || attempt >= attempts || job.AsFailure(err).Reason != job.DependencyFailure || !latch.Sleep(ctx, retryPause) {
 			return value, err
-		}
-		select {
-		case <-ctx.Done():
-			return "", err
-		case <-time.After(retryPause):
 		}
 	}
 }

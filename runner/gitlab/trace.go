@@ -12,6 +12,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/podrunner/gitlab-runner/common/job"
+	"github.com/podrunner/gitlab-runner/common/latch"
 	"github.com/podrunner/gitlab-runner/runner/internal/retry"
 )
 
@@ -217,7 +218,7 @@ type step func() (done bool, err error)
 func (t *Trace) persist(ctx context.Context, attempts int, next step) error {
 	var pause time.Duration
 	for failed := 0; t.closed == nil; {
-		if !retry.Sleep(ctx, max(pause, time.Until(t.quietUntil))) {
+		if !latch.Sleep(ctx, max(pause, time.Until(t.quietUntil))) {
 			return context.Cause(ctx)
 		}
 		done, err := next()

@@ -4,16 +4,16 @@ import (
 	"sync"
 	"time"
 
+	"github.com/podrunner/gitlab-runner/common/latch"
 	"github.com/podrunner/gitlab-runner/featureflags"
 	"github.com/podrunner/gitlab-runner/runner/gitlab"
-	"github.com/podrunner/gitlab-runner/runner/internal/retry"
 )
 
 // pollAll asks for jobs until the runner is retired, with up to request_concurrency pollers.
 func (r *runner) pollAll() {
 	// Readiness must not wait for a free slot.
 	for pause, ready := r.checkExecutor(); !ready; pause, ready = r.checkExecutor() {
-		if !retry.Sleep(r.asking, pause) {
+		if !latch.Sleep(r.asking, pause) {
 			return
 		}
 	}
@@ -51,9 +51,9 @@ func (r *runner) pollAlways() {
 		round := r.askOnce()
 		switch {
 		case round.pause > 0:
-			retry.Sleep(r.asking, round.pause)
+			latch.Sleep(r.asking, round.pause)
 		case r.entry.StrictCheckInterval:
-			retry.Sleep(r.asking, r.checkInterval()-time.Since(round.asked))
+			latch.Sleep(r.asking, r.checkInterval()-time.Since(round.asked))
 		case round.gotJob:
 			haste = 0
 		case round.again:

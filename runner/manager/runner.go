@@ -11,6 +11,7 @@ import (
 
 	"github.com/podrunner/gitlab-runner/common/config"
 	"github.com/podrunner/gitlab-runner/common/job"
+	"github.com/podrunner/gitlab-runner/common/latch"
 	"github.com/podrunner/gitlab-runner/executors"
 	"github.com/podrunner/gitlab-runner/providers/cache"
 	"github.com/podrunner/gitlab-runner/runner/gitlab"
@@ -105,7 +106,7 @@ func (r *runner) usable() bool {
 // persist repeats a step of the start, whose files may yet be mounted or mended.
 func (r *runner) persist(step func() error) bool {
 	for err := step(); err != nil; err = step() {
-		if !retry.Sleep(r.asking, r.entryFaults.Failed(err)) {
+		if !latch.Sleep(r.asking, r.entryFaults.Failed(err)) {
 			return false
 		}
 	}
@@ -196,7 +197,7 @@ func (r *runner) problem() error {
 func outlive(ctx context.Context, grace time.Duration) (context.Context, context.CancelFunc) {
 	longer, cancel := context.WithCancel(context.WithoutCancel(ctx))
 	stop := context.AfterFunc(ctx, func() {
-		retry.Sleep(longer, grace)
+		latch.Sleep(longer, grace)
 		cancel()
 	})
 	return longer, func() {

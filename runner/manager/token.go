@@ -6,8 +6,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/podrunner/gitlab-runner/common/latch"
 	"github.com/podrunner/gitlab-runner/runner/gitlab"
-	"github.com/podrunner/gitlab-runner/runner/internal/retry"
 )
 
 // tokenHealth rests a runner whose token GitLab keeps rejecting. No other fault
@@ -47,7 +47,7 @@ func (r *runner) noteAnswer(err error) time.Duration {
 
 // wait lasts for the pause, and then for the rest if there is one. It reports whether ctx is still alive.
 func (h *tokenHealth) wait(ctx context.Context, pause time.Duration) bool {
-	retry.Sleep(ctx, pause)
+	latch.Sleep(ctx, pause)
 	h.mu.Lock()
 	resting := h.resting
 	h.mu.Unlock()

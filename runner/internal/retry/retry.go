@@ -3,22 +3,22 @@
 package retry
 
 import (
-	"context"
 	"errors"
-	"math/rand/v2"
+	"math"
 	"regexp"
 	"slices"
 	"sync"
 	"time"
 
 	"github.com/sirupsen/logrus"
+	"k8s.io/apimachinery/pkg/util/wait"
 )
 
-const (
-	firstPause   = 500 * time.Millisecond
-	longestPause = 10 * time.Second
-	causesKept   = 8
-)
+const causesKept = 8
+
+// pauses grow from half a second to ten at most, jitter included. The jitter
+// keeps a thousand jobs from returning to a server at the same moment.
+var pauses = wait.Backoff{Duration: 400 * time.Millisecond, Factor: 2, Jitter: 0.25, Steps: math.MaxInt, Cap: 8 * time.Second}
 
 // FailureTracker is a run of failures of one activity. It is safe for concurrent use.
 type FailureTracker struct {
@@ -28,7 +28,7 @@ type FailureTracker struct {
 
 	mu     sync.Mutex
 	last   error
-	pause  time.Duration
+	pause  wait.DelayFunc
 	causes []string
 }
 
@@ -49,9 +49,10 @@ func (s *FailureTracker) Failed(err error) time.Duration {
 		}
 		log.Warnf("%s: %v", s.Failing, err)
 	}
-	s.pause = min(max(2*s.pause, firstPause), longestPause)
-	// Jitter keeps a thousand jobs from returning to a server at the same moment.
-	return s.pause - rand.N(s.pause/4)
+	if s.pause == nil {
+		s.pause = pauses.DelayFunc()
+	}
+	return s.pause()
 }
 
 // Fatal notes a failure after which there is no attempt.
@@ -69,7 +70,7 @@ func (s *FailureTracker) Succeeded() {
 	if s.last != nil {
 		s.Log.Info(s.Recovered)
 	}
-	s.last, s.pause, s.causes = nil, 0, nil
+	s.last, s.pause, s.causes = nil, nil, nil
 }
 
 // Err returns the latest failure of the current run, or nil.
@@ -77,15 +78,4 @@ func (s *FailureTracker) Err() error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return s.last
-}
-
-// Sleep waits, and reports whether ctx is still alive.
-func Sleep(ctx context.Context, d time.Duration) bool {
-	if d > 0 {
-		select {
-		case <-time.After(d):
-		case <-ctx.Done():
-		}
-	}
-	return ctx.Err() == nil
 }

@@ -4,8 +4,8 @@ package boot
 
 import (
 	"fmt"
-	"strings"
 
+	"github.com/podrunner/gitlab-runner/common/shellquote"
 	"github.com/podrunner/gitlab-runner/common/wire"
 )
 
@@ -31,7 +31,7 @@ const await = `trap 'exit 143' TERM; n=0; until [ -x "$b" ]; do n=$((n+1)); ` +
 
 // BuildScript waits for the helper's binary, and becomes its agent.
 func BuildScript(dirs wire.Dirs) string {
-	return fmt.Sprintf(`b=%s; %sexec "$b" agent %s`, quote(dirs.Binary()), await, quote(dirs.Scripts))
+	return fmt.Sprintf(`b=%s; %sexec "$b" agent %s`, shellquote.Word(dirs.Binary()), await, shellquote.Word(dirs.Scripts))
 }
 
 // BuildCommand is the command of the build container.
@@ -42,36 +42,34 @@ func BuildCommand(dirs wire.Dirs) []string {
 // HelperCommand is the command of the helper container. It runs the image's own
 // helper if that is of this build, and else waits for the one that the runner sends.
 func HelperCommand(dirs wire.Dirs) []string {
-	serve := fmt.Sprintf("serve %s %s %s", quote(dirs.Scripts), quote(dirs.Logs), quote(dirs.Plan))
+	serve := fmt.Sprintf("serve %s %s %s", shellquote.Word(dirs.Scripts), shellquote.Word(dirs.Logs), shellquote.Word(dirs.Plan))
 	return []string{"sh", "-c", fmt.Sprintf(`%s && exec podrunner-helper %s; b=%s; %sexec "$b" %[2]s`,
-		imageHasHelper(), serve, quote(dirs.Binary()), await)}
+		imageHasHelper(), serve, shellquote.Word(dirs.Binary()), await)}
 }
 
 // RelayCommand connects its standard streams to the helper, and first asks for
 // the binary if the pod has none.
 func RelayCommand(dirs wire.Dirs) []string {
-	relay := "relay " + quote(dirs.Logs)
+	relay := "relay " + shellquote.Word(dirs.Logs)
 	return []string{"sh", "-c", fmt.Sprintf(`b=%s; [ -x "$b" ] && exec "$b" %s; %s && exec podrunner-helper %[2]s; `+
 		`echo "%[4]s$(uname -m)" && read -r size && head -c "$size" >"$b.$$" && echo %[5]s && read -r whole && `+
 		`chmod 755 "$b.$$" && mv "$b.$$" "$b" && exec "$b" %[2]s`,
-		quote(dirs.Binary()), relay, imageHasHelper(), NeedBinary, GotBinary)}
+		shellquote.Word(dirs.Binary()), relay, imageHasHelper(), NeedBinary, GotBinary)}
 }
 
 // ConfirmCommand is the helper's postStart hook, in a pod that starts its job by itself.
 func ConfirmCommand(dirs wire.Dirs) []string {
-	return []string{"sh", "-c", ": >" + quote(dirs.ConfirmedFile())}
+	return []string{"sh", "-c", ": >" + shellquote.Word(dirs.ConfirmedFile())}
 }
 
 // StageCommand prints the stage that the job is in, or nothing before the first.
 func StageCommand(dirs wire.Dirs) []string {
-	return []string{"sh", "-c", fmt.Sprintf(`read -r stage <%s; echo "$stage"`, quote(dirs.StageFile()))}
+	return []string{"sh", "-c", fmt.Sprintf(`read -r stage <%s; echo "$stage"`, shellquote.Word(dirs.StageFile()))}
 }
 
 // IdleCommand is for an init container that exists only because a patch names it.
 func IdleCommand() []string { return []string{"sh", "-c", ":"} }
 
 func imageHasHelper() string {
-	return "podrunner-helper is " + quote(wire.Build()) + " 2>/dev/null"
+	return "podrunner-helper is " + shellquote.Word(wire.Build()) + " 2>/dev/null"
 }
-
-func quote(text string) string { return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'" }
