@@ -1,15 +1,44 @@
-// Package atomicfile replaces a private file so that a reader, a crash or a
-// second writer sees the old content or the new, and never a part.
+// Package atomicfile replaces a file so that a reader or a second writer sees
+// the old content or the new, and never a part.
 package atomicfile
 
 import (
 	"errors"
+	"io"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"syscall"
 )
 
-// File is a path that no other writer holds.
+// Write gives path the mode and what write writes, or leaves it as it was.
+// It does not wait for the disk: for content that must outlast a crash, use Replace.
+func Write(path string, mode fs.FileMode, write func(*os.File) error) error {
+	temporary, err := createBeside(path)
+	if err != nil {
+		return err
+	}
+	defer os.Remove(temporary.Name())
+	_ = temporary.Chmod(mode) // Some network volumes have one mode for all, and refuse.
+	if err := errors.Join(write(temporary), temporary.Close()); err != nil {
+		return err
+	}
+	return os.Rename(temporary.Name(), path)
+}
+
+// Copy is Write for content that comes from a reader.
+func Copy(path string, mode fs.FileMode, content io.Reader) error {
+	return Write(path, mode, func(file *os.File) error {
+		_, err := io.Copy(file, content)
+		return err
+	})
+}
+
+func createBeside(path string) (*os.File, error) {
+	return os.CreateTemp(filepath.Dir(path), "."+filepath.Base(path)+".*")
+}
+
+// File is a private file that no other writer holds.
 type File struct {
 	path string
 	dir  *os.File
@@ -41,35 +70,25 @@ func (f *File) Unlock() { f.dir.Close() }
 
 // Probe reports whether the directory takes a new file.
 func (f *File) Probe() error {
-	temporary, err := f.create()
+	temporary, err := createBeside(f.path)
 	if err != nil {
 		return err
 	}
 	return errors.Join(temporary.Close(), os.Remove(temporary.Name()))
 }
 
-// Replace gives the file new content and mode 0600, and keeps its owner where it may.
+// Replace gives the file new content and mode 0600, on the disk, and keeps its owner where it may.
 func (f *File) Replace(data []byte) error {
-	temporary, err := f.create()
-	if err != nil {
-		return err
+	err := Write(f.path, 0o600, func(temporary *os.File) error {
+		if info, err := os.Stat(f.path); err == nil {
+			owner := info.Sys().(*syscall.Stat_t)
+			_ = temporary.Chown(int(owner.Uid), int(owner.Gid))
+		}
+		_, err := temporary.Write(data)
+		return errors.Join(err, temporary.Sync())
+	})
+	if err == nil {
+		_ = f.dir.Sync() // not every file system can, and the content is in place
 	}
-	defer os.Remove(temporary.Name())
-	if info, err := os.Stat(f.path); err == nil {
-		owner := info.Sys().(*syscall.Stat_t)
-		_ = temporary.Chown(int(owner.Uid), int(owner.Gid))
-	}
-	_, err = temporary.Write(data)
-	if err := errors.Join(err, temporary.Sync(), temporary.Close()); err != nil {
-		return err
-	}
-	if err := os.Rename(temporary.Name(), f.path); err != nil {
-		return err
-	}
-	_ = f.dir.Sync() // not every file system can, and the content is in place
-	return nil
-}
-
-func (f *File) create() (*os.File, error) {
-	return os.CreateTemp(f.dir.Name(), "."+filepath.Base(f.path)+".*")
+	return err
 }

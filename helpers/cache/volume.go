@@ -11,6 +11,7 @@ import (
 	"path/filepath"
 	"time"
 
+	"github.com/podrunner/gitlab-runner/common/atomicfile"
 	"github.com/podrunner/gitlab-runner/common/plan"
 	"github.com/podrunner/gitlab-runner/featureflags"
 	"github.com/podrunner/gitlab-runner/helpers/jobenv"
@@ -75,28 +76,18 @@ func (v volume) save(_ context.Context, key string, write func(io.Writer) error)
 		return 0, fmt.Errorf("%w: give the runner a [runners.cache] bucket, or mount a writable volume at its cache_dir", err)
 	}
 	v.Log.Printf("The runner has no bucket, so the cache lasts only if %s is on a volume that does", v.Plan.Cache.Dir)
-	size, err := replace(filepath.Join(folders[0], archiveName), write)
-	if err != nil {
-		return 0, err
-	}
-	_, err = replace(filepath.Join(folders[0], metadataName), func(w io.Writer) error {
-		return json.NewEncoder(w).Encode(map[string]string{"cachekey": key})
+	// Other jobs may be reading or writing these files too.
+	var size int64
+	err = atomicfile.Write(filepath.Join(folders[0], archiveName), 0o666, func(file *os.File) (err error) {
+		if err = write(file); err == nil {
+			size, err = file.Seek(0, io.SeekCurrent)
+		}
+		return err
 	})
-	return size, err
-}
-
-// replace swaps a file in one step, because other jobs may be reading or writing it too.
-func replace(path string, write func(io.Writer) error) (int64, error) {
-	file, err := os.CreateTemp(filepath.Dir(path), ".part-")
 	if err != nil {
 		return 0, err
 	}
-	defer os.Remove(file.Name())
-	_ = file.Chmod(0o666) // Some network volumes have one mode for all, and refuse.
-	err = write(file)
-	size, seekErr := file.Seek(0, io.SeekCurrent)
-	if err := errors.Join(err, seekErr, file.Close()); err != nil {
-		return 0, err
-	}
-	return size, os.Rename(file.Name(), path)
+	return size, atomicfile.Write(filepath.Join(folders[0], metadataName), 0o666, func(file *os.File) error {
+		return json.NewEncoder(file).Encode(map[string]string{"cachekey": key})
+	})
 }

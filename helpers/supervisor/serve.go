@@ -10,7 +10,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"net"
 	"os"
@@ -19,6 +18,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/podrunner/gitlab-runner/common/atomicfile"
 	"github.com/podrunner/gitlab-runner/common/job"
 	"github.com/podrunner/gitlab-runner/common/wire"
 	"github.com/podrunner/gitlab-runner/helpers/agent"
@@ -120,15 +120,7 @@ func install(path string) error {
 		return err
 	}
 	defer self.Close()
-	partial, err := os.OpenFile(path+".partial", os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o755)
-	if err != nil {
-		return err
-	}
-	_, err = io.Copy(partial, self)
-	if err := errors.Join(err, partial.Close()); err != nil {
-		return err
-	}
-	return os.Rename(partial.Name(), path)
+	return atomicfile.Copy(path, 0o755, self)
 }
 
 // abridged keeps a failure's words out of the pod's status: they are not masked.

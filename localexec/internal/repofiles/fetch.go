@@ -1,6 +1,7 @@
 package repofiles
 
 import (
+	"bytes"
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
@@ -12,6 +13,8 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
+
+	"github.com/podrunner/gitlab-runner/common/atomicfile"
 )
 
 const (
@@ -74,12 +77,7 @@ func (c *Client) recall(kept, host string, cause error) ([]byte, error) {
 }
 
 func (c *Client) keep(path string, data []byte) {
-	partial := fmt.Sprintf("%s.%d", path, os.Getpid())
-	err := os.WriteFile(partial, data, 0o600)
-	if err == nil {
-		err = os.Rename(partial, path)
-	}
-	if err != nil {
+	if err := atomicfile.Copy(path, 0o600, bytes.NewReader(data)); err != nil {
 		c.options.Warn(fmt.Sprintf("An included file is not kept for offline use: %v", err))
 	}
 }
