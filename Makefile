@@ -36,7 +36,7 @@ test: build
 
 # golangci-lint runs go vet's checks among its own.
 lint:
-	linter=$$(go run ./test/cmd/tools linter) && "$$linter" run --build-tags e2e
+	linter=$$(go run ./test/cmd/tools linter) && "$$linter" run --build-tags e2e,controlplane
 
 demo: runner
 	$(if $(CONTEXT),,$(cluster)) examples/demo $(if $(CONTEXT),'$(CONTEXT)')

@@ -29,7 +29,7 @@ import (
 	"github.com/podrunner/gitlab-runner/test/images"
 )
 
-func cacheJob(image string, keys []string, script ...string) gitlab.JobSpec {
+func jobWithCache(image string, keys []string, script ...string) gitlab.JobSpec {
 	return gitlab.JobSpec{Image: image, Script: script, Edit: func(p *job.Payload) {
 		p.Caches = []job.Cache{{Key: keys[0], FallbackKeys: keys[1:], Paths: []string{"deps/"}, Policy: "pull-push"}}
 	}}
@@ -41,10 +41,10 @@ func TestACacheOnAVolumeServesAnyUID(t *testing.T) {
 	s := harness.New(t, harness.Options{})
 	s.Start(harness.Config{Kubernetes: fmt.Sprintf("[[runners.kubernetes.volumes.host_path]]\nname = \"cache\"\nmount_path = \"/cache\"\nhost_path = %q", volume)})
 
-	s.Queue(cacheJob("", []string{"main"}, "umask 077", "mkdir deps", "echo from-root > deps/file")).Wait(t)
-	second := s.Queue(cacheJob(images.NonRoot, []string{"topic", "main"}, "cat deps/file", "echo changed > deps/file", "touch deps/own")).Wait(t)
+	s.Queue(jobWithCache("", []string{"main"}, "umask 077", "mkdir deps", "echo from-root > deps/file")).Wait(t)
+	second := s.Queue(jobWithCache(images.NonRoot, []string{"topic", "main"}, "cat deps/file", "echo changed > deps/file", "touch deps/own")).Wait(t)
 	harness.Printed(t, second, "from-root", "Job succeeded")
-	third := s.Queue(cacheJob(images.NonRoot, []string{"topic"}, "cat deps/file", "stat -c %u deps/own")).Wait(t)
+	third := s.Queue(jobWithCache(images.NonRoot, []string{"topic"}, "cat deps/file", "stat -c %u deps/own")).Wait(t)
 	harness.Printed(t, third, "changed", "1234", "The cache is up to date")
 
 	for _, name := range []string{"main/cache.zip", "main/metadata.json", "topic/cache.zip"} {
@@ -53,14 +53,14 @@ func TestACacheOnAVolumeServesAnyUID(t *testing.T) {
 	}
 }
 
-// cacheCloud is an STS, and a bucket that takes only its session tokens, until they are expired.
-type cacheCloud struct {
+// expiringBucket is an STS, and a bucket that takes only its session tokens, until they are expired.
+type expiringBucket struct {
 	mu              sync.Mutex
 	issued, expired int
 	objects         map[string][]byte
 }
 
-func (c *cacheCloud) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+func (c *expiringBucket) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	body, _ := io.ReadAll(r.Body)
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -82,7 +82,7 @@ func (c *cacheCloud) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 }
 
-func (c *cacheCloud) expire() {
+func (c *expiringBucket) expire() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.expired = c.issued
@@ -90,7 +90,7 @@ func (c *cacheCloud) expire() {
 
 func TestAJobThatOutlastsItsCredentialsSavesItsCache(t *testing.T) {
 	t.Parallel()
-	cloud := &cacheCloud{objects: map[string][]byte{}}
+	cloud := &expiringBucket{objects: map[string][]byte{}}
 	listener, err := net.Listen("tcp", cluster.NodeIP+":0")
 	require.NoError(t, err)
 	server := &httptest.Server{Listener: listener, Config: &http.Server{Handler: cloud}}
@@ -114,7 +114,7 @@ func TestAJobThatOutlastsItsCredentialsSavesItsCache(t *testing.T) {
 	s.Launch(command)
 
 	wait, proceed := s.Gate()
-	first := s.Queue(cacheJob("", []string{"main"}, gitlab.Mark("running"), wait, "mkdir deps", "echo cached > deps/file")).Reached(t, "running")
+	first := s.Queue(jobWithCache("", []string{"main"}, gitlab.Mark("running"), wait, "mkdir deps", "echo cached > deps/file")).Reached(t, "running")
 	secret, err := s.Client.CoreV1().Secrets(s.Namespace).Get(t.Context(), s.Pod(first).Name, metav1.GetOptions{})
 	require.NoError(t, err)
 	stored, err := plan.Decode(secret.Data[wire.PlanFile])
@@ -128,5 +128,5 @@ func TestAJobThatOutlastsItsCredentialsSavesItsCache(t *testing.T) {
 	assert.Contains(t, first.Wait(t).Log(), "Created cache")
 	assert.NotContains(t, first.Log(), "X-Amz-")
 
-	harness.Printed(t, s.Queue(cacheJob("", []string{"topic", "main"}, "cat deps/file")).Wait(t), "cached")
+	harness.Printed(t, s.Queue(jobWithCache("", []string{"topic", "main"}, "cat deps/file")).Wait(t), "cached")
 }

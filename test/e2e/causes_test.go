@@ -93,7 +93,7 @@ func TestCausesOfFailure(t *testing.T) {
 		"drained": {
 			kubernetes: "pod_termination_grace_period_seconds = 2", spec: sleeper,
 			then: func(t *testing.T, s *harness.Env, j *gitlab.Job) {
-				evict(t, s, s.Pod(j.Reached(t, "start")))
+				s.Evict(s.Pod(j.Reached(t, "start")))
 			},
 			outcome: "runner_system_failure", words: []string{"evicted, as in a drain"},
 		},

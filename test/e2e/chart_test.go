@@ -6,8 +6,6 @@ import (
 	"context"
 	"fmt"
 	"io"
-	"os/exec"
-	"runtime"
 	"slices"
 	"strings"
 	"testing"
@@ -21,22 +19,21 @@ import (
 	"github.com/podrunner/gitlab-runner/test/cluster"
 	"github.com/podrunner/gitlab-runner/test/gitlab"
 	"github.com/podrunner/gitlab-runner/test/harness"
-	"github.com/podrunner/gitlab-runner/test/images"
 	"github.com/podrunner/gitlab-runner/test/programs"
 )
 
-// A chartSite is a namespace for the runner itself, apart from the stage's, in which its jobs run.
-type chartSite struct {
+// A chartEnv is a namespace for the runner itself, apart from the Env's, in which its jobs run.
+type chartEnv struct {
 	*harness.Env
 	t         *testing.T
 	namespace string
 }
 
-func newChartSite(t *testing.T, options harness.Options) chartSite {
+func newChartEnv(t *testing.T, options harness.Options) chartEnv {
 	s := harness.New(t, options)
 	namespace, err := s.Cluster.NewNamespace(t.Context(), "chart")
 	require.NoError(t, err)
-	site := chartSite{Env: s, t: t, namespace: namespace}
+	site := chartEnv{Env: s, t: t, namespace: namespace}
 	t.Cleanup(func() {
 		if t.Failed() {
 			t.Log(site.kubectl("get", "events"), site.kubectl("logs", "--selector=app", "--all-containers", "--ignore-errors", "--tail=60"))
@@ -47,28 +44,19 @@ func newChartSite(t *testing.T, options harness.Options) chartSite {
 	return site
 }
 
-func chartRun(t *testing.T, input, program string, args ...string) string {
-	t.Helper()
-	cmd := exec.Command(program, args...)
-	cmd.Dir, cmd.Stdin = harness.Root(t), strings.NewReader(input)
-	output, err := cmd.CombinedOutput()
-	require.NoError(t, err, "%s", output)
-	return string(output)
-}
-
-func (c chartSite) flags() []string {
+func (c chartEnv) flags() []string {
 	return []string{"--kubeconfig", c.Cluster.Kubeconfig, "--namespace", c.namespace}
 }
 
-func (c chartSite) kubectl(args ...string) string {
+func (c chartEnv) kubectl(args ...string) string {
 	c.t.Helper()
-	return chartRun(c.t, "", programs.Kubectl.Path(c.t), append(c.flags(), args...)...)
+	return harness.RunProgram(c.t, "", programs.Kubectl.Path(c.t), append(c.flags(), args...)...)
 }
 
 // release installs or upgrades the chart, and returns the one pod that is left once it has rolled out.
-func (c chartSite) release(values string) (notes string, pod corev1.Pod) {
+func (c chartEnv) release(values string) (notes string, pod corev1.Pod) {
 	c.t.Helper()
-	notes = chartRun(c.t, values, programs.Helm.Path(c.t),
+	notes = harness.RunProgram(c.t, values, programs.Helm.Path(c.t),
 		append(c.flags(), "upgrade", "--install", "ci", "deploy/runner", "--values=-")...)
 	c.kubectl("rollout", "status", "deployment/ci-gitlab-runner", "--timeout", harness.Patience.String())
 	harness.Await(c.t, "the last release's pod to go", func() bool {
@@ -80,30 +68,22 @@ func (c chartSite) release(values string) (notes string, pod corev1.Pod) {
 	return notes, pod
 }
 
-// chartImage builds one of our images as `make images` does, on a base that the test cluster has.
-func chartImage(t *testing.T, name, program string) string {
-	image := images.Unused(name)
-	chartRun(t, "", "go", "run", "./deploy/mkimage", "-base", images.Local(images.Git), "-push", images.Local(image),
-		name, runtime.GOARCH+"="+harness.Binary(t, program))
-	return image
-}
-
 func TestChart(t *testing.T) {
 	// Built before the test turns parallel, as it takes every core.
-	runnerImage, helperImage := chartImage(t, "podrunner", "gitlab-runner"), chartImage(t, "podrunner-helper", "podrunner-helper")
+	runnerImage, helperImage := harness.BuildImage(t, "podrunner", "gitlab-runner"), harness.BuildImage(t, "podrunner-helper", "podrunner-helper")
 	t.Parallel()
 	t.Run("an upgrade fails no job", func(t *testing.T) {
 		t.Parallel()
-		chartUpgrade(t, runnerImage, helperImage)
+		checkUpgrade(t, runnerImage, helperImage)
 	})
 	t.Run("the image serves GitLab's chart", func(t *testing.T) {
 		t.Parallel()
-		chartOfGitLab(t, runnerImage)
+		checkImageInGitLabsChart(t, runnerImage)
 	})
 }
 
-func chartUpgrade(t *testing.T, runnerImage, helperImage string) {
-	site := newChartSite(t, harness.Options{GitLab: gitlab.Options{TLS: true}})
+func checkUpgrade(t *testing.T, runnerImage, helperImage string) {
+	site := newChartEnv(t, harness.Options{GitLab: gitlab.Options{TLS: true}})
 	for name, data := range map[string]map[string]string{
 		"token":     {"runner-token": gitlab.RunnerToken + "\n"},
 		"authority": {cluster.NodeIP + ".crt": string(site.GitLab.CA)},
@@ -171,10 +151,10 @@ runners:
 	site.kubectl("exec", second.Name, "-c", "runner", "--", "gitlab-runner", "doctor")
 }
 
-// chartOfGitLab starts and probes the image by the paths that GitLab's chart names, and stops it as the kubelet does.
-func chartOfGitLab(t *testing.T, image string) {
-	site := newChartSite(t, harness.Options{})
-	chartRun(t, fmt.Sprintf(`
+// checkImageInGitLabsChart starts and probes the image by the paths that GitLab's chart names, and stops it as the kubelet does.
+func checkImageInGitLabsChart(t *testing.T, image string) {
+	site := newChartEnv(t, harness.Options{})
+	harness.RunProgram(t, fmt.Sprintf(`
 apiVersion: v1
 kind: Pod
 metadata: {name: theirs, labels: {app: theirs}}

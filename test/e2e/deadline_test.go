@@ -23,8 +23,8 @@ import (
 
 const deadlineFlag = "FF_USE_POD_ACTIVE_DEADLINE_SECONDS"
 
-// deadlineExample is the example's config.toml, pointed at the stage and with more edits in pairs.
-func deadlineExample(t *testing.T, s *harness.Env, edits ...string) string {
+// exampleConfig is the example's config.toml, pointed at the Env and with more edits in pairs.
+func exampleConfig(t *testing.T, s *harness.Env, edits ...string) string {
 	text, err := os.ReadFile(filepath.Join(harness.Root(t), "examples/deadline/config.toml"))
 	require.NoError(t, err)
 	namespace := fmt.Sprintf(" namespace = %q", s.Namespace)
@@ -38,16 +38,16 @@ func deadlineExample(t *testing.T, s *harness.Env, edits ...string) string {
 	return strings.NewReplacer(edits...).Replace(string(text))
 }
 
-// deadlineSleeper is the example's job, with another timeout.
-func deadlineSleeper(timeout time.Duration) gitlab.JobSpec {
+// sleepingJob is the example's job, with another timeout.
+func sleepingJob(timeout time.Duration) gitlab.JobSpec {
 	return gitlab.JobSpec{
 		Script: []string{gitlab.Mark("start"), "sleep 6000s"}, AfterScript: []string{`echo "$CI_JOB_STATUS"`},
 		Variables: job.Variables{{Key: deadlineFlag, Value: "true", Public: true}}, Timeout: timeout,
 	}
 }
 
-// deadlineOfPod is 0 if the field is absent. The API server accepts no such value.
-func deadlineOfPod(pod *corev1.Pod) int64 {
+// podDeadline is 0 if the field is absent. The API server accepts no such value.
+func podDeadline(pod *corev1.Pod) int64 {
 	if pod.Spec.ActiveDeadlineSeconds == nil {
 		return 0
 	}
@@ -58,7 +58,7 @@ func TestDeadlineExamplePassesThenTimesOut(t *testing.T) {
 	t.Parallel()
 	harness.EachHelper(t, func(t *testing.T, helper harness.Helper) {
 		s := harness.New(t, harness.Options{Helper: helper})
-		runner := s.Launch(s.Command(deadlineExample(t, s), "run"))
+		runner := s.Launch(s.Command(exampleConfig(t, s), "run"))
 
 		passing := s.Queue(gitlab.JobSpec{
 			Checkout:    true,
@@ -70,8 +70,8 @@ func TestDeadlineExamplePassesThenTimesOut(t *testing.T) {
 		assert.NotRegexp(t, "WARNING|ERROR|FATAL", runner.Log())
 
 		const timeout = 15 * time.Second
-		sleeper := s.Queue(deadlineSleeper(timeout))
-		assert.EqualValues(t, 16, deadlineOfPod(s.Pod(sleeper)))
+		sleeper := s.Queue(sleepingJob(timeout))
+		assert.EqualValues(t, 16, podDeadline(s.Pod(sleeper)))
 		assert.Equal(t, "job_execution_timeout", sleeper.Wait(t).Outcome())
 		assert.GreaterOrEqual(t, sleeper.Time(gitlab.Ended).Sub(sleeper.Time(gitlab.Taken)), timeout)
 		s.AwaitClean()
@@ -82,15 +82,15 @@ func TestDeadlineHoldsWithoutTheRunner(t *testing.T) {
 	t.Parallel()
 	harness.EachHelper(t, func(t *testing.T, helper harness.Helper) {
 		s := harness.New(t, harness.Options{Helper: helper})
-		runner := s.Launch(s.Command(deadlineExample(t, s), "run"))
-		sleeper := s.Queue(deadlineSleeper(30*time.Second)).Reached(t, "start")
+		runner := s.Launch(s.Command(exampleConfig(t, s), "run"))
+		sleeper := s.Queue(sleepingJob(30*time.Second)).Reached(t, "start")
 		runner.Kill()
 
 		pod := s.AwaitPod(sleeper, "to end", func(pod *corev1.Pod) bool {
 			return pod.Status.Phase == corev1.PodFailed || pod.Status.Phase == corev1.PodSucceeded
 		})
 		assert.Equal(t, "DeadlineExceeded", pod.Status.Reason)
-		assert.EqualValues(t, 31, deadlineOfPod(pod))
+		assert.EqualValues(t, 31, podDeadline(pod))
 	})
 }
 
@@ -117,7 +117,7 @@ func TestDeadlineFlagPrecedence(t *testing.T) {
 				spec.Variables = job.Variables{{Key: deadlineFlag, Value: test.variable, Public: true}}
 			}
 			sleeper := s.Queue(spec)
-			assert.Equal(t, test.deadline, deadlineOfPod(s.Pod(sleeper)))
+			assert.Equal(t, test.deadline, podDeadline(s.Pod(sleeper)))
 
 			s.AwaitLog(sleeper, "$ sleep 6000")
 			said := slices.DeleteFunc(sleeper.Lines(), func(line string) bool { return !strings.Contains(line, deadlineFlag) })
@@ -132,21 +132,21 @@ func TestDeadlineFlagPrecedence(t *testing.T) {
 func TestDeadlineExampleFilesUnderExec(t *testing.T) {
 	t.Parallel()
 	s := harness.New(t, harness.Options{})
-	cmd := s.Command(deadlineExample(t, s), "exec", "--config", "config.toml")
+	cmd := s.Command(exampleConfig(t, s), "exec", "--config", "config.toml")
 	pipeline, err := os.ReadFile(filepath.Join(harness.Root(t), "examples/deadline/.gitlab-ci.yml"))
 	require.NoError(t, err)
 	require.NoError(t, os.WriteFile(filepath.Join(cmd.Dir, ".gitlab-ci.yml"), pipeline, 0o600))
 	s.Launch(cmd)
 
 	harness.Await(t, "the job's pod", func() bool { return len(s.Pods()) > 0 })
-	assert.EqualValues(t, 61, deadlineOfPod(&s.Pods()[0]))
+	assert.EqualValues(t, 61, podDeadline(&s.Pods()[0]))
 }
 
 // A kubeconfig serves every other test, and the pod's own account serves the chart's.
 func TestCredentialsInTheConfig(t *testing.T) {
 	t.Parallel()
 	s := harness.New(t, harness.Options{})
-	cmd := s.Command(deadlineExample(t, s, ` host = ""`, fmt.Sprintf(" host = %q\nca_file = %q\nbearer_token = %q",
+	cmd := s.Command(exampleConfig(t, s, ` host = ""`, fmt.Sprintf(" host = %q\nca_file = %q\nbearer_token = %q",
 		s.Account.Config.Host, s.Cluster.CAFile, s.Account.Config.BearerToken)), "run")
 	cmd.Env = slices.DeleteFunc(cmd.Env, func(variable string) bool { return strings.HasPrefix(variable, "KUBECONFIG=") })
 	runner := s.Launch(cmd)

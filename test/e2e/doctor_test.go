@@ -16,27 +16,22 @@ import (
 	"github.com/podrunner/gitlab-runner/test/images"
 )
 
-func runToEnd(s *harness.Env, config harness.Config, args ...string) (exitCode int, output string) {
-	process := s.Launch(s.Command(s.TOML(config), args...))
-	return process.Wait(), process.Log()
-}
-
 func TestDoctor(t *testing.T) {
 	t.Parallel()
 	s := harness.New(t, harness.Options{})
-	code, output := runToEnd(s, harness.Config{}, "doctor", "--pod")
+	code, output := s.RunToEnd(harness.Config{}, "doctor", "--pod")
 	assert.Zero(t, code)
 	assert.NotRegexp(t, "(?m)^(warn|FAIL)", output)
 	assert.Contains(t, output, "ok   a real job")
 
-	code, output = runToEnd(s, harness.Config{Kubernetes: fmt.Sprintf("helper_image = %q", images.Alpine)}, "doctor", "--pod")
+	code, output = s.RunToEnd(harness.Config{Kubernetes: fmt.Sprintf("helper_image = %q", images.Alpine)}, "doctor", "--pod")
 	assert.Equal(t, 1, code)
 	assert.Regexp(t, "FAIL a real job.*git: not found", output)
 	s.AwaitClean()
 
-	limitPods(t, s, "0")
+	s.LimitPods("0")
 	s.Grant(harness.Rule("", "pods pods/exec secrets", "create get update delete"))
-	code, output = runToEnd(s, harness.Config{Token: "glrt-revoked", Kubernetes: "pod_disruption_budget = true\nmemory = 1"}, "doctor")
+	code, output = s.RunToEnd(harness.Config{Token: "glrt-revoked", Kubernetes: "pod_disruption_budget = true\nmemory = 1"}, "doctor")
 	assert.Equal(t, 1, code)
 	for _, line := range []string{
 		"warn config: .*memory", "FAIL GitLab and the token", "ok   right to run jobs", "warn right to hand jobs over: .*list secrets",
@@ -49,17 +44,17 @@ func TestDoctor(t *testing.T) {
 func TestJobsAreReadFromTheCluster(t *testing.T) {
 	t.Parallel()
 	s := harness.New(t, harness.Options{})
-	limitPods(t, s, "1")
+	s.LimitPods("1")
 	runner := s.Start(harness.Config{})
 	running := s.Script(gitlab.Mark("start"), "sleep 600").Reached(t, "start")
 	waiting := s.Script("true")
 	s.AwaitLog(waiting, "quota")
 	runner.Kill()
 
-	_, table := runToEnd(s, harness.Config{}, "jobs")
+	_, table := s.RunToEnd(harness.Config{}, "jobs")
 	assert.Regexp(t, fmt.Sprintf(`(?m)^%d +\S+ +group/app +step_script +%s +%s +\S+s +\d+m\d+s$`, running.ID, s.Pod(running).Name, cluster.NodeName), table)
 
-	code, text := runToEnd(s, harness.Config{}, "jobs", "--json")
+	code, text := s.RunToEnd(harness.Config{}, "jobs", "--json")
 	require.Zero(t, code)
 	type row struct {
 		ID         int64

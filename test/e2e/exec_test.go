@@ -23,33 +23,33 @@ import (
 	"github.com/podrunner/gitlab-runner/test/images"
 )
 
-// execProject is a working tree in which a test runs `gitlab-runner exec`.
-type execProject struct {
+// localProject is a working tree in which a test runs `gitlab-runner exec`.
+type localProject struct {
 	*harness.Env
 	t   *testing.T
 	dir string
 }
 
-func newExecProject(t *testing.T, files map[string]string) execProject {
+func newLocalProject(t *testing.T, files map[string]string) localProject {
 	t.Parallel()
-	p := execProject{harness.New(t, harness.Options{}), t, t.TempDir()}
+	p := localProject{harness.New(t, harness.Options{}), t, t.TempDir()}
 	for name, text := range files {
 		p.write(name, text)
 	}
 	return p
 }
 
-func (p execProject) write(name, text string) {
+func (p localProject) write(name, text string) {
 	require.NoError(p.t, os.WriteFile(filepath.Join(p.dir, name), []byte(text), 0o644))
 }
 
-func (p execProject) read(name string) string {
+func (p localProject) read(name string) string {
 	data, err := os.ReadFile(filepath.Join(p.dir, name))
 	require.NoError(p.t, err)
 	return string(data)
 }
 
-func (p execProject) git(args ...string) string {
+func (p localProject) git(args ...string) string {
 	cmd := exec.Command("git", append([]string{"-c", "user.name=Test", "-c", "user.email=test@example.com"}, args...)...)
 	cmd.Dir, cmd.Env = p.dir, []string{"PATH=" + os.Getenv("PATH")}
 	output, err := cmd.CombinedOutput()
@@ -57,27 +57,27 @@ func (p execProject) git(args ...string) string {
 	return strings.TrimSpace(string(output))
 }
 
-func (p execProject) commit() {
+func (p localProject) commit() {
 	p.git("init", "--initial-branch=main")
 	p.git("add", ".")
 	p.git("commit", "--message=First")
 }
 
 // command has no config: the cluster is the kubeconfig's.
-func (p execProject) command(args ...string) *exec.Cmd {
+func (p localProject) command(args ...string) *exec.Cmd {
 	cmd := p.Command("", append([]string{"exec", "--namespace", p.Namespace}, args...)...)
 	cmd.Dir = p.dir
 	return cmd
 }
 
-func execShows(t *testing.T, output, job, line string) {
+func assertJobPrinted(t *testing.T, output, job, line string) {
 	t.Helper()
 	pattern := regexp.MustCompile(`(?m)^` + regexp.QuoteMeta(job) + ` +\| ` + line + `$`)
 	assert.True(t, pattern.MatchString(output), "%s printed no line like %s", job, line)
 }
 
 func TestExecRunsTheExamplePipeline(t *testing.T) {
-	p := newExecProject(t, nil)
+	p := newLocalProject(t, nil)
 	require.NoError(t, os.CopyFS(p.dir, os.DirFS(filepath.Join(harness.Root(t), "examples", "pipeline"))))
 	require.NoError(t, os.RemoveAll(filepath.Join(p.dir, ".podrunner")))
 	p.commit()
@@ -87,10 +87,10 @@ func TestExecRunsTheExamplePipeline(t *testing.T) {
 	require.Equal(t, 0, first.Wait())
 	log := first.Log()
 	assert.Regexp(t, `Running the pipeline for a push of the branch main, in the context \S+, namespace `+p.Namespace, log)
-	execShows(t, log, "build: [en]", `Built site/en.txt; the cache has seen 1 run\(s\)`)
-	execShows(t, log, "serve", "Bonjour")
-	execShows(t, log, "serve", "Version "+version+" works")
-	execShows(t, log, "german", `warning after \w+: exit code 1, allowed to fail`)
+	assertJobPrinted(t, log, "build: [en]", `Built site/en.txt; the cache has seen 1 run\(s\)`)
+	assertJobPrinted(t, log, "serve", "Bonjour")
+	assertJobPrinted(t, log, "serve", "Version "+version+" works")
+	assertJobPrinted(t, log, "german", `warning after \w+: exit code 1, allowed to fail`)
 	assert.Regexp(t, `The pipeline passed after \w+: 3 passed, 1 warning, 1 manual`, log)
 	assert.NotContains(t, log, "\x1b", "a pipe gets plain lines")
 	assert.Equal(t, "Bonjour\n", p.read(".podrunner/artifacts/build-fr/site/fr.txt"))
@@ -100,15 +100,15 @@ func TestExecRunsTheExamplePipeline(t *testing.T) {
 	second := p.Launch(p.command("publish"))
 	require.Equal(t, 0, second.Wait())
 	log = second.Log()
-	execShows(t, log, "build: [fr]", `Built site/fr.txt; the cache has seen 2 run\(s\)`)
-	execShows(t, log, "serve", "Hello, uncommitted")
-	execShows(t, log, "publish", "Publishing version "+version+": site/en.txt site/fr.txt")
+	assertJobPrinted(t, log, "build: [fr]", `Built site/fr.txt; the cache has seen 2 run\(s\)`)
+	assertJobPrinted(t, log, "serve", "Hello, uncommitted")
+	assertJobPrinted(t, log, "publish", "Publishing version "+version+": site/en.txt site/fr.txt")
 	assert.NotContains(t, log, "german")
 	p.AwaitClean()
 }
 
 func TestExecUnderAConfigWithFailures(t *testing.T) {
-	p := newExecProject(t, map[string]string{
+	p := newLocalProject(t, map[string]string{
 		".gitignore": "*.secret\n",
 		"deleted":    "",
 		".gitlab-ci.yml": `
@@ -144,22 +144,22 @@ downstream: {stage: build, trigger: other/project}
 	require.Equal(t, 1, run.Wait())
 
 	log, sha := run.Log(), p.git("rev-parse", "HEAD")
-	execShows(t, log, "checkout", "hooked")
-	execShows(t, log, "checkout", "commit "+sha+" "+sha)
-	execShows(t, log, "checkout", `status D deleted \?\? untracked`)
-	execShows(t, log, "checkout", `flag, with a comma of `+filepath.Base(p.dir)+`, configured, \[MASKED\]`)
+	assertJobPrinted(t, log, "checkout", "hooked")
+	assertJobPrinted(t, log, "checkout", "commit "+sha+" "+sha)
+	assertJobPrinted(t, log, "checkout", `status D deleted \?\? untracked`)
+	assertJobPrinted(t, log, "checkout", `flag, with a comma of `+filepath.Base(p.dir)+`, configured, \[MASKED\]`)
 	attempts := regexp.MustCompile(`(?m)^attempt \d+$`).FindAllString(p.read(".podrunner/logs/flaky.log"), -1)
 	require.Len(t, attempts, 2)
 	assert.NotEqual(t, attempts[0], attempts[1])
-	execShows(t, log, "rescue", "rescued "+attempts[1])
-	execShows(t, log, "later", "skipped: flaky failed")
-	execShows(t, log, "downstream", "skipped: trigger: .*")
+	assertJobPrinted(t, log, "rescue", "rescued "+attempts[1])
+	assertJobPrinted(t, log, "later", "skipped: flaky failed")
+	assertJobPrinted(t, log, "downstream", "skipped: trigger: .*")
 	assert.Regexp(t, `The pipeline failed after \w+: 2 passed, 1 failed, 2 skipped`, log)
 	p.AwaitClean()
 }
 
 func TestExecCleansUpWhenInterrupted(t *testing.T) {
-	p := newExecProject(t, map[string]string{".gitlab-ci.yml": `
+	p := newLocalProject(t, map[string]string{".gitlab-ci.yml": `
 long:
   script: echo started; sleep 600
   after_script: echo "status $CI_JOB_STATUS"; sleep 600
@@ -180,7 +180,7 @@ later: {stage: deploy, when: always, script: echo never}
 }
 
 func TestExecPodsEndByTheirDeadlineAfterAKill(t *testing.T) {
-	p := newExecProject(t, map[string]string{".gitlab-ci.yml": "long: {script: sleep 600, timeout: 20 seconds}"})
+	p := newLocalProject(t, map[string]string{".gitlab-ci.yml": "long: {script: sleep 600, timeout: 20 seconds}"})
 	run := p.Launch(p.command())
 	harness.Await(t, "the pod", func() bool { return len(p.Pods()) == 1 })
 	run.Kill()
@@ -190,7 +190,7 @@ func TestExecPodsEndByTheirDeadlineAfterAKill(t *testing.T) {
 }
 
 func TestExecTakesAShellsCommandsFromAPipe(t *testing.T) {
-	p := newExecProject(t, map[string]string{".gitlab-ci.yml": "broken: {script: exit 1}"})
+	p := newLocalProject(t, map[string]string{".gitlab-ci.yml": "broken: {script: exit 1}"})
 	cmd := p.command("--debug-shell", "--var", "PASSWORD=open sesame")
 	input, typed, err := os.Pipe()
 	require.NoError(t, err)
@@ -209,13 +209,13 @@ func TestExecTakesAShellsCommandsFromAPipe(t *testing.T) {
 }
 
 func TestExecOpensAShellInEachFailedJob(t *testing.T) {
-	p := newExecProject(t, map[string]string{".gitlab-ci.yml": `
+	p := newLocalProject(t, map[string]string{".gitlab-ci.yml": `
 .broken:
   script: echo "left by $CI_JOB_NAME" > clue; exit 3
 one: {extends: .broken, allow_failure: true}
 two: {extends: .broken, needs: [one], variables: {COLOUR: teal}}
 `})
-	keyboard, terminal := execTerminal(t)
+	keyboard, terminal := openTerminal(t)
 	screen, err := os.Create(filepath.Join(t.TempDir(), "screen"))
 	require.NoError(t, err)
 	defer screen.Close()
@@ -250,8 +250,8 @@ two: {extends: .broken, needs: [one], variables: {COLOUR: teal}}
 	p.AwaitClean()
 }
 
-// execTerminal opens a pseudo-terminal of 40 lines and 100 columns.
-func execTerminal(t *testing.T) (keyboard, terminal *os.File) {
+// openTerminal opens a pseudo-terminal of 40 lines and 100 columns.
+func openTerminal(t *testing.T) (keyboard, terminal *os.File) {
 	keyboard, err := os.OpenFile("/dev/ptmx", os.O_RDWR|unix.O_NOCTTY, 0)
 	require.NoError(t, err)
 	t.Cleanup(func() { _ = keyboard.Close() })

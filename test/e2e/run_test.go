@@ -8,7 +8,6 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
-	"regexp"
 	"strings"
 	"syscall"
 	"testing"
@@ -22,14 +21,6 @@ import (
 	"github.com/podrunner/gitlab-runner/test/harness"
 	"github.com/podrunner/gitlab-runner/test/images"
 )
-
-func runAwaitPage(t *testing.T, r *harness.Runner, path string, status int, pattern string) {
-	t.Helper()
-	harness.Await(t, fmt.Sprintf("%s to answer %d with %s", path, status, pattern), func() bool {
-		got, body := r.Page(path)
-		return got == status && regexp.MustCompile(pattern).MatchString(body)
-	})
-}
 
 func TestRunCertificatesReachGitAndArtifacts(t *testing.T) {
 	t.Parallel()
@@ -67,10 +58,10 @@ func TestRunReloadsAndServesItsPages(t *testing.T) {
 	r := s.Launch(s.Command(with("old"), "run", "--user=gitlab-runner", "--working-directory="+t.TempDir()))
 	gate, open := s.Gate()
 	running := s.Script(gitlab.Mark("start"), gate, `echo "word $WORD"`).Reached(t, "start")
-	runAwaitPage(t, r, "/health/ready", http.StatusOK, "ready")
-	runAwaitPage(t, r, "/metrics", http.StatusOK, `\ngitlab_runner_jobs\{.*stage="step_script",state="running".*\} 1\n`)
-	runAwaitPage(t, r, "/debug/jobs/list", http.StatusOK, fmt.Sprintf("/group/app/-/jobs/%d ", running.ID))
-	runAwaitPage(t, r, "/debug/pprof/", http.StatusNotFound, "")
+	r.AwaitPage("/health/ready", http.StatusOK, "ready")
+	r.AwaitPage("/metrics", http.StatusOK, `\ngitlab_runner_jobs\{.*stage="step_script",state="running".*\} 1\n`)
+	r.AwaitPage("/debug/jobs/list", http.StatusOK, fmt.Sprintf("/group/app/-/jobs/%d ", running.ID))
+	r.AwaitPage("/debug/pprof/", http.StatusNotFound, "")
 
 	require.NoError(t, os.WriteFile(r.ConfigFile, []byte("concurrent = [\n"), 0o600))
 	r.AwaitLog("The old config stays in use")
@@ -80,11 +71,11 @@ func TestRunReloadsAndServesItsPages(t *testing.T) {
 
 	failed := s.Script(`echo "word $WORD"`, "exit 3").Wait(t)
 	harness.Printed(t, failed, "word new")
-	runAwaitPage(t, r, "/metrics", http.StatusOK, `\ngitlab_runner_failed_jobs_total\{failure_reason="script_failure".*\} 1\n`)
-	runAwaitPage(t, r, "/metrics", http.StatusOK, `\npodrunner_job_start_seconds_count\{phase="attached".*\} 2\n`)
+	r.AwaitPage("/metrics", http.StatusOK, `\ngitlab_runner_failed_jobs_total\{failure_reason="script_failure".*\} 1\n`)
+	r.AwaitPage("/metrics", http.StatusOK, `\npodrunner_job_start_seconds_count\{phase="attached".*\} 2\n`)
 
 	r.Signal(syscall.SIGQUIT)
-	runAwaitPage(t, r, "/health/ready", http.StatusServiceUnavailable, "graceful-shutdown")
+	r.AwaitPage("/health/ready", http.StatusServiceUnavailable, "graceful-shutdown")
 	open()
 	assert.Equal(t, "success", running.Wait(t).Outcome())
 	harness.Printed(t, running, "word old")
@@ -122,7 +113,7 @@ func TestRunServesGoodEntriesBesideBadOnes(t *testing.T) {
 		assert.Equal(t, 1, strings.Count(r.Log(), fault), fault)
 	}
 	assert.NotContains(t, r.Log(), "secret-part")
-	runAwaitPage(t, r, "/health/ready", http.StatusOK, `revoked00 "e2e": GitLab rejects the token`)
+	r.AwaitPage("/health/ready", http.StatusOK, `revoked00 "e2e": GitLab rejects the token`)
 }
 
 func TestRunRotatesItsTokenUnderARunningJob(t *testing.T) {
@@ -135,7 +126,7 @@ func TestRunRotatesItsTokenUnderARunningJob(t *testing.T) {
 	due := fmt.Sprintf("token_obtained_at = %s\ntoken_expires_at = %s",
 		time.Now().Add(-9*time.Hour).Format(time.RFC3339), time.Now().Add(time.Hour).Format(time.RFC3339))
 	require.NoError(t, os.WriteFile(r.ConfigFile, []byte(s.TOML(harness.Config{Global: harness.Listen, Runner: due})), 0o600))
-	runAwaitPage(t, r, "/metrics", http.StatusOK, `\ngitlab_runner_configuration_saved_total 1\n`)
+	r.AwaitPage("/metrics", http.StatusOK, `\ngitlab_runner_configuration_saved_total 1\n`)
 	saved, err := os.ReadFile(r.ConfigFile)
 	require.NoError(t, err)
 	assert.NotContains(t, string(saved), gitlab.RunnerToken)

@@ -16,7 +16,7 @@ import (
 	"github.com/podrunner/gitlab-runner/test/images"
 )
 
-func servicesShell(alias, script string, variables ...job.Variable) job.Image {
+func shellService(alias, script string, variables ...job.Variable) job.Image {
 	return job.Image{Name: images.Alpine, Alias: alias, Entrypoint: []string{"sh", "-c"}, Command: []string{script}, Variables: variables}
 }
 
@@ -40,9 +40,9 @@ command = ['echo "$WORD" > /tmp/index.html; exec httpd -f -p 8081 -h /tmp']`})
 		Variables: job.Variables{{Key: "CI_DEBUG_SERVICES", Value: "true", Public: true}, {Key: "KEY", Value: "hunter2hunter2", Masked: true}},
 		Edit: func(p *job.Payload) {
 			p.Services = []job.Image{
-				servicesShell("web, web.local", `echo "starting with $KEY"; sleep 3; echo "$CI_PROJECT_NAME's" > /tmp/index.html; exec httpd -f -p 8080 -h /tmp`,
+				shellService("web, web.local", `echo "starting with $KEY"; sleep 3; echo "$CI_PROJECT_NAME's" > /tmp/index.html; exec httpd -f -p 8080 -h /tmp`,
 					job.Variable{Key: "HEALTHCHECK_TCP_PORT", Value: "8080", Public: true}, job.Variable{Key: "KEY", Value: "$KEY", Public: true}),
-				servicesShell("brief", "exit 3"),
+				shellService("brief", "exit 3"),
 			}
 		},
 	}).Reached(t, "start")
@@ -75,7 +75,7 @@ mv /tmp/found /builds/found; sleep 600`
 			{Key: "FILE", Value: "a-value-in-a-file", File: true},
 			{Key: "SECRET", Value: "a-protected-value"},
 		},
-		Edit: func(p *job.Payload) { p.Services = []job.Image{servicesShell("", search)} },
+		Edit: func(p *job.Payload) { p.Services = []job.Image{shellService("", search)} },
 	}).Wait(t)
 
 	// File variables are the documented exception.
@@ -87,7 +87,7 @@ func TestServicesWithPortsGetAService(t *testing.T) {
 	s := harness.New(t, harness.Options{})
 	s.Grant(append(harness.SmallestRole(), harness.Rule("", "services", "create get"))...)
 	s.Start(harness.Config{})
-	web := servicesShell("web", "exec httpd -f -p 8080")
+	web := shellService("web", "exec httpd -f -p 8080")
 	web.Ports = []job.Port{{Number: 8080, Protocol: "http"}}
 	j := s.Queue(gitlab.JobSpec{Script: []string{gitlab.Mark("start"), "sleep 600"}, Edit: func(p *job.Payload) { p.Services = []job.Image{web} }})
 	j.Reached(t, "start")

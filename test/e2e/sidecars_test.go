@@ -25,9 +25,9 @@ const (
 )
 
 func TestSidecarsRollBesideARunningJob(t *testing.T) {
-	image := chartImage(t, "podrunner-controllers", "podrunner-controllers")
+	image := harness.BuildImage(t, "podrunner-controllers", "podrunner-controllers")
 	t.Parallel()
-	site := newChartSite(t, harness.Options{})
+	site := newChartEnv(t, harness.Options{})
 	sidecarsInstallIstio(t, site.Env)
 	injector := mesh.NewInjector(t, site.Client, site.Namespace, "mesh", site.Namespace, corev1.Container{Image: sidecarsOldProxy})
 
@@ -53,12 +53,12 @@ func TestSidecarsRollBesideARunningJob(t *testing.T) {
 	injector.Inject(corev1.Container{Image: sidecarsNewProxy})
 	helm := append(site.flags(), "install", "mesh", "deploy/controllers", "--set", "image.name="+image,
 		"--set", "sidecars.enabled=true,sidecars.settings.backoff-cap=2s,sidecars.settings.proxy-image="+sidecarsNewProxy)
-	chartRun(t, "", programs.Helm.Path(t), helm...)
+	harness.RunProgram(t, "", programs.Helm.Path(t), helm...)
 	t.Cleanup(func() {
 		if t.Failed() {
 			t.Log(site.kubectl("logs", "deployment/mesh-sidecars", "--tail=40"))
 		}
-		chartRun(t, "", programs.Helm.Path(t), append(site.flags(), "uninstall", "mesh")...)
+		harness.RunProgram(t, "", programs.Helm.Path(t), append(site.flags(), "uninstall", "mesh")...)
 	})
 	site.kubectl("rollout", "status", "deployment/mesh-sidecars", "--timeout", harness.Patience.String())
 
@@ -80,7 +80,7 @@ func TestSidecarsRollBesideARunningJob(t *testing.T) {
 
 func sidecarsKubectl(t *testing.T, s *harness.Env, input string, args ...string) string {
 	t.Helper()
-	return chartRun(t, input, programs.Kubectl.Path(t), append([]string{"--kubeconfig", s.Cluster.Kubeconfig}, args...)...)
+	return harness.RunProgram(t, input, programs.Kubectl.Path(t), append([]string{"--kubeconfig", s.Cluster.Kubeconfig}, args...)...)
 }
 
 // sidecarsInstallIstio makes what the controller looks for. The namespaces and the CRD stay, as

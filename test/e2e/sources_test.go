@@ -20,9 +20,9 @@ import (
 	"github.com/podrunner/gitlab-runner/test/images"
 )
 
-const sourcesCommit = "echo more >>README; touch new; git add .; git -c user.name=Job -c user.email=job@example.com commit -qm Change"
+const commitAChange = "echo more >>README; touch new; git add .; git -c user.name=Job -c user.email=job@example.com commit -qm Change"
 
-func sourcesAs(user job.User) func(*job.Payload) {
+func gitImageAs(user job.User) func(*job.Payload) {
 	return func(p *job.Payload) { p.Image.Name, p.Image.Options.Kubernetes.User = images.Git, user }
 }
 
@@ -37,10 +37,10 @@ func TestSourcesServeAnyUser(t *testing.T) {
 		post_get_sources_script = 'echo "$FROM saw $(cat README)"'`})
 
 	spec := gitlab.JobSpec{
-		Checkout: true, Edit: sourcesAs("1234:1234"),
+		Checkout: true, Edit: gitImageAs("1234:1234"),
 		Variables: job.Variables{{Key: "GIT_SUBMODULE_STRATEGY", Value: "recursive"}},
 		Script: []string{
-			`echo "uid $(id -u), README $(stat -c '%u %a' README)"`, "cat lib/file", sourcesCommit,
+			`echo "uid $(id -u), README $(stat -c '%u %a' README)"`, "cat lib/file", commitAChange,
 			"git fetch -q origin; git -C lib fetch -q origin", `if grep -r "$CI_JOB_TOKEN" "$CI_BUILDS_DIR"; then exit 1; fi`,
 		},
 	}
@@ -64,7 +64,7 @@ func TestSourcesInAPersistentBuildsDir(t *testing.T) {
 	first := s.Queue(gitlab.JobSpec{
 		Checkout: true, Variables: job.Variables{{Key: "KEY", Value: "secret", File: true}},
 		Script: []string{
-			sourcesCommit, `git remote set-url origin "$CI_REPOSITORY_URL"`, "touch junk", gitlab.Mark("start"),
+			commitAChange, `git remote set-url origin "$CI_REPOSITORY_URL"`, "touch junk", gitlab.Mark("start"),
 			"until [ -e /builds/go ]; do sleep 0.1; done", "test -e junk", `test -e "$KEY"`,
 		},
 	}).Reached(t, "start")
@@ -73,8 +73,8 @@ func TestSourcesInAPersistentBuildsDir(t *testing.T) {
 	s.Start(config)
 	s.GitLab.Commit("app", map[string]string{"README": "second\n"})
 	second := s.Queue(gitlab.JobSpec{
-		Checkout: true, Edit: sourcesAs("1234:1234"),
-		Script: []string{`echo "$(id -u) found" $(ls) $(cat README) $(ls "$PWD.tmp") $(git remote get-url origin)`, sourcesCommit},
+		Checkout: true, Edit: gitImageAs("1234:1234"),
+		Script: []string{`echo "$(id -u) found" $(ls) $(cat README) $(ls "$PWD.tmp") $(git remote get-url origin)`, commitAChange},
 	})
 	s.AwaitLog(second, "Waiting for another job to finish")
 	require.NoError(t, os.WriteFile(volume+"/go", nil, 0o600))

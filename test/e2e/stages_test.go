@@ -14,9 +14,9 @@ import (
 	"github.com/podrunner/gitlab-runner/test/images"
 )
 
-const stagesStatus = `echo "status $CI_JOB_STATUS"`
+const printStatus = `echo "status $CI_JOB_STATUS"`
 
-func stagesKeepOnFailure(p *job.Payload) {
+func uploadOnFailure(p *job.Payload) {
 	p.Artifacts = []job.Artifact{{Paths: []string{"out"}, When: job.OnFailure, Type: "archive", Format: "zip"}}
 }
 
@@ -51,7 +51,7 @@ func TestStagesSurviveAScriptThatDeletesEverything(t *testing.T) {
 	s.Start(harness.Config{})
 	j := s.Queue(gitlab.JobSpec{
 		Script:      []string{"cd /; rm -rf /* 2>&- || :", "test -e /bin/sh || echo gone", "exit 7"},
-		AfterScript: []string{stagesStatus},
+		AfterScript: []string{printStatus},
 	}).Wait(t)
 
 	assert.Equal(t, "script_failure", j.Outcome())
@@ -69,8 +69,8 @@ func TestStagesCancelReachesEveryProcess(t *testing.T) {
 			`(setsid sh -c 'trap "echo daemon stopped; exit" TERM; touch out; sleep 600 & wait' &)`,
 			"until [ -e out ]; do sleep 0.1; done", "trap '' TERM", gitlab.Mark("start"), "while :; do echo waiting; sleep 1; done",
 		},
-		AfterScript: []string{stagesStatus, `echo "left $(ps | grep -c '[s]tep_script')"`},
-		Edit:        stagesKeepOnFailure,
+		AfterScript: []string{printStatus, `echo "left $(ps | grep -c '[s]tep_script')"`},
+		Edit:        uploadOnFailure,
 	})
 	j.Reached(t, "start").Cancel()
 
@@ -83,7 +83,7 @@ func TestStagesTimeouts(t *testing.T) {
 	t.Parallel()
 	s := harness.New(t, harness.Options{})
 	s.Start(harness.Config{})
-	spec := gitlab.JobSpec{Script: []string{"touch out", "sleep 600"}, AfterScript: []string{stagesStatus}, Edit: stagesKeepOnFailure}
+	spec := gitlab.JobSpec{Script: []string{"touch out", "sleep 600"}, AfterScript: []string{printStatus}, Edit: uploadOnFailure}
 	whole, script := spec, spec
 	whole.Timeout = 15 * time.Second
 	script.Variables = job.Variables{{Key: "RUNNER_SCRIPT_TIMEOUT", Value: "3s"}}

@@ -12,27 +12,11 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/podrunner/gitlab-runner/common/job"
 	"github.com/podrunner/gitlab-runner/test/gitlab"
 	"github.com/podrunner/gitlab-runner/test/harness"
 )
-
-// variablesFirstPod returns a function that gives the next pod as JSON, however briefly it lives.
-func variablesFirstPod(t *testing.T, s *harness.Env) func() string {
-	watch, err := s.Client.CoreV1().Pods(s.Namespace).Watch(t.Context(), metav1.ListOptions{ResourceVersion: "0"})
-	require.NoError(t, err)
-	t.Cleanup(watch.Stop)
-	return func() string {
-		event := <-watch.ResultChan()
-		require.IsType(t, &corev1.Pod{}, event.Object)
-		text, err := json.Marshal(event.Object)
-		require.NoError(t, err)
-		return string(text)
-	}
-}
 
 func TestVariablesReachScriptsAndContainers(t *testing.T) {
 	t.Parallel()
@@ -42,7 +26,7 @@ environment = ["PROXY=http://user:proxy-word@proxy", "BOTH=runner"]
 pre_build_script = "PRE=pre"
 post_build_script = 'echo "post after $PRE"'`})
 	const ofContainer = `tr '\0' '\n' < /proc/1/environ | grep -E '^(PROXY|DOLLARS|URL|SECRET)=' | sort | tr '\n' ' '; echo`
-	pod := variablesFirstPod(t, s)
+	pod := s.NextPod()
 
 	j := s.Queue(gitlab.JobSpec{
 		Script: []string{

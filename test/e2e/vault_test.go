@@ -102,7 +102,7 @@ func TestVaultSecrets(t *testing.T) {
 	}
 	password, absent := v.secret("kv-v2", "secret", "app/db", "password", false), v.secret("kv-v2", "secret", "app/none", "a", false)
 
-	pod := variablesFirstPod(t, s)
+	pod := s.NextPod()
 	passing := queue("app", map[string]job.Secret{
 		"PASSWORD": password,
 		"PORT":     v.secret("kv-v2", "secret", "app/db", "port", false),

@@ -13,8 +13,6 @@ import (
 	"github.com/stretchr/testify/require"
 	admissionv1 "k8s.io/api/admissionregistration/v1"
 	corev1 "k8s.io/api/core/v1"
-	policyv1 "k8s.io/api/policy/v1"
-	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
@@ -24,29 +22,10 @@ import (
 	"github.com/podrunner/gitlab-runner/test/images"
 )
 
-func limitPods(t *testing.T, s *harness.Env, pods string) {
-	t.Helper()
-	quotas := s.Client.CoreV1().ResourceQuotas(s.Namespace)
-	_, err := quotas.Create(t.Context(), &corev1.ResourceQuota{
-		ObjectMeta: metav1.ObjectMeta{Name: "pods"},
-		Spec:       corev1.ResourceQuotaSpec{Hard: corev1.ResourceList{corev1.ResourcePods: resource.MustParse(pods)}},
-	}, metav1.CreateOptions{})
-	require.NoError(t, err)
-	harness.Await(t, "the quota to be counted", func() bool {
-		quota, err := quotas.Get(t.Context(), "pods", metav1.GetOptions{})
-		return err == nil && len(quota.Status.Used) > 0
-	})
-}
-
-func evict(t *testing.T, s *harness.Env, pod *corev1.Pod) {
-	t.Helper()
-	require.NoError(t, s.Client.CoreV1().Pods(pod.Namespace).EvictV1(t.Context(), &policyv1.Eviction{ObjectMeta: metav1.ObjectMeta{Namespace: pod.Namespace, Name: pod.Name}}))
-}
-
 func TestWaitingForQuota(t *testing.T) {
 	t.Parallel()
 	s := harness.New(t, harness.Options{})
-	limitPods(t, s, "1")
+	s.LimitPods("1")
 	runner := s.Start(harness.Config{Global: harness.Listen})
 	gate, finish := s.Gate()
 	first := s.Queue(harness.Counter(gate)).Reached(t, "half")
@@ -129,7 +108,7 @@ func TestWaitingForANode(t *testing.T) {
 
 	// A pod that was never bound has run nothing.
 	first := s.Pod(job)
-	evict(t, s, first)
+	s.Evict(first)
 	s.AwaitPod(job, "to be replaced", func(pod *corev1.Pod) bool { return pod.Name != first.Name })
 
 	label := func(ctx context.Context, value string) {
@@ -152,10 +131,10 @@ func TestWaitingPodIsReplacedAndARunningOneIsNot(t *testing.T) {
 	spec := harness.Counter(gate)
 	spec.Image = images.Slow(images.Alpine, 6*time.Second)
 	job := s.Queue(spec)
-	evict(t, s, s.AwaitPod(job, "to have a node", func(pod *corev1.Pod) bool { return pod.Spec.NodeName != "" }))
+	s.Evict(s.AwaitPod(job, "to have a node", func(pod *corev1.Pod) bool { return pod.Spec.NodeName != "" }))
 
 	job.Reached(t, "half")
-	evict(t, s, s.AwaitPod(job, "to be the second", func(pod *corev1.Pod) bool { return pod.DeletionTimestamp == nil }))
+	s.Evict(s.AwaitPod(job, "to be the second", func(pod *corev1.Pod) bool { return pod.DeletionTimestamp == nil }))
 	s.AwaitLog(job, "The job has until")
 	finish()
 	harness.CountedOnce(t, job)

@@ -21,9 +21,9 @@ import (
 	"github.com/podrunner/gitlab-runner/test/images"
 )
 
-const warmReady = "A warm pod is ready"
+const warmPodReady = "A warm pod is ready"
 
-func warmConfig(kubernetes, pool string) harness.Config {
+func configWithPool(kubernetes, pool string) harness.Config {
 	return harness.Config{
 		Global:     harness.Listen + "\nlog_level = \"debug\"",
 		Kubernetes: kubernetes + "\n[runners.kubernetes.warm_pool]\nsize = 1\n" + pool,
@@ -32,14 +32,14 @@ func warmConfig(kubernetes, pool string) harness.Config {
 
 func awaitWarmPods(t *testing.T, runner *harness.Runner, ever int) {
 	t.Helper()
-	harness.Await(t, fmt.Sprint(ever, " warm pods"), func() bool { return strings.Count(runner.Log(), warmReady) >= ever })
+	harness.Await(t, fmt.Sprint(ever, " warm pods"), func() bool { return strings.Count(runner.Log(), warmPodReady) >= ever })
 }
 
 func TestWarmPodServesOneFittingJob(t *testing.T) {
 	t.Parallel()
 	harness.EachHelper(t, func(t *testing.T, helper harness.Helper) {
 		s := harness.New(t, harness.Options{Helper: helper})
-		config := warmConfig(`memory_limit_overwrite_max_allowed = "1Gi"`+"\n"+`pod_labels = {job = "$CI_JOB_ID"}`,
+		config := configWithPool(`memory_limit_overwrite_max_allowed = "1Gi"`+"\n"+`pod_labels = {job = "$CI_JOB_ID"}`,
 			fmt.Sprintf("images = [%q]", images.Bash))
 		runner := s.Start(config)
 		awaitWarmPods(t, runner, 2)
@@ -79,10 +79,10 @@ func TestWarmPodServesOneFittingJob(t *testing.T) {
 func TestWarmPodsAreRenewed(t *testing.T) {
 	t.Parallel()
 	s := harness.New(t, harness.Options{Helper: harness.OwnHelper})
-	runner := s.Start(warmConfig("", `max_age = "2s"`))
+	runner := s.Start(configWithPool("", `max_age = "2s"`))
 	awaitWarmPods(t, runner, 2)
 
-	require.NoError(t, os.WriteFile(runner.ConfigFile, []byte(s.TOML(warmConfig(`pod_labels = {edit = "yes"}`, ""))), 0o600))
+	require.NoError(t, os.WriteFile(runner.ConfigFile, []byte(s.TOML(configWithPool(`pod_labels = {edit = "yes"}`, ""))), 0o600))
 	runner.Signal(syscall.SIGHUP)
 	harness.Await(t, "only a pod of the new config", func() bool {
 		pods := s.Pods()
@@ -96,10 +96,10 @@ func TestWarmPodsAreRenewed(t *testing.T) {
 func TestWarmPodGivesWayToQuota(t *testing.T) {
 	t.Parallel()
 	s := harness.New(t, harness.Options{})
-	limitPods(t, s, "2")
+	s.LimitPods("2")
 	// Each replica keeps one pod, and two jobs at once need the room of both.
-	awaitWarmPods(t, s.Start(warmConfig("", "")), 1)
-	awaitWarmPods(t, s.Start(warmConfig("", "")), 1)
+	awaitWarmPods(t, s.Start(configWithPool("", "")), 1)
+	awaitWarmPods(t, s.Start(configWithPool("", "")), 1)
 	gate, finish := s.Gate()
 	other := harness.Counter(gate)
 	other.Image = images.Bash
@@ -113,7 +113,7 @@ func TestWarmPodGivesWayToQuota(t *testing.T) {
 func TestWarmPodEndsWithoutItsRunner(t *testing.T) {
 	t.Parallel()
 	s := harness.New(t, harness.Options{})
-	runner := s.Start(warmConfig("", ""))
+	runner := s.Start(configWithPool("", ""))
 	awaitWarmPods(t, runner, 1)
 	runner.Kill()
 	harness.Await(t, "the pod to end", func() bool { return s.Pods()[0].Status.Phase == corev1.PodSucceeded })

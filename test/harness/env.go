@@ -20,7 +20,7 @@ import (
 	"github.com/podrunner/gitlab-runner/test/gitlab"
 )
 
-// Options shape a Env. The zero value is what an unchanged config.toml meets.
+// Options shape an Env. The zero value is what an unchanged config.toml meets.
 type Options struct {
 	Helper Helper
 	// GitLab listens where pods reach it, unless told otherwise.
@@ -29,7 +29,7 @@ type Options struct {
 	Binary string
 }
 
-// A Env is one test's world. It is removed when the test ends, and shown if the test failed.
+// An Env is one test's world. It is removed when the test ends, and shown if the test failed.
 type Env struct {
 	Namespace string
 	GitLab    *gitlab.Server
@@ -50,7 +50,7 @@ type Env struct {
 	runners []*Runner
 }
 
-// New sets a Env. Call t.Parallel first, unless the test calls Disrupt.
+// New sets up an Env. Call t.Parallel first, unless the test calls Disrupt.
 func New(t testing.TB, options Options) *Env {
 	t.Helper()
 	c, err := cluster.Open()

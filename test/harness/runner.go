@@ -57,6 +57,13 @@ func (s *Env) Start(c Config) *Runner {
 	return s.Launch(s.Command(s.TOML(c), "run"))
 }
 
+// RunToEnd runs a command of the runner, such as doctor, and waits for it.
+func (s *Env) RunToEnd(c Config, args ...string) (exitCode int, output string) {
+	s.t.Helper()
+	process := s.Launch(s.Command(s.TOML(c), args...))
+	return process.Wait(), process.Log()
+}
+
 // Command prepares the runner with these arguments, in a new folder that is also its home and holds
 // its config.toml. The test may change the command before it hands it to Launch.
 func (s *Env) Command(config string, args ...string) *exec.Cmd {
@@ -74,7 +81,7 @@ type Runner struct {
 	PID        int
 	ConfigFile string
 
-	stage   *Env
+	env     *Env
 	cmd     *exec.Cmd
 	logFile string
 	exited  chan struct{}
@@ -96,7 +103,7 @@ func (s *Env) Launch(cmd *exec.Cmd) *Runner {
 	require.NoError(s.t, cmd.Start())
 	r := &Runner{
 		PID: cmd.Process.Pid, ConfigFile: filepath.Join(cmd.Dir, "config.toml"),
-		stage: s, cmd: cmd, logFile: log.Name(), exited: make(chan struct{}),
+		env: s, cmd: cmd, logFile: log.Name(), exited: make(chan struct{}),
 	}
 	go func() {
 		_ = cmd.Wait() // Runner.Wait reports how it ended.
@@ -111,7 +118,7 @@ func (s *Env) Launch(cmd *exec.Cmd) *Runner {
 // Signal sends the process a signal, if it still lives.
 func (r *Runner) Signal(signal syscall.Signal) {
 	if err := r.cmd.Process.Signal(signal); err != nil && !errors.Is(err, os.ErrProcessDone) {
-		r.stage.t.Error(err)
+		r.env.t.Error(err)
 	}
 }
 
@@ -133,8 +140,8 @@ func (r *Runner) Exited() bool {
 
 // Wait waits for the process to end, and returns its exit code: -1 if a signal ended it.
 func (r *Runner) Wait() int {
-	r.stage.t.Helper()
-	Await(r.stage.t, "the runner to exit", r.Exited)
+	r.env.t.Helper()
+	Await(r.env.t, "the runner to exit", r.Exited)
 	return r.cmd.ProcessState.ExitCode()
 }
 
@@ -142,13 +149,13 @@ func (r *Runner) Wait() int {
 func (r *Runner) Log() string {
 	text, err := os.ReadFile(r.logFile)
 	if err != nil {
-		r.stage.t.Error(err)
+		r.env.t.Error(err)
 	}
 	return string(text)
 }
 
 // AwaitLog waits until the process has printed text.
 func (r *Runner) AwaitLog(text string) {
-	r.stage.t.Helper()
-	Await(r.stage.t, fmt.Sprintf("the runner to print %q", text), func() bool { return strings.Contains(r.Log(), text) })
+	r.env.t.Helper()
+	Await(r.env.t, fmt.Sprintf("the runner to print %q", text), func() bool { return strings.Contains(r.Log(), text) })
 }

@@ -1,9 +1,12 @@
 package programs
 
 import (
+	"fmt"
 	"os"
 	"path/filepath"
+	"runtime"
 	"strings"
+	"sync"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -26,6 +29,34 @@ const installsHelm = `mkdir -p "$5/bin" && install /dev/null "$5/bin/helm"`
 func TestPathComesFirst(t *testing.T) {
 	bin := machine(t, map[string]string{"helm": "", "micromamba": "exit 1"})
 	assert.Equal(t, filepath.Join(bin, "helm"), Helm.Path(t))
+}
+
+func TestPathInstallsNothing(t *testing.T) {
+	for ci, want := range map[string]string{"": "skipped", "true": "failed"} {
+		machine(t, map[string]string{"micromamba": installsHelm})
+		t.Setenv("CI", ci)
+		test := &endingTest{TB: t}
+		var group sync.WaitGroup
+		group.Go(func() { Helm.Path(test) })
+		group.Wait()
+		assert.Regexp(t, "^"+want+": helm is missing.*test/cmd/tools tests", test.end)
+	}
+}
+
+// endingTest notes how a test would have ended.
+type endingTest struct {
+	testing.TB
+	end string
+}
+
+func (e *endingTest) Skipf(format string, args ...any) {
+	e.end = "skipped: " + fmt.Sprintf(format, args...)
+	runtime.Goexit()
+}
+
+func (e *endingTest) Fatalf(format string, args ...any) {
+	e.end = "failed: " + fmt.Sprintf(format, args...)
+	runtime.Goexit()
 }
 
 func TestInstallSaysWhatItInstalls(t *testing.T) {

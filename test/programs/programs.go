@@ -55,7 +55,7 @@ var (
 )
 
 // ForTests are the programs that tests need, apart from the cluster's own. They are
-// installed beforehand, as nothing can be downloaded from inside the cluster's network.
+// installed beforehand, as Path installs nothing.
 var ForTests = []Program{BusyBox, Helm, SeaweedFS, Vault, Kubectl, Git, GitLFS, Zip, Unzip, Zstd, Pgrep}
 
 // ForControlPlane are the programs of package controlplane.
@@ -92,17 +92,17 @@ func (p Program) Find() (string, error) {
 	return "", fmt.Errorf("%s is missing: put it on PATH, or install %s", p.name, p.source())
 }
 
-// Path returns the program's path, and installs it first if need be. Where it cannot,
-// the test is skipped, or fails if it runs in CI.
+// Path returns the program's path. Without the program the test is skipped, or fails if it runs in CI.
 func (p Program) Path(t testing.TB) string {
 	t.Helper()
-	if err := Install(t.Output(), p); err != nil {
+	path, err := p.Find()
+	if err != nil {
+		const cure = "`go run ./test/cmd/tools tests` installs what the tests need"
 		if os.Getenv("CI") == "" {
-			t.Skip(err)
+			t.Skipf("%v. %s", err, cure)
 		}
-		t.Fatal(err)
+		t.Fatalf("%v. %s", err, cure)
 	}
-	path, _ := p.Find() // Install has checked it.
 	return path
 }
 
