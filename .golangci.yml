@@ -46,6 +46,7 @@ linters:
           allow:
             - github.com/podrunner/gitlab-runner/localexec/pipeline
             - github.com/podrunner/gitlab-runner/common/job
+            - github.com/podrunner/gitlab-runner/common/spelling
             - github.com/podrunner/gitlab-runner/common/textfile
             - github.com/podrunner/gitlab-runner/featureflags
         providers:

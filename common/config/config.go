@@ -42,11 +42,11 @@ type Config struct {
 	Labels           map[string]string `toml:"labels" doc:"Labels that every runner reports to GitLab. They are not put on pods."`
 	Runners          []*Runner         `toml:"runners" doc:"One entry for each runner that is registered with GitLab."`
 
-	_ string             `toml:"user" unneeded:"Jobs never run on the runner's host."`
-	_ string             `toml:"sentry_dsn" unsupported:"Errors go to the runner's log only."`
-	_ sessionServer      `toml:"session_server" unsupported:"Jobs have no web terminal and no service proxy."`
-	_ globalExperimental `toml:"experimental" unsupported:"No usage records are written."`
-	_ foreign            `toml:"machine"`
+	_ string        `toml:"user" unneeded:"Jobs never run on the runner's host."`
+	_ string        `toml:"sentry_dsn" unsupported:"Errors go to the runner's log only."`
+	_ sessionServer `toml:"session_server" unsupported:"Jobs have no web terminal and no service proxy."`
+	_ foreign       `toml:"experimental" unsupported:"No usage records are written."`
+	_ foreign       `toml:"machine"`
 }
 
 // EffectiveConcurrent is concurrent, and at least 1.

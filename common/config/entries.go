@@ -7,6 +7,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/podrunner/gitlab-runner/common/config/internal/tomldoc"
+	"github.com/podrunner/gitlab-runner/common/spelling"
 	"github.com/podrunner/gitlab-runner/featureflags"
 )
 
@@ -69,7 +70,7 @@ func (d *decoder) checkFlag(at *tomldoc.Node, name string, on, inTable bool) {
 		return
 	}
 	if inTable && !d.full() {
-		meant, _ := nearest(name, names)
+		meant, _ := spelling.Nearest(name, names)
 		d.warn(at, "unknown feature flag %q is ignored%s", shorten(name), didYouMean(meant))
 	}
 }

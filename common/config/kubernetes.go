@@ -89,9 +89,9 @@ type Kubernetes struct {
 	PrintPodWarningEvents                *bool          `toml:"print_pod_warning_events" default:"true" doc:"Shows the pod's warning events in the log of a job that the cluster failed."`
 	WarmPool                             WarmPool       `toml:"warm_pool"`
 
-	_ autoscaler `toml:"autoscaler" flag:"-" unsupported:"No placeholder pods are made. [runners.kubernetes.warm_pool] keeps pods ready instead."`
-	_ string     `toml:"suspend_pvc_size" unsupported:"A job's files go with its pod."`
-	_ string     `toml:"suspend_pvc_storage_class" unsupported:"A job's files go with its pod."`
+	_ foreign `toml:"autoscaler" unsupported:"No placeholder pods are made. [runners.kubernetes.warm_pool] keeps pods ready instead."`
+	_ string  `toml:"suspend_pvc_size" unsupported:"A job's files go with its pod."`
+	_ string  `toml:"suspend_pvc_storage_class" unsupported:"A job's files go with its pod."`
 }
 
 // OneOrMore is a list that may be written as a single string.

@@ -105,8 +105,5 @@ func readFile(path string) ([]byte, error) {
 
 func readText(path string) ([]byte, error) {
 	data, err := readFile(path)
-	if err != nil {
-		return nil, err
-	}
-	return textfile.Decode(data)
+	return textfile.Decode(data), err
 }

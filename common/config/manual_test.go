@@ -63,7 +63,7 @@ func countsTable(subject string, counts map[string]int) string {
 func keysPage() string {
 	counts, rows := map[string]int{}, map[string]string{}
 	rootKey().walk(func(k *key) {
-		if shapeOf(k.typ) == foreignShape {
+		if shapeOf(k.typ) == foreignShape && k.unsupported == "" {
 			return
 		}
 		state := status(k.unneeded, k.unsupported)
@@ -75,7 +75,7 @@ func keysPage() string {
 		}
 	})
 	var page strings.Builder
-	fmt.Fprintf(&page, "\n## Status\n\n%s\nEach key that holds a value counts once for each table that may have it. [Feature flags](feature-flags.md) have a page of their own.\n", countsTable("Keys", counts))
+	fmt.Fprintf(&page, "\n## Status\n\n%s\nEach key that holds a value counts once for each table that may have it. A table whose keys are not checked counts as one. [Feature flags](feature-flags.md) have a page of their own.\n", countsTable("Keys", counts))
 	fmt.Fprintf(&page, "\n| %s | Why |\n|---|---|\n%s", notNeeded, rows[notNeeded])
 	fmt.Fprintf(&page, "\n| %s | What happens instead |\n|---|---|\n%s", notSupported, rows[notSupported])
 	page.WriteString("\n## Global keys\n")
@@ -164,7 +164,7 @@ func flagsPage() string {
 
 func TestEveryKeyHasOneStatus(t *testing.T) {
 	rootKey().walk(func(k *key) {
-		if shapeOf(k.typ) == foreignShape {
+		if shapeOf(k.typ) == foreignShape && k.unsupported == "" {
 			return
 		}
 		assert.Equal(t, k.field != nil, status(k.unneeded, k.unsupported) == works, "%s: code can read a key if, and only if, it works", k.path())

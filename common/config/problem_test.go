@@ -34,7 +34,6 @@ func TestErrors(t *testing.T) {
 		{inRunner + "[Runners.kubernetes]", `2:2: runners is written both as "Runners" and, on line 1, as "runners": spell it the same way throughout`},
 		{inRunner + "feature_flags = {FF_TIMESTAMPS = true, ff_timestamps = false}", `2:40: runners.feature_flags holds "FF_TIMESTAMPS" twice, in different letter case: keep one`},
 		{"a = 1\na = 2.5", `2:1: cannot be read as TOML: "a" is already defined on line 1`},
-		{"# caf\xe9", ` line 1 is in neither UTF-8 nor UTF-16: save the file as UTF-8`},
 	} {
 		config, _, err := Parse("f", []byte(test[0]))
 		assert.Nil(t, config)
@@ -60,6 +59,9 @@ func TestSyntaxErrorsNameTheCureAndNoSecret(t *testing.T) {
 		"token =\u00a0'hunter2'":      "invisible character",
 		`privileged = True`:           "in lower case",
 		`image = {{ .Values.image }}`: "must be rendered first",
+		"token = 'hunter2\xe9'":       "save the file as UTF-8",
+		"# caf\xe9":                   "save the file as UTF-8",
+		"a\x00=\x001\x00":             "save the file as UTF-8",
 		"a = 1\rb = 2\n":              "lone carriage return",
 	} {
 		_, _, err := Parse("f", []byte(text))
@@ -82,6 +84,10 @@ func TestWarnings(t *testing.T) {
 		{inRunner + `feature_flags.FF_USE_JOB_ROUTER = true`, `2:15: FF_USE_JOB_ROUTER is not supported. The runner asks GitLab itself for jobs.`},
 		{inRunner + `environment = ["FF_DISABLE_AUTOMATIC_TOKEN_ROTATION=1"]`, `2:16: FF_DISABLE_AUTOMATIC_TOKEN_ROTATION has no effect in environment`},
 		{"[session_server]\nlisten_address = ':8093'\nadvertise_address = 'a'", `1:2: session_server is not supported. Jobs have no web terminal and no service proxy.`},
+		{inKubernetes + `autoscaler.policy = [{idle_count = 1}]`, `3:1: runners.kubernetes.autoscaler is not supported. No placeholder pods are made.`},
+		{inRunner + `monitoring.job_queuing_durations = [{threshold = "1m"}]`, `2:1: runners.monitoring is not supported.`},
+		{inRunner + `experimental.boot_verify.enabled = true`, `2:1: runners.experimental is not supported.`},
+		{`experimental.usage_logger.enabled = true`, `1:1: experimental is not supported.`},
 		{inRunner + `shell = "pwsh"`, `2:1: runners.shell "pwsh" is not supported. Jobs fail until it is bash or sh`},
 		{inKubernetes + `node_selector."kubernetes.io/os" = "windows"`, `3:15: Windows nodes are not supported`},
 		{`concurrent = 0`, `1:1: concurrent must be at least 1, which is used instead`},

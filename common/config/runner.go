@@ -54,10 +54,10 @@ type Runner struct {
 	Cache                 Cache           `toml:"cache" env:"=CACHE"`
 	Kubernetes            Kubernetes      `toml:"kubernetes" env:"=KUBERNETES"`
 
-	_ bool               `toml:"proxy_exec" unsupported:"Scripts cannot add masks while they run."`
-	_ string             `toml:"step_runner_image" unsupported:"Jobs run as shell scripts."`
-	_ runnerExperimental `toml:"experimental" flag:"-" unsupported:"No trial job runs at start-up. Use 'gitlab-runner doctor --pod'."`
-	_ monitoring         `toml:"monitoring" flag:"-" unsupported:"No threshold is counted. Alert on gitlab_runner_job_queue_duration_seconds."`
+	_ bool    `toml:"proxy_exec" unsupported:"Scripts cannot add masks while they run."`
+	_ string  `toml:"step_runner_image" unsupported:"Jobs run as shell scripts."`
+	_ foreign `toml:"experimental" unsupported:"No trial job runs at start-up. Use 'gitlab-runner doctor --pod'."`
+	_ foreign `toml:"monitoring" unsupported:"No threshold is counted. Alert on gitlab_runner_job_queue_duration_seconds."`
 
 	_ foreign `toml:"autoscaler"`
 	_ foreign `toml:"custom"`

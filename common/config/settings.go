@@ -16,8 +16,6 @@ import (
 
 // Setting is a key of a [[runners]] entry as the command line sees it.
 type Setting struct {
-	// Key is the dotted name under [[runners]], such as "kubernetes.namespace".
-	Key string
 	// Flags are its name, and then the other spellings.
 	Flags []string
 	Env   string
@@ -61,7 +59,7 @@ func settingsUnder(table *key, prefixes []string, envPrefix string) []Setting {
 			doc = "Has no effect. " + k.unneeded + k.unsupported
 		}
 		settings = append(settings, Setting{
-			Key: strings.TrimPrefix(k.path(), "runners."), Flags: flags, Env: env, Doc: doc, key: k,
+			Flags: flags, Env: env, Doc: doc, key: k,
 			Switch: form == boolShape, Repeats: form == listShape || form == oneOrMoreShape || form == mapShape,
 		})
 	}

@@ -5,6 +5,7 @@ import (
 	"path/filepath"
 	"reflect"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -38,7 +39,7 @@ func TestSettingsHaveGitLabRunnersNames(t *testing.T) {
 		{"kubernetes-pod-security-context-fs-group", "KUBERNETES_POD_SECURITY_CONTEXT_FS_GROUP", "kubernetes.pod_security_context.fs_group"},
 	} {
 		setting := settingFor(t, names[0])
-		assert.Equal(t, names, [3]string{names[0], setting.Env, setting.Key})
+		assert.Equal(t, names, [3]string{names[0], setting.Env, strings.TrimPrefix(setting.key.path(), "runners.")})
 	}
 }
 
@@ -81,9 +82,9 @@ func TestEachWorkingSettingReachesTheRunner(t *testing.T) {
 			seen[name] = true
 		}
 		draft := NewDraft()
-		require.NoError(t, draft.Set(setting, samples[shapeOf(setting.key.typ)]), setting.Key)
+		require.NoError(t, draft.Set(setting, samples[shapeOf(setting.key.typ)]), setting.key.path())
 		config, _, err := draft.Config("config.toml")
-		require.NoError(t, err, setting.Key)
-		assert.Equal(t, setting.key.field == nil, reflect.DeepEqual(config.Runners[0], &Runner{}), setting.Key)
+		require.NoError(t, err, setting.key.path())
+		assert.Equal(t, setting.key.field == nil, reflect.DeepEqual(config.Runners[0], &Runner{}), setting.key.path())
 	}
 }

@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/xrash/smetrics"
+	"github.com/podrunner/gitlab-runner/common/spelling"
 )
 
 // removedKeys are keys that GitLab Runner once had, with what took their place.
@@ -34,7 +34,7 @@ func unknownKey(table *key, name string) string {
 	for i, child := range table.children {
 		names[i] = child.name
 	}
-	meant, distance := nearest(name, names)
+	meant, distance := spelling.Nearest(name, names)
 	if home := homeOf(table, name); home != nil && (meant == "" || distance > 1) {
 		if home.parent == nil {
 			return message + ": it belongs at the top of the file, above every table"
@@ -67,23 +67,6 @@ func homeOf(from *key, name string) *key {
 	}
 	return nil
 }
-
-// nearest returns the candidate that is a few slips away from name, if there is
-// one. Letter case, dashes and underscores do not count.
-func nearest(name string, candidates []string) (best string, distance int) {
-	name = plain(shorten(name))
-	distance = min(len(name)/3, 4) + 2
-	for _, candidate := range candidates {
-		if d := smetrics.WagnerFischer(name, plain(candidate), 1, 1, 1); d < distance && d < len(name) {
-			best, distance = candidate, d
-		}
-	}
-	return best, distance
-}
-
-var separators = strings.NewReplacer("_", "", "-", "")
-
-func plain(name string) string { return separators.Replace(strings.ToLower(name)) }
 
 func shorten(text string) string {
 	const longest = 100

@@ -1,20 +1,20 @@
 package config
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"regexp"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/podrunner/gitlab-runner/common/config/internal/tomldoc"
 	"github.com/podrunner/gitlab-runner/common/textfile"
 )
 
 func parseDocument(path string, data []byte) (*tomldoc.Document, *Problem) {
-	text, err := textfile.Decode(data)
-	if err != nil {
-		return nil, &Problem{File: path, Message: err.Error(), fatal: true}
-	}
+	// TOML would keep a CR in a string of several lines, and so in a script.
+	text := bytes.ReplaceAll(textfile.Decode(data), []byte("\r\n"), []byte("\n"))
 	doc, err := tomldoc.Parse(text)
 	if err == nil {
 		return doc, nil
@@ -34,6 +34,8 @@ func syntaxCure(text string, number, column int) string {
 	inValue := column > len(name)
 	name, value = strings.TrimSpace(name), strings.TrimSpace(value)
 	switch {
+	case !utf8.ValidString(line) || strings.ContainsRune(line, 0):
+		return ": save the file as UTF-8"
 	case strings.ContainsAny(line, "“”‘’"):
 		return ": the line has curly quotes, and needs straight ones"
 	case strings.ContainsAny(line, "\u00a0\u200b\ufeff"):

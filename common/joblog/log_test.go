@@ -63,7 +63,7 @@ func TestFormat(t *testing.T) {
 		time.Sleep(time.Second)
 		fmt.Fprint(script, "ter2\ncut")
 		script.Sync()
-		log.Stream(Service(1)).Printf("service")
+		log.Stream(StreamID(0x10)).Printf("service")
 		fmt.Fprint(script, "off")
 		script.Flush()
 		runner.Warnf("%d%%", 5)
@@ -167,8 +167,8 @@ func TestStreamsDoNotMix(t *testing.T) {
 	for n := range 4 {
 		writers.Go(func() {
 			for range 100 {
-				fmt.Fprint(log.Stream(Service(n)), "hun")
-				fmt.Fprint(log.Stream(Service(n)), "ter2\n")
+				fmt.Fprint(log.Stream(StreamID(0x10+n)), "hun")
+				fmt.Fprint(log.Stream(StreamID(0x10+n)), "ter2\n")
 			}
 		})
 	}

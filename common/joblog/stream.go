@@ -15,9 +15,6 @@ const (
 	Job    StreamID = 0x01
 )
 
-// Service is the stream of the job's nth service, from 0.
-func Service(n int) StreamID { return StreamID(min(0x0f+n, 0xff)) }
-
 // An unfinished line is shown once it is this long or this old.
 const (
 	partialSize  = 8 << 10

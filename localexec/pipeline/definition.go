@@ -9,6 +9,7 @@ import (
 	"unicode"
 
 	"github.com/podrunner/gitlab-runner/common/job"
+	"github.com/podrunner/gitlab-runner/common/spelling"
 	"github.com/podrunner/gitlab-runner/localexec/pipeline/internal/rules"
 	"github.com/podrunner/gitlab-runner/localexec/pipeline/internal/tree"
 	"github.com/podrunner/gitlab-runner/localexec/pipeline/internal/variables"
@@ -74,7 +75,7 @@ func isJob(definition tree.Value) bool {
 }
 
 func checkDefinition(name string, definition tree.Value) {
-	if nearest, ok := tree.Nearest(name, globalKeywords); ok && !isJob(definition) && !slices.ContainsFunc(definition.Keys(), isJobKeyword) {
+	if nearest, _ := spelling.Nearest(name, globalKeywords); nearest != "" && !isJob(definition) && !slices.ContainsFunc(definition.Keys(), isJobKeyword) {
 		definition.Failf("this is neither a job nor a keyword; did you mean %q?", nearest)
 	}
 	switch {

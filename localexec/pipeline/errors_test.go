@@ -29,6 +29,8 @@ func TestErrorsNameThePlaceAndTheCure(t *testing.T) {
 		{"", `.gitlab-ci.yml: there is no job`},
 		{"- a", `:1: want a map of jobs and keywords, found a list`},
 		{"a:\n  script: 'x", `:2: invalid YAML`},
+		{"a:\n  script: x\n  stage: caf\xe9\nb: {}", `:3: invalid YAML: invalid trailing UTF-8 octet`},
+		{"a\x00:\x00", `save the file as UTF-8`},
 		{"a:\n\tscript: x", `:2 is indented with a tab`},
 		{"a:\n  script:\u00a0x", `:2 has a no-break space`},
 		{"```yaml\na: {script: x}\n```", `:1 is a Markdown fence`},

@@ -53,7 +53,7 @@ func (g *gcs) fileAccount(ctx context.Context) (googleAccount, error) {
 	if err != nil {
 		return googleAccount{}, err
 	}
-	if data, err = textfile.Decode(data); err != nil || json.Unmarshal(data, &file) != nil {
+	if json.Unmarshal(textfile.Decode(data), &file) != nil {
 		return googleAccount{}, fmt.Errorf("%s is not JSON: use a service account's key file", g.CredentialsFile)
 	}
 	switch {

@@ -61,11 +61,8 @@ func readPEM(setting, path, kind string) (string, error) {
 	if err != nil {
 		return "", fmt.Errorf("%s: %w", setting, err)
 	}
-	if text, err := textfile.Decode(data); err == nil {
-		data = text
-	}
 	var blocks strings.Builder
-	for block, rest := pem.Decode(data); block != nil; block, rest = pem.Decode(rest) {
+	for block, rest := pem.Decode(textfile.Decode(data)); block != nil; block, rest = pem.Decode(rest) {
 		if strings.HasSuffix(block.Type, kind) {
 			blocks.Write(pem.EncodeToMemory(block))
 		}

@@ -184,7 +184,7 @@ func TestSystemID(t *testing.T) {
 	require.NoError(t, err)
 	assert.Equal(t, id, string(saved))
 
-	require.NoError(t, os.WriteFile(file, []byte("\ufeffr_AbCdEf123456\r\n"), 0o600))
+	require.NoError(t, os.WriteFile(file, []byte("r_AbCdEf123456\r\n"), 0o600))
 	id, _ = SystemID(dir)
 	assert.Equal(t, "r_AbCdEf123456", id)
 

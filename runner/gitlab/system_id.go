@@ -9,8 +9,6 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
-
-	"github.com/podrunner/gitlab-runner/common/textfile"
 )
 
 var validSystemID = regexp.MustCompile(`^[sr]_[0-9A-Za-z]{12,62}$`)
@@ -20,7 +18,6 @@ var validSystemID = regexp.MustCompile(`^[sr]_[0-9A-Za-z]{12,62}$`)
 func SystemID(configDir string) (id string, warning error) {
 	file := filepath.Join(configDir, ".runner_system_id")
 	saved, _ := os.ReadFile(file)
-	saved, _ = textfile.Decode(saved)
 	if saved = bytes.TrimSpace(saved); validSystemID.Match(saved) {
 		return string(saved), nil
 	}

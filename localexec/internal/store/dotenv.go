@@ -8,6 +8,7 @@ import (
 	"io"
 	"regexp"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/podrunner/gitlab-runner/common/job"
 	"github.com/podrunner/gitlab-runner/common/textfile"
@@ -46,14 +47,13 @@ func readDotenv(report io.Reader) (job.Variables, error) {
 
 // parseDotenv keeps quotes, as GitLab does. Its errors repeat no text, which may be a secret.
 func parseDotenv(data []byte) (job.Variables, error) {
-	text, err := textfile.Decode(data)
-	if err != nil {
-		return nil, err
-	}
 	var variables job.Variables
-	for i, line := range strings.Split(string(text), "\n") {
+	for i, line := range strings.Split(string(textfile.Decode(data)), "\n") {
 		if line = strings.TrimSpace(line); line == "" || strings.HasPrefix(line, "#") {
 			continue
+		}
+		if !utf8.ValidString(line) || strings.ContainsRune(line, 0) {
+			return nil, fmt.Errorf("line %d is not text in UTF-8", i+1)
 		}
 		key, value, ok := strings.Cut(line, "=")
 		if key = strings.TrimSpace(key); !ok || !dotenvKey.MatchString(key) {

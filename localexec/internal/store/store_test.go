@@ -94,7 +94,10 @@ func TestAJobGetsWhatItsDependenciesLeftAndNoMore(t *testing.T) {
 
 func TestABadDotenvReportIsRefusedWithItsLine(t *testing.T) {
 	e := Folder(t.TempDir()).NewExchange(1, "job", nil, nil)
-	for content, want := range map[string]string{"A=1\nexport B=secret": "line 2 is not NAME=value", strings.Repeat("A=1\n", 1<<19): "larger than 1 MiB"} {
+	for content, want := range map[string]string{
+		"A=1\nexport B=secret": "line 2 is not NAME=value", strings.Repeat("A=1\n", 1<<19): "larger than 1 MiB",
+		"A=1\nB=secret\xe9": "line 2 is not text in UTF-8", "A=secret\x00": "line 1 is not text in UTF-8",
+	} {
 		answer := upload(t, e, 1, "dotenv", gzipOf(t, content))
 		assert.Equal(t, http.StatusBadRequest, answer.Code)
 		assert.Contains(t, answer.Body.String(), want)

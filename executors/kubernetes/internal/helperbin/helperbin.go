@@ -57,7 +57,7 @@ func findIn(dir string) (Set, error) {
 		problems = append(problems, fmt.Errorf("there is no %s beside it", program))
 	}
 	return Set{}, fmt.Errorf("this runner in %s has no helper built in, and %w: "+
-		"build with `make build`, or install both with `CGO_ENABLED=0 go install ./...`", dir, problems[0])
+		"build with `make build`, or install both with `CGO_ENABLED=0 go install . ./cmd/podrunner-helper`", dir, problems[0])
 }
 
 func inspect(path string) (architecture string, err error) {

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"unicode/utf8"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -94,11 +95,15 @@ func parseDockerConfig(text []byte) (parsed dockerConfig, err error) {
 	if len(text) > maxDockerConfig {
 		return parsed, fmt.Errorf("it is larger than %d KiB", maxDockerConfig>>10)
 	}
-	text, err = textfile.Decode(text)
-	if err == nil && strings.TrimSpace(string(text)) == "" {
+	text = textfile.Decode(text)
+	if strings.TrimSpace(string(text)) == "" {
 		return parsed, nil
 	}
-	if err != nil || json.Unmarshal(text, &parsed) != nil {
+	// Go's JSON would change a password that is not UTF-8 in silence.
+	if !utf8.Valid(text) {
+		return parsed, errors.New("it is not in UTF-8")
+	}
+	if json.Unmarshal(text, &parsed) != nil {
 		return dockerConfig{}, errors.New(`it is not JSON of the form {"auths": {"REGISTRY": {"auth": "BASE64"}}}`)
 	}
 	// The older .dockercfg has the registries at the top.

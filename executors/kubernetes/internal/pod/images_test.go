@@ -122,6 +122,9 @@ func TestBrokenDockerAuthConfigWarnsWithoutQuotingIt(t *testing.T) {
 	objects := scene{variables: []string{`DOCKER_AUTH_CONFIG={"auths": hunter2}`}}.build(t)
 	assert.Contains(t, objects.warned(), "DOCKER_AUTH_CONFIG is not used: it is not JSON")
 	assert.NotContains(t, objects.warned(), "hunter2")
+
+	_, err := parseDockerConfig([]byte(`{"auths": {"a.test": {"username": "a", "password": "caf` + "\xe9" + `"}}}`))
+	assert.EqualError(t, err, "it is not in UTF-8")
 }
 
 func FuzzDockerConfig(f *testing.F) {

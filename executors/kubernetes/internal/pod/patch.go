@@ -61,10 +61,7 @@ func parsePatch(index int, entry config.PodSpecPatch, files Files) (p patch, err
 		}
 		text = file.text
 	}
-	if text, err = textfile.Decode(text); err != nil {
-		return p, err
-	}
-	data, err := yaml.YAMLToJSON(text)
+	data, err := yaml.YAMLToJSON(textfile.Decode(text))
 	if err != nil || string(data) == "null" {
 		return p, err
 	}

@@ -13,6 +13,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/podrunner/gitlab-runner/common/spelling"
 	"github.com/podrunner/gitlab-runner/localexec/pipeline/internal/rules"
 	"github.com/podrunner/gitlab-runner/localexec/pipeline/internal/tree"
 	"github.com/podrunner/gitlab-runner/localexec/pipeline/internal/variables"
@@ -166,7 +167,7 @@ func (c *composer) projectFile(ctx context.Context, project rules.Project, name 
 	}
 	advice := "its path must start at the project's root"
 	if all, err := c.Files.List(project); err == nil {
-		if nearest, ok := tree.Nearest(name, all); ok {
+		if nearest, _ := spelling.Nearest(name, all); nearest != "" {
 			advice = fmt.Sprintf("did you mean %q?", nearest)
 		}
 	}

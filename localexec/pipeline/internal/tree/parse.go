@@ -2,14 +2,14 @@ package tree
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"io"
 	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 
-	"go.yaml.in/yaml/v3"
+	"go.yaml.in/yaml/v4"
 
 	"github.com/podrunner/gitlab-runner/common/textfile"
 )
@@ -24,6 +24,9 @@ const (
 	valueWeight = 64
 )
 
+// version12 is a directive that GitLab's parser takes and ours refuses.
+var version12 = regexp.MustCompile(`(?m)^%YAML 1\.2\b`)
+
 // Parse reads the documents of a file, less the empty ones.
 func Parse(report *Report, file string, data []byte) []*Node {
 	whole := Position{File: file}
@@ -31,14 +34,10 @@ func Parse(report *Report, file string, data []byte) []*Node {
 		report.Failf(whole, "the file is larger than %d MiB: split it, and include the parts", MaxFileSize>>20)
 		return nil
 	}
-	text, err := textfile.Decode(data)
-	if err != nil {
-		report.Failf(whole, "%v", err)
-		return nil
-	}
+	text := textfile.Decode(data)
 	suspectPasting(report, file, text)
 	p := parser{report: report, file: file, anchored: map[*yaml.Node]*Node{}}
-	decoder := yaml.NewDecoder(strings.NewReader(disguise(text)))
+	decoder := yaml.NewDecoder(bytes.NewReader(version12.ReplaceAll(text, []byte("%YAML 1.1"))))
 	var documents []*Node
 	for !report.Failed() {
 		var document yaml.Node
@@ -71,7 +70,7 @@ func suspectPasting(report *Report, file string, text []byte) {
 	}
 }
 
-func lineAt(text []byte, offset int) int { return 1 + bytes.Count(text[:max(offset, 0)], []byte("\n")) }
+func lineAt(text []byte, offset int) int { return 1 + bytes.Count(text[:offset], []byte("\n")) }
 
 // CheckSize fails the report if reuse has made the node too large or too deep.
 func CheckSize(report *Report, n *Node) {
@@ -90,23 +89,25 @@ type parser struct {
 	anchored map[*yaml.Node]*Node
 }
 
-var (
-	syntaxError   = regexp.MustCompile(`(?s)^yaml: (?:line (\d+): )?(.*)`)
-	unknownAnchor = regexp.MustCompile(`^unknown anchor '(.*)' referenced`)
-)
+var unknownAnchor = regexp.MustCompile(`^unknown anchor '(.*)' referenced`)
 
 func (p *parser) failSyntax(err error, text []byte) {
-	at, message := Position{File: p.file, Line: 1}, err.Error()
-	if parts := syntaxError.FindStringSubmatch(message); parts != nil {
-		line, _ := strconv.Atoi(parts[1])
-		at.Line, message = max(line, 1), parts[2]
-	}
-	if anchor := unknownAnchor.FindStringSubmatch(message); anchor != nil {
-		at.Line = lineAt(text, bytes.Index(text, []byte("*"+anchor[1])))
-		p.report.Failf(at, "there is no anchor &%s above this line: anchors do not cross files, use extends or !reference for that", anchor[1])
+	problem, ok := errors.AsType[*yaml.LoadError](err)
+	if !ok {
+		p.report.Failf(Position{File: p.file}, "invalid YAML: %v", err)
 		return
 	}
-	p.report.Failf(at, "invalid YAML: %s; check the quotes and the indentation from this line on", message)
+	// The context is where the unfinished value began.
+	at := Position{p.file, cmp.Or(problem.ContextMark.Line, problem.Mark.Line)}
+	switch anchor := unknownAnchor.FindStringSubmatch(problem.Message); {
+	case problem.Stage == yaml.ReaderStage:
+		at.Line = lineAt(text, min(problem.Mark.Index, len(text)))
+		p.report.Failf(at, "invalid YAML: %s; save the file as UTF-8, with no control characters", problem.Message)
+	case anchor != nil:
+		p.report.Failf(at, "there is no anchor &%s above this line: anchors do not cross files, use extends or !reference for that", anchor[1])
+	default:
+		p.report.Failf(at, "invalid YAML: %s; check the quotes and the indentation from this line on", problem.Message)
+	}
 }
 
 func (p *parser) position(source *yaml.Node) Position { return Position{p.file, source.Line} }
@@ -154,7 +155,7 @@ func (p *parser) value(source *yaml.Node) *Node {
 		}
 		return list
 	}
-	text := textOf(source)
+	text := source.Value
 	if source.Style != 0 && source.Tag == "!!str" {
 		return &Node{Kind: String, At: at, Text: text}
 	}

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/xrash/smetrics"
+	"github.com/podrunner/gitlab-runner/common/spelling"
 )
 
 // Report gathers what reading a configuration has to say. It keeps only the
@@ -52,25 +52,10 @@ func (r *Report) Err() error {
 // Notes returns the remarks, in order.
 func (r *Report) Notes() []string { return r.notes }
 
-// Nearest finds the choice that a wrong name most likely meant.
-func Nearest(name string, choices []string) (string, bool) {
-	const longestName = 255
-	if len(name) > longestName {
-		return "", false
-	}
-	best, bestDistance := "", max(2, len(name)/3)+1
-	for _, choice := range choices {
-		if distance := smetrics.WagnerFischer(strings.ToLower(name), strings.ToLower(choice), 1, 1, 1); distance < bestDistance {
-			best, bestDistance = choice, distance
-		}
-	}
-	return best, best != ""
-}
-
 // Advice says what to write in place of a wrong name.
 func Advice(name string, choices []string) string {
 	const mostListed = 12
-	if nearest, ok := Nearest(name, choices); ok {
+	if nearest, _ := spelling.Nearest(name, choices); nearest != "" {
 		return fmt.Sprintf("did you mean %q?", nearest)
 	}
 	switch {
