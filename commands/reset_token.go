@@ -41,7 +41,7 @@ func resetToken(c *cli.Context) error {
 		return fmt.Errorf("no token was reset: %w", err)
 	}
 	return s.each(func(runner *config.Runner) error {
-		token, err := s.keeper.Rotate(c.Context, runner)
+		token, err := s.rotator.Rotate(c.Context, runner)
 		if errors.Is(err, rotation.ErrNotSaved) {
 			fmt.Fprintln(c.App.Writer, describeRunner(runner), "has this new token:", token.Value)
 		} else if err == nil {

@@ -16,7 +16,7 @@ import (
 // selection is the runners that a command's flags name.
 type selection struct {
 	path    string
-	keeper  *rotation.Rotator
+	rotator *rotation.Rotator
 	runners []*config.Runner
 	// unlisted marks a runner that --url and --token describe, and the config lacks.
 	unlisted bool
@@ -44,7 +44,7 @@ func selectRunners(c *cli.Context) (*selection, error) {
 		return nil, usageError(c, errors.New("this command takes flags only"), true)
 	}
 	s := &selection{path: c.String("config")}
-	s.keeper = newRotationAs(s.path, logger(c), c.String("pat"))
+	s.rotator = newRotationAs(s.path, logger(c), c.String("pat"))
 	name, url, token, id := c.String("name"), c.String("url"), strings.TrimSpace(c.String("token")), c.Int64("id")
 	if c.Bool("all-runners") {
 		name, url, token, id = "", "", "", 0
@@ -58,10 +58,10 @@ func selectRunners(c *cli.Context) (*selection, error) {
 	} else if err != nil {
 		return nil, explainMissing(err)
 	}
-	s.keeper.Apply(cfg)
+	s.rotator.Apply(cfg)
 	s.runners = slices.DeleteFunc(cfg.Runners, func(r *config.Runner) bool {
 		return name != "" && name != r.Name || url != "" && described.WebURL() != r.WebURL() ||
-			token != "" && token != r.Token && token != s.keeper.Written(r) || id != 0 && id != r.ID
+			token != "" && token != r.Token && token != s.rotator.Written(r) || id != 0 && id != r.ID
 	})
 	switch {
 	case len(s.runners) > 0:
@@ -115,7 +115,7 @@ func (s *selection) remove(runner *config.Runner) error {
 	if s.unlisted {
 		return nil
 	}
-	return config.Remove(s.path, s.keeper.Written(runner))
+	return config.Remove(s.path, s.rotator.Written(runner))
 }
 
 func describeRunner(runner *config.Runner) string {

@@ -48,7 +48,7 @@ func askGitLab(configPath string, log logrus.FieldLogger, runner *config.Runner,
 	return ask(client)
 }
 
-// newRotation returns the keeper of a config's tokens.
+// newRotation returns the rotator of a config's tokens.
 func newRotation(configPath string, log logrus.FieldLogger) *rotation.Rotator {
 	return newRotationAs(configPath, log, "")
 }

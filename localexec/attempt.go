@@ -33,7 +33,7 @@ func (r *run) runJob(t *task, slot int) outcome {
 		log := t.row.NewLog(file)
 		placed, failure := r.attempt(t, slot, log)
 		log.Flush()
-		result := r.judge(t, failure)
+		result := r.outcomeOf(t, failure)
 		failed := result.state == view.Failed || result.state == view.Tolerated
 		if failed && t.Retries(failure, number) {
 			r.release(placed)
@@ -56,8 +56,8 @@ func (r *run) runJob(t *task, slot int) outcome {
 // attempt takes the job down the path of `run`. The Run is nil if it did not get that far.
 func (r *run) attempt(t *task, slot int, log *view.Log) (executors.Run, *job.Failure) {
 	attempt := pipeline.Attempt{ID: newID(), Token: "exec-" + rand.Text(), Started: time.Now()}
-	exchange := r.newExchange(t, attempt.ID)
-	attempt.Dependencies, attempt.Dotenv = exchange.Inherited(attempt.Token)
+	files := r.newJobFiles(t, attempt.ID)
+	attempt.Dependencies, attempt.Dotenv = files.Inherited(attempt.Token)
 	payload, err := t.Payload(attempt)
 	if err != nil {
 		fmt.Fprintf(log, "ERROR: %v\n", err)
@@ -80,7 +80,7 @@ func (r *run) attempt(t *task, slot int, log *view.Log) (executors.Run, *job.Fai
 	}
 
 	mux := http.NewServeMux()
-	exchange.Register(mux)
+	files.Register(mux)
 	mux.Handle("/cache/", r.caches.Handler(placed.Ticket()))
 	abort := make(chan *job.Failure, 1)
 	defer context.AfterFunc(r.aborted, func() { abort <- job.Failf(job.Canceled, "canceled") })()
@@ -96,26 +96,26 @@ func (r *run) attempt(t *task, slot int, log *view.Log) (executors.Run, *job.Fai
 	return placed, failure
 }
 
-// newExchange takes the place of that of the job's last attempt.
-func (r *run) newExchange(t *task, id int64) *store.Exchange {
+// newJobFiles takes the place of those of the job's last attempt.
+func (r *run) newJobFiles(t *task, id int64) *store.JobFiles {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	var inputs []*store.Exchange
+	var inputs []*store.JobFiles
 	for _, dependency := range t.Dependencies {
-		if input, ran := r.exchanges[dependency]; ran {
+		if input, ran := r.jobFiles[dependency]; ran {
 			inputs = append(inputs, input)
 		}
 	}
-	r.exchanges[t.Job].Close()
-	r.exchanges[t.Job] = r.folder.NewExchange(id, t.Name, r.sources, inputs)
-	return r.exchanges[t.Job]
+	r.jobFiles[t.Job].Close()
+	r.jobFiles[t.Job] = r.folder.NewJobFiles(id, t.Name, r.sources, inputs)
+	return r.jobFiles[t.Job]
 }
 
 func (r *run) keepArtifacts(t *task) error {
 	r.mu.Lock()
-	exchange := r.exchanges[t.Job]
+	files := r.jobFiles[t.Job]
 	r.mu.Unlock()
-	unpacked, err := exchange.Unpack(filepath.Join(r.artifactsDir, r.fileNames[t.Job]))
+	unpacked, err := files.Unpack(filepath.Join(r.artifactsDir, r.fileNames[t.Job]))
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.hasArtifacts = r.hasArtifacts || unpacked
@@ -134,7 +134,7 @@ func (r *run) release(placed executors.Run) {
 	})
 }
 
-func (r *run) judge(t *task, failure *job.Failure) outcome {
+func (r *run) outcomeOf(t *task, failure *job.Failure) outcome {
 	switch {
 	case failure == nil:
 		return outcome{state: view.Passed}

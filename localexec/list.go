@@ -95,12 +95,12 @@ func (p *Project) byStage() []*pipeline.Job {
 }
 
 func (p *Project) sayEmpty(w io.Writer) error {
-	_, err := fmt.Fprintf(w, "No job runs for %s. Try --branch, --tag, --source or --var.\n", p.occasion())
+	_, err := fmt.Fprintf(w, "No job runs for %s. Try --branch, --tag, --source or --var.\n", p.describeEvent())
 	return err
 }
 
-// occasion names the event, as in "a push of the branch main".
-func (p *Project) occasion() string {
+// describeEvent names the event, as in "a push of the branch main".
+func (p *Project) describeEvent() string {
 	ref := "the branch " + p.event.Branch
 	if p.event.Tag != "" {
 		ref = "the tag " + p.event.Tag

@@ -69,7 +69,7 @@ type run struct {
 	canceled, aborted    context.Context
 	releasing            sync.WaitGroup
 	mu                   sync.Mutex
-	exchanges            map[*pipeline.Job]*store.Exchange
+	jobFiles             map[*pipeline.Job]*store.JobFiles
 	hasArtifacts         bool
 }
 
@@ -78,8 +78,8 @@ func (p *Project) Run(ctx context.Context, settings Settings) error {
 	if len(p.selection.Jobs) == 0 {
 		return p.sayEmpty(settings.Out)
 	}
-	fmt.Fprintf(settings.Out, "Running the pipeline for %s, %s.\n", p.occasion(), settings.Place)
-	r := &run{Project: p, Settings: settings, exchanges: map[*pipeline.Job]*store.Exchange{}}
+	fmt.Fprintf(settings.Out, "Running the pipeline for %s, %s.\n", p.describeEvent(), settings.Place)
+	r := &run{Project: p, Settings: settings, jobFiles: map[*pipeline.Job]*store.JobFiles{}}
 	r.Runner = p.ownRunner(settings.Runner)
 	r.view = view.New(settings.Out, screenOf(settings.Out))
 	defer r.view.Close()
@@ -197,8 +197,8 @@ func (r *run) cleanUp(ctx context.Context) {
 		r.executor.Close(ctx)
 	}
 	r.sources.Close()
-	for _, exchange := range r.exchanges {
-		exchange.Close()
+	for _, files := range r.jobFiles {
+		files.Close()
 	}
 }
 

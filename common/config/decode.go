@@ -16,8 +16,8 @@ type decoder struct {
 	report
 	// strict adds the checks that are lint's alone.
 	strict bool
-	// troubled holds the elements of lists in which something is wrong.
-	troubled map[*tomldoc.Node]bool
+	// hasProblem holds the elements of lists in which something is wrong.
+	hasProblem map[*tomldoc.Node]bool
 }
 
 // written remembers which node set each key, to catch a second spelling of it.
@@ -106,7 +106,7 @@ func (d *decoder) list(k *key, elements []*tomldoc.Node, target reflect.Value) {
 		before := len(d.problems)
 		d.value(k, element, target.Index(i), written{})
 		if d.strict && len(d.problems) > before {
-			d.troubled[element] = true
+			d.hasProblem[element] = true
 		}
 	}
 }
@@ -133,12 +133,12 @@ func (d *decoder) entries(k *key, node *tomldoc.Node, target reflect.Value) {
 		case setScalar(value, want, entry):
 			target.SetMapIndex(reflect.ValueOf(name), value)
 			d.checkEntry(k, name, entry)
-		case isStray(k, entry):
-			d.fail(entry, "%s.%s must be %s, not %s%s", k.path(), entry.Name, want, found(entry), strayCure(k))
+		case isMisplacedKey(k, entry):
+			d.fail(entry, "%s.%s must be %s, not %s%s", k.path(), entry.Name, want, found(entry), misplacedKeyHint(k))
 		case entry.Kind == tomldoc.Table:
 			d.fail(entry, "%s.%s must be %s, not a table: put a name that has dots in quotes", k.path(), entry.Name, want)
 		default:
-			d.fail(entry, "%s.%s must be %s, not %s%s", k.path(), entry.Name, want, found(entry), quotingCure(want, entry))
+			d.fail(entry, "%s.%s must be %s, not %s%s", k.path(), entry.Name, want, found(entry), quotingHint(want, entry))
 		}
 	}
 }
@@ -213,7 +213,7 @@ func mismatch(k *key, t reflect.Type, node *tomldoc.Node) string {
 	case node.Kind == tomldoc.Integer && (want == integerShape || want == portShape):
 		return subject + " is out of range"
 	}
-	return fmt.Sprintf("%s must be %s, not %s%s", subject, want, found(node), quotingCure(want, node))
+	return fmt.Sprintf("%s must be %s, not %s%s", subject, want, found(node), quotingHint(want, node))
 }
 
 func found(node *tomldoc.Node) string {
@@ -223,7 +223,7 @@ func found(node *tomldoc.Node) string {
 	return string(node.Kind)
 }
 
-func quotingCure(want shape, node *tomldoc.Node) string {
+func quotingHint(want shape, node *tomldoc.Node) string {
 	switch {
 	case want == stringShape && node.Scalar != nil:
 		return ": put it in quotes"

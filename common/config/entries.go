@@ -13,8 +13,8 @@ import (
 
 // checkEntry looks at one entry of a table whose names are the user's.
 func (d *decoder) checkEntry(k *key, name string, entry *tomldoc.Node) {
-	if isStray(k, entry) {
-		d.warn(entry, "%q is taken as an entry of %s%s", name, k.header(), strayCure(k))
+	if isMisplacedKey(k, entry) {
+		d.warn(entry, "%q is taken as an entry of %s%s", name, k.header(), misplacedKeyHint(k))
 		return
 	}
 	switch k.name {
@@ -39,13 +39,13 @@ func (d *decoder) checkEntry(k *key, name string, entry *tomldoc.Node) {
 	}
 }
 
-// isStray spots a key of the outer table that was written below this one's header. A plain
+// isMisplacedKey spots a key of the outer table that was written below this one's header. A plain
 // word such as "image", or a value made of variables, is more likely meant as a label.
-func isStray(k *key, entry *tomldoc.Node) bool {
+func isMisplacedKey(k *key, entry *tomldoc.Node) bool {
 	return k.parent.child(entry.Name) != nil && strings.Contains(entry.Name, "_") && !strings.Contains(entry.Text(), "$")
 }
 
-func strayCure(k *key) string {
+func misplacedKeyHint(k *key) string {
 	return ": as a setting it belongs in " + k.parent.header() + ", above that table's own tables"
 }
 

@@ -35,10 +35,10 @@ func Lint(path string, try func(*Runner) PodCheck) (*Config, []Problem, error) {
 }
 
 func (d *decoder) place(entry *tomldoc.Node, check PodCheck) {
-	explained := d.troubled[entry]
+	explained := d.hasProblem[entry]
 	if patches := entry.Child("kubernetes").Child("pod_spec"); patches != nil && len(patches.Children) == len(check.Patches) {
 		for i, patch := range patches.Children {
-			if err := check.Patches[i]; err != nil && !d.troubled[patch] {
+			if err := check.Patches[i]; err != nil && !d.hasProblem[patch] {
 				d.warn(cmp.Or(patch.Child("patch"), patch), "%s cannot be applied: %.500v", describePatch(patch), err)
 				explained = true
 			}

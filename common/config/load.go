@@ -50,7 +50,7 @@ func decodeFile(path string) (*decoder, *Config, error) {
 
 // decode returns as much of the config as it could read, and a decoder that holds the problems.
 func decode(path string, data []byte, strict bool) (*decoder, *Config) {
-	d := &decoder{report: report{file: path}, strict: strict, troubled: map[*tomldoc.Node]bool{}}
+	d := &decoder{report: report{file: path}, strict: strict, hasProblem: map[*tomldoc.Node]bool{}}
 	doc, problem := parseDocument(path, data)
 	if problem != nil {
 		d.problems, d.failures = []Problem{*problem}, 1

@@ -22,13 +22,13 @@ func parseDocument(path string, data []byte) (*tomldoc.Document, *Problem) {
 	problem := &Problem{File: path, Message: err.Error(), fatal: true}
 	if syntax, ok := errors.AsType[*tomldoc.SyntaxError](err); ok {
 		problem.Line, problem.Column = syntax.Line, syntax.Column
-		problem.Message = "cannot be read as TOML: " + syntax.Message + syntaxCure(string(text), syntax.Line, syntax.Column)
+		problem.Message = "cannot be read as TOML: " + syntax.Message + syntaxHint(string(text), syntax.Line, syntax.Column)
 	}
 	return nil, problem
 }
 
-// syntaxCure knows the usual ways in which a line that looks right is not.
-func syntaxCure(text string, number, column int) string {
+// syntaxHint knows the usual ways in which a line that looks right is not.
+func syntaxHint(text string, number, column int) string {
 	line := strings.SplitN(text, "\n", number+1)[number-1]
 	name, value, _ := strings.Cut(line, "=")
 	inValue := column > len(name)

@@ -39,7 +39,7 @@ type Extraction struct {
 func Extract(ctx context.Context, dir string, archive *io.SectionReader, workerCount int) (Extraction, error) {
 	magic := make([]byte, len(zstdMagic))
 	if _, err := archive.ReadAt(magic, 0); err != nil || !bytes.Equal(magic, zstdMagic) {
-		return plant(dir, func(t *tree) error { return extractZip(ctx, t, archive, workers(workerCount)) })
+		return extractInto(dir, func(x *extractor) error { return extractZip(ctx, x, archive, workers(workerCount)) })
 	}
 	plain, err := zstd.NewReader(io.NewSectionReader(archive, 0, archive.Size()),
 		zstd.WithDecoderMaxWindow(maxWindow), zstd.WithDecoderConcurrency(2))
@@ -47,7 +47,7 @@ func Extract(ctx context.Context, dir string, archive *io.SectionReader, workerC
 		return Extraction{}, err
 	}
 	defer plain.Close()
-	return plant(dir, func(t *tree) error { return extractTar(ctx, t, plain) })
+	return extractInto(dir, func(x *extractor) error { return extractTar(ctx, x, plain) })
 }
 
 // ExtractTarGzip is Extract for a stream of tar in gzip.
@@ -56,10 +56,10 @@ func ExtractTarGzip(ctx context.Context, dir string, archive io.Reader) (Extract
 	if err != nil {
 		return Extraction{}, err
 	}
-	return plant(dir, func(t *tree) error { return extractTar(ctx, t, plain) })
+	return extractInto(dir, func(x *extractor) error { return extractTar(ctx, x, plain) })
 }
 
-func extractZip(ctx context.Context, t *tree, archive *io.SectionReader, workerCount int) error {
+func extractZip(ctx context.Context, x *extractor, archive *io.SectionReader, workerCount int) error {
 	index, err := zip.NewReader(archive, archive.Size())
 	if err != nil && !errors.Is(err, zip.ErrInsecurePath) { // Names are judged below.
 		return fmt.Errorf("the archive is damaged, or is neither zip nor tar in zstd: %w", err)
@@ -76,7 +76,7 @@ func extractZip(ctx context.Context, t *tree, archive *io.SectionReader, workerC
 		}
 		switch at, repeated := positions[e.name]; {
 		case !e.mode.IsRegular():
-			err = addZipEntry(ctx, t, nil, f)
+			err = addZipEntry(ctx, x, nil, f)
 		case repeated:
 			files[at] = f
 		default:
@@ -93,11 +93,11 @@ func extractZip(ctx context.Context, t *tree, archive *io.SectionReader, workerC
 	group, ctx := errgroup.WithContext(ctx)
 	for range workerCount {
 		group.Go(func() error {
-			w := t.newWriter()
+			w := x.newWriter()
 			defer w.close()
 			for next := taken.Add(1); next <= int64(len(runs)); next = taken.Add(1) {
 				for _, f := range runs[next-1] {
-					if err := addZipEntry(ctx, t, w, f); err != nil {
+					if err := addZipEntry(ctx, x, w, f); err != nil {
 						return err
 					}
 				}
@@ -112,7 +112,7 @@ func zipEntry(f *zip.File) entry {
 	return entry{name: f.Name, mode: f.Mode(), modified: f.Modified, owner: zipOwner(f.Extra)}
 }
 
-func addZipEntry(ctx context.Context, t *tree, w *fileWriter, f *zip.File) error {
+func addZipEntry(ctx context.Context, x *extractor, w *fileWriter, f *zip.File) error {
 	e := zipEntry(f)
 	content, err := f.Open()
 	if err != nil {
@@ -126,11 +126,11 @@ func addZipEntry(ctx context.Context, t *tree, w *fileWriter, f *zip.File) error
 		}
 		e.target = string(target)
 	}
-	return t.add(w, e, interruptible{ctx, content})
+	return x.add(w, e, interruptible{ctx, content})
 }
 
-func extractTar(ctx context.Context, t *tree, archive io.Reader) error {
-	w := t.newWriter()
+func extractTar(ctx context.Context, x *extractor, archive io.Reader) error {
+	w := x.newWriter()
 	defer w.close()
 	archive = interruptible{ctx, archive}
 	entries := tar.NewReader(archive)
@@ -151,7 +151,7 @@ func extractTar(ctx context.Context, t *tree, archive io.Reader) error {
 			name: h.Name, mode: h.FileInfo().Mode(), modified: h.ModTime, owner: owner{h.Uid, h.Gid},
 			target: h.Linkname, hardLink: h.Typeflag == tar.TypeLink,
 		}
-		if err := t.add(w, e, entries); err != nil {
+		if err := x.add(w, e, entries); err != nil {
 			return err
 		}
 	}

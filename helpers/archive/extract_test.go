@@ -15,7 +15,7 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-// crafters write archives that our own writer never would, from specs like those of sow.
+// crafters write archives that our own writer never would, from specs like those of makeFiles.
 var crafters = map[string]func(testing.TB, ...string) []byte{"zip": craftZip, "tar": craftTar}
 
 func craftZip(t testing.TB, specs ...string) []byte {
@@ -65,7 +65,7 @@ func craftTar(t testing.TB, specs ...string) []byte {
 
 // yard gives a project folder that has links to a folder beside it, and a check that nothing but the project changed.
 func yard(t testing.TB) (project string, untouched func()) {
-	top := sow(t, "outside/file", "project/dir -> ../outside", "project/file -> ../outside/file")
+	top := makeFiles(t, "outside/file", "project/dir -> ../outside", "project/file -> ../outside/file")
 	require.NoError(t, os.Symlink(top+"/outside", top+"/project/absolute"))
 	for _, name := range []string{"/outside/file", "/outside"} {
 		require.NoError(t, os.Chtimes(top+name, dosEpoch, dosEpoch))
@@ -125,7 +125,7 @@ func TestNoEntryLeavesTheProject(t *testing.T) {
 
 func TestEntriesReplaceWhatIsThere(t *testing.T) {
 	for format, craft := range crafters {
-		dir := sow(t, "old", "was-file", "was-folder/", "was-link -> old", "real/kept", "inner -> real", "full/kept")
+		dir := makeFiles(t, "old", "was-file", "was-folder/", "was-link -> old", "real/kept", "inner -> real", "full/kept")
 		extraction, err := unpack(t, dir, craft(t, "was-file/", "was-folder", "was-link", "inner/added", "old -> x", "twice", "./twice", "full -> x"))
 		require.NoError(t, err, format)
 		assert.Equal(t, []string{"full: the symlink is not unpacked, because a folder with files has its name"}, extraction.Warnings)
@@ -141,7 +141,7 @@ func TestEntriesReplaceWhatIsThere(t *testing.T) {
 }
 
 func TestAnyUIDCanChangeWhatIsUnpacked(t *testing.T) {
-	source := sow(t, "locked/private", "locked/tool", "implied/file")
+	source := makeFiles(t, "locked/private", "locked/tool", "implied/file")
 	require.NoError(t, os.Chmod(source+"/locked/private", 0o400))
 	require.NoError(t, os.Chmod(source+"/locked/tool", fs.ModeSetuid|0o500))
 	require.NoError(t, os.Chmod(source+"/locked", 0o700))

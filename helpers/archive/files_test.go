@@ -37,8 +37,8 @@ type node struct {
 	Modified   int64
 }
 
-// sow makes files from specs: "folder/", "link -> target", or a file that holds its own name.
-func sow(t testing.TB, specs ...string) string {
+// makeFiles makes files from specs: "folder/", "link -> target", or a file that holds its own name.
+func makeFiles(t testing.TB, specs ...string) string {
 	t.Helper()
 	dir := t.TempDir()
 	for _, spec := range specs {

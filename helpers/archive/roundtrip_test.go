@@ -58,7 +58,7 @@ func TestAnyTreeSurvivesARoundTrip(t *testing.T) {
 
 // sample has a file of every kind, and one that takes several batches.
 func sample(t *testing.T) string {
-	dir := sow(t, "a/empty/", "a/text", "é b", "link -> a/text")
+	dir := makeFiles(t, "a/empty/", "a/text", "é b", "link -> a/text")
 	create(t, dir+"/a/run", node{Content: "#!/bin/sh\n", Executable: true, Modified: 1_600_000_001})
 	create(t, dir+"/nothing", node{})
 	create(t, dir+"/large", node{Content: string(prose(2, batchBytes+500)) + string(noise(2, batchBytes))})
@@ -139,7 +139,7 @@ func TestLevelsAndFormatsCompress(t *testing.T) {
 }
 
 func TestGzipHasOneMemberForEachFile(t *testing.T) {
-	packed := bytes.NewReader(pack(t, sow(t, "r/a.xml", "r/é.xml", "r/link -> a.xml", "r/empty/"), Options{Format: Gzip}))
+	packed := bytes.NewReader(pack(t, makeFiles(t, "r/a.xml", "r/é.xml", "r/link -> a.xml", "r/empty/"), Options{Format: Gzip}))
 	var members []string
 	for packed.Len() > 0 {
 		member, err := gzip.NewReader(packed)
@@ -154,9 +154,9 @@ func TestGzipHasOneMemberForEachFile(t *testing.T) {
 
 func TestRawIsExactlyOneFile(t *testing.T) {
 	raw := Options{Format: Raw}
-	assert.Equal(t, "r/a.json", string(pack(t, sow(t, "r/a.json"), raw)))
-	assert.ErrorContains(t, Write(t.Context(), io.Discard, everything(t, sow(t, "a", "b")), raw), "2 match, among them a and b")
-	assert.ErrorIs(t, Write(t.Context(), io.Discard, everything(t, sow(t, "r/")), raw), ErrNoContent)
+	assert.Equal(t, "r/a.json", string(pack(t, makeFiles(t, "r/a.json"), raw)))
+	assert.ErrorContains(t, Write(t.Context(), io.Discard, everything(t, makeFiles(t, "a", "b")), raw), "2 match, among them a and b")
+	assert.ErrorIs(t, Write(t.Context(), io.Discard, everything(t, makeFiles(t, "r/")), raw), ErrNoContent)
 }
 
 type fullDisk struct{}

@@ -19,7 +19,7 @@ func names(files []File) string {
 }
 
 func TestSelect(t *testing.T) {
-	dir := sow(t, "out/a.o", "out/.hidden", "out/sub/b.o", "out/sub/c", "top.o", "app/[id]/page", "link -> out", "loop/up -> ..", "broken -> nowhere", "run/")
+	dir := makeFiles(t, "out/a.o", "out/.hidden", "out/sub/b.o", "out/sub/c", "top.o", "app/[id]/page", "link -> out", "loop/up -> ..", "broken -> nowhere", "run/")
 	require.NoError(t, unix.Mkfifo(dir+"/run/pipe", 0o600))
 	const out = "out out/.hidden out/a.o out/sub out/sub/b.o out/sub/c"
 	for _, c := range []struct{ paths, exclude, want, warning string }{
@@ -57,13 +57,13 @@ func TestSelect(t *testing.T) {
 }
 
 func TestAnEmptyPathIsNotTheWholeProject(t *testing.T) {
-	selection, err := Select(t.Context(), sow(t, "file"), Rules{Paths: []string{""}})
+	selection, err := Select(t.Context(), makeFiles(t, "file"), Rules{Paths: []string{""}})
 	require.NoError(t, err)
 	assert.Equal(t, Selection{Warnings: []string{"An empty path matches nothing: is a variable unset?"}}, selection)
 }
 
 func TestSelectUntracked(t *testing.T) {
-	dir := sow(t, "tracked", "new/é file", "ignored", "skip.o", "nested/file")
+	dir := makeFiles(t, "tracked", "new/é file", "ignored", "skip.o", "nested/file")
 	require.NoError(t, os.WriteFile(dir+"/.gitignore", []byte("ignored\n"), 0o600))
 	rules := Rules{Untracked: true, Exclude: []string{"*.o"}}
 	t.Setenv("GIT_CEILING_DIRECTORIES", dir+"/..")
@@ -82,7 +82,7 @@ func TestSelectUntracked(t *testing.T) {
 }
 
 func TestFingerprint(t *testing.T) {
-	dir := sow(t, "a/file", "a/other")
+	dir := makeFiles(t, "a/file", "a/other")
 	fingerprint := func() []byte { return Fingerprint(everything(t, dir)) }
 	first := fingerprint()
 

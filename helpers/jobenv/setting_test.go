@@ -26,12 +26,14 @@ func TestNumber(t *testing.T) {
 }
 
 func TestDuration(t *testing.T) {
-	j := stagetest.New(t, "GOOD=2s", "BAD=2")
+	j := stagetest.New(t, "GOOD=2s", "BAD=2", "NEGATIVE=-2s")
 	assert.Equal(t, 2*time.Second, jobenv.Duration(j.Job, "GOOD"))
 	assert.Zero(t, jobenv.Duration(j.Job, "UNSET"))
 	assert.Empty(t, j.Output())
 	assert.Zero(t, jobenv.Duration(j.Job, "BAD"))
 	assert.Contains(t, j.Output(), `BAD is ignored: "2" is not a duration`)
+	assert.Zero(t, jobenv.Duration(j.Job, "NEGATIVE"))
+	assert.Contains(t, j.Output(), `NEGATIVE is ignored: "-2s" is not a duration`)
 }
 
 func TestOnlyATransferFlagPrefersWhatScriptsSee(t *testing.T) {

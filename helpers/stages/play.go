@@ -40,12 +40,12 @@ type Setup struct {
 // the log's closing line.
 func Play(ctx context.Context, setup Setup) *job.Failure {
 	p := &player{
-		Setup:     setup,
-		notices:   setup.Log.Stream(joblog.Runner),
-		output:    setup.Log.Stream(joblog.Job),
-		workspace: workspace{dir: setup.Plan.ProjectDir},
-		status:    "running",
-		warned:    map[string]bool{},
+		Setup:      setup,
+		notices:    setup.Log.Stream(joblog.Runner),
+		output:     setup.Log.Stream(joblog.Job),
+		projectDir: projectDir{dir: setup.Plan.ProjectDir},
+		status:     "running",
+		warned:     map[string]bool{},
 	}
 	err := p.play(ctx)
 	p.endProcesses(ctx)
@@ -57,7 +57,7 @@ func Play(ctx context.Context, setup Setup) *job.Failure {
 type player struct {
 	Setup
 	notices, output *joblog.Stream
-	workspace       workspace
+	projectDir      projectDir
 	status          string // CI_JOB_STATUS
 	warned          map[string]bool
 

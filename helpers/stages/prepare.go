@@ -29,11 +29,11 @@ func (p *player) prepare(ctx context.Context) error {
 		p.notices.Printf("Running on %s...", host)
 	}
 	if p.Plan.SharedBuildsDir {
-		if err := p.workspace.lock(ctx, p.notices); err != nil {
+		if err := p.projectDir.lock(ctx, p.notices); err != nil {
 			return err
 		}
 	}
-	if err := p.workspace.open(p.Plan.Variables); err != nil {
+	if err := p.projectDir.open(p.Plan.Variables); err != nil {
 		return fmt.Errorf("preparing the project folder, which the helper's user must be able to write: %w", err)
 	}
 	if p.Plan.DebugTrace {
@@ -55,9 +55,9 @@ func (p *player) awaitContainers(ctx context.Context) (err error) {
 	if p.session, err = p.Agent.Open(ctx, p.output); err != nil {
 		return explain(err)
 	}
-	p.workspace.handOverVariables(p.Plan.Variables, p.session.UID, p.session.GID)
+	p.projectDir.handOverVariables(p.Plan.Variables, p.session.UID, p.session.GID)
 	if jobenv.Flag(p.settings(), featureflags.DisableUmaskForKubernetesExecutor) {
-		if err := p.workspace.handOver(p.session.UID, p.session.GID); err != nil {
+		if err := p.projectDir.handOver(p.session.UID, p.session.GID); err != nil {
 			p.notices.Warnf("%s needs the helper to run as root or as the build's user, so files stay writable by all: %v",
 				featureflags.DisableUmaskForKubernetesExecutor, err)
 		}
@@ -92,8 +92,8 @@ func accepts(ctx context.Context, service plan.ServicePort) bool {
 
 // cleanUp runs after an abort too, so that no secret stays on a volume.
 func (p *player) cleanUp(ctx context.Context) {
-	defer p.workspace.unlock()
-	if !p.workspace.opened {
+	defer p.projectDir.unlock()
+	if !p.projectDir.opened {
 		return
 	}
 	if p.Plan.KeepShell {
@@ -109,7 +109,7 @@ func (p *player) cleanUp(ctx context.Context) {
 		defer cancel()
 	}
 	_ = p.stage(ctx, "cleanup_file_variables", "Cleaning up project directory and file based variables", func(ctx context.Context) error {
-		err := p.workspace.removeTemporary()
+		err := p.projectDir.removeTemporary()
 		// Any other folder goes with the pod, and neither leftovers nor their owners matter.
 		if !p.Plan.SharedBuildsDir {
 			return nil

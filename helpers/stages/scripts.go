@@ -107,7 +107,7 @@ func (p *player) withTimeout(ctx context.Context, key string, fallback time.Dura
 // runScript runs commands in the build container.
 func (p *player) runScript(ctx, limit context.Context, name string, commands []string) error {
 	// An earlier script may have removed it. If it cannot be put back, this one says what it misses.
-	_ = p.workspace.furnish(p.Plan.Variables)
+	_ = p.projectDir.furnish(p.Plan.Variables)
 	env := script.NewEnvironment(p.variables())
 	p.warnOnce(env.Warnings...)
 	path := filepath.Join(p.ScriptsDir, url.PathEscape(name))

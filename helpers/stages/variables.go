@@ -24,15 +24,15 @@ func (p *player) variables() job.Variables {
 	variables := slices.Clone(p.Plan.Variables)
 	for i, v := range variables {
 		if v.File {
-			variables[i].Value = p.workspace.temporary(v.Key)
+			variables[i].Value = p.projectDir.temporary(v.Key)
 		}
 	}
 	variables = append(variables,
 		job.Variable{Key: "CI_JOB_STATUS", Value: p.status},
-		job.Variable{Key: "GITLAB_ENV", Value: p.workspace.envFile()})
+		job.Variable{Key: "GITLAB_ENV", Value: p.projectDir.envFile()})
 	variables = append(variables, git.ScriptVariables(p.Plan, variables)...)
 
-	text, err := readEnvFile(p.workspace.envFile())
+	text, err := readEnvFile(p.projectDir.envFile())
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		p.warnOnce(fmt.Sprintf("Ignoring $GITLAB_ENV: %v.", err))
 	}

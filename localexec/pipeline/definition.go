@@ -27,10 +27,10 @@ const (
 func (r *reader) readJobs(name string, definition tree.Value) []*Job {
 	checkDefinition(name, definition)
 	definition = r.withDefaults(definition)
-	if !r.spend(definition, definition.Values()) {
+	if !r.chargeBudget(definition, definition.Values()) {
 		return nil
 	}
-	passOver(definition, serverKeywords...)
+	noteIgnored(definition, serverKeywords...)
 	shared := r.readShared(name, definition)
 
 	candidates := readJobRules(definition)
@@ -52,7 +52,7 @@ func (r *reader) readJobs(name string, definition tree.Value) []*Job {
 			j.included = true
 			j.follow(rule, instance.matrix)
 		}
-		if !r.spend(definition, len(r.globals)+len(j.own)+len(j.needs)+len(candidates)) {
+		if !r.chargeBudget(definition, len(r.globals)+len(j.own)+len(j.needs)+len(candidates)) {
 			return nil
 		}
 		j.included = j.included && j.When != "never"
@@ -61,8 +61,8 @@ func (r *reader) readJobs(name string, definition tree.Value) []*Job {
 	return jobs
 }
 
-// spend bounds the work that defaults, global variables and matrices multiply.
-func (r *reader) spend(definition tree.Value, entries int) bool {
+// chargeBudget bounds the work that defaults, global variables and matrices multiply.
+func (r *reader) chargeBudget(definition tree.Value, entries int) bool {
 	if r.entries += entries; r.entries > maxEntries {
 		definition.Failf("with all that they inherit, the jobs hold more than %d values: share less, or split the pipeline", maxEntries)
 	}
@@ -137,7 +137,7 @@ func readJobRules(definition tree.Value) []rules.Rule {
 		trial.readWhen(rule.Value)
 		trial.readAllowFailure(rule.Get("allow_failure"))
 		variables.Read(rule.Get("variables"))
-		passOver(rule.Value, "interruptible")
+		noteIgnored(rule.Value, "interruptible")
 	}
 	return candidates
 }

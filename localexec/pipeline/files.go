@@ -31,7 +31,7 @@ func readOutcome(v tree.Value) job.When {
 
 func readArtifacts(v tree.Value) []job.Artifact {
 	v.Allow("paths", "exclude", "untracked", "name", "when", "expire_in", "expose_as", "public", "access", "reports")
-	passOver(v, "expire_in", "expose_as", "public", "access")
+	noteIgnored(v, "expire_in", "expose_as", "public", "access")
 	var artifacts []job.Artifact
 	archive := job.Artifact{
 		Type: "archive", Format: "zip",

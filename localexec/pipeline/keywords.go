@@ -33,7 +33,7 @@ var (
 	})
 )
 
-func passOver(v tree.Value, keywords ...string) {
+func noteIgnored(v tree.Value, keywords ...string) {
 	for _, keyword := range keywords {
 		if value := v.Get(keyword); value.IsSet() {
 			value.Notef("%s is passed over: only a GitLab server acts on it", keyword)

@@ -167,7 +167,7 @@ func onlyInOuterStages(all []*Job) bool {
 // readWorkflow reports whether the event starts a pipeline.
 func (r *reader) readWorkflow(workflow tree.Value) bool {
 	workflow.Allow("rules", "name", "auto_cancel")
-	passOver(workflow, "name", "auto_cancel")
+	noteIgnored(workflow, "name", "auto_cancel")
 	list := workflow.Get("rules")
 	if !list.IsSet() {
 		return true
@@ -175,7 +175,7 @@ func (r *reader) readWorkflow(workflow tree.Value) bool {
 	candidates := rules.Read(list, "when", "variables", "auto_cancel", "start_in", "allow_failure", "needs")
 	for _, rule := range candidates {
 		rule.Get("when").OneOf("always", "never", "on_success")
-		passOver(rule.Value, "auto_cancel")
+		noteIgnored(rule.Value, "auto_cancel")
 	}
 	rule, ok := rules.First(candidates, rules.Facts{Variables: slices.Concat(r.predefined, r.globals, r.event.Variables), Files: r.files})
 	if !ok {

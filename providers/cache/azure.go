@@ -30,14 +30,14 @@ type azure struct {
 	address  string
 	// key is nil if the runner's own identity signs.
 	key        *service.SharedKeyCredential
-	delegation *kept[*service.UserDelegationCredential]
+	delegation *cached[*service.UserDelegationCredential]
 }
 
 func newAzure(settings config.Azure, id identity) (*azure, error) {
 	if settings.AccountName == "" || settings.ContainerName == "" {
 		return nil, errors.New("[runners.cache.azure] needs both AccountName and ContainerName")
 	}
-	a := &azure{Azure: settings, identity: id, delegation: newKept[*service.UserDelegationCredential]()}
+	a := &azure{Azure: settings, identity: id, delegation: newCached[*service.UserDelegationCredential]()}
 	a.address = "https://" + settings.AccountName + "." + cmp.Or(settings.StorageDomain, "blob.core.windows.net")
 	if settings.AccountKey != "" {
 		var err error

@@ -21,7 +21,7 @@ import (
 type gcs struct {
 	config.GCS
 	identity identity
-	account  *kept[googleAccount]
+	account  *cached[googleAccount]
 }
 
 func newGCS(settings config.GCS, id identity) (*gcs, error) {
@@ -34,7 +34,7 @@ func newGCS(settings config.GCS, id identity) (*gcs, error) {
 		}
 	}
 	settings.UniverseDomain = cmp.Or(settings.UniverseDomain, "googleapis.com")
-	return &gcs{GCS: settings, identity: id, account: newKept[googleAccount]()}, nil
+	return &gcs{GCS: settings, identity: id, account: newCached[googleAccount]()}, nil
 }
 
 func (g *gcs) sign(ctx context.Context, r plan.LinkRequest, life time.Duration) (plan.SignedRequest, error) {

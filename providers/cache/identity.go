@@ -48,29 +48,29 @@ func cloudIdentity() identity {
 
 func renewAWSEarly(options *aws.CredentialsCacheOptions) { options.ExpiryWindow = renewEarly }
 
-// kept holds a value that takes the network to get. A failure is not kept, and a
-// caller that waits for another's turn can give up.
-type kept[T any] struct {
-	turn  chan struct{}
+// cached holds a value that takes the network to get. A failure is not kept, and a
+// caller that waits for another's fetch can give up.
+type cached[T any] struct {
+	lock  chan struct{}
 	value T
 	until time.Time
 }
 
-func newKept[T any]() *kept[T] { return &kept[T]{turn: make(chan struct{}, 1)} }
+func newCached[T any]() *cached[T] { return &cached[T]{lock: make(chan struct{}, 1)} }
 
 // get calls fetch unless it holds a value that is younger than maxAge.
-func (k *kept[T]) get(ctx context.Context, maxAge time.Duration, fetch func(context.Context) (T, error)) (value T, err error) {
+func (c *cached[T]) get(ctx context.Context, maxAge time.Duration, fetch func(context.Context) (T, error)) (value T, err error) {
 	select {
-	case k.turn <- struct{}{}:
-		defer func() { <-k.turn }()
+	case c.lock <- struct{}{}:
+		defer func() { <-c.lock }()
 	case <-ctx.Done():
 		return value, context.Cause(ctx)
 	}
-	if time.Now().Before(k.until) {
-		return k.value, nil
+	if time.Now().Before(c.until) {
+		return c.value, nil
 	}
 	if value, err = fetch(ctx); err == nil {
-		k.value, k.until = value, time.Now().Add(maxAge)
+		c.value, c.until = value, time.Now().Add(maxAge)
 	}
 	return value, err
 }

@@ -38,7 +38,7 @@ type s3 struct {
 	fixed      aws.CredentialsProvider
 	encryption string
 	signer     *v4.Signer
-	session    *kept[s3Session]
+	session    *cached[s3Session]
 	role       roleWatch
 }
 
@@ -59,7 +59,7 @@ func newS3(settings config.S3, id identity) (*s3, error) {
 	if !known {
 		return nil, fmt.Errorf("[runners.cache.s3] has the ServerSideEncryption %q: use S3, KMS or DSSE-KMS", settings.ServerSideEncryption)
 	}
-	s := &s3{S3: settings, identity: id, encryption: encryption, session: newKept[s3Session]()}
+	s := &s3{S3: settings, identity: id, encryption: encryption, session: newCached[s3Session]()}
 	s.signer = v4.NewSigner(func(o *v4.SignerOptions) { o.DisableURIPathEscaping, o.DisableHeaderHoisting = true, true })
 
 	hasKey := settings.AccessKey != "" && settings.SecretKey != ""

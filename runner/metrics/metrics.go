@@ -27,21 +27,21 @@ type Metrics struct {
 	registry *prometheus.Registry
 	systemID string
 
-	logged                              *prometheus.CounterVec
-	configsLoaded, configsNotLoaded     prometheus.Counter
-	configsSaved, configsNotSaved       prometheus.Counter
-	calls, retries                      *prometheus.CounterVec
-	callTime                            *prometheus.HistogramVec
-	polls, failedPolls, crampedPolls    *prometheus.CounterVec
-	rests, setbacks, slotChanges        *prometheus.CounterVec
-	expressions                         prometheus.Counter
-	badExpressions                      *prometheus.CounterVec
-	roles                               *Roles
-	jobs, modes, failedJobs             *prometheus.CounterVec
-	queueSize, queueDepth               *prometheus.GaugeVec
-	jobTime, queueTime, stageTime       *prometheus.HistogramVec
-	startTime                           *prometheus.HistogramVec
-	adoptions, reaped, waits, poolTries *prometheus.CounterVec
+	logged                                 *prometheus.CounterVec
+	configsLoaded, configsNotLoaded        prometheus.Counter
+	configsSaved, configsNotSaved          prometheus.Counter
+	calls, retries                         *prometheus.CounterVec
+	callTime                               *prometheus.HistogramVec
+	polls, failedPolls, concurrencyReached *prometheus.CounterVec
+	rests, setbacks, slotChanges           *prometheus.CounterVec
+	expressions                            prometheus.Counter
+	badExpressions                         *prometheus.CounterVec
+	roles                                  *Roles
+	jobs, modes, failedJobs                *prometheus.CounterVec
+	queueSize, queueDepth                  *prometheus.GaugeVec
+	jobTime, queueTime, stageTime          *prometheus.HistogramVec
+	startTime                              *prometheus.HistogramVec
+	adoptions, reaped, waits, poolTries    *prometheus.CounterVec
 }
 
 // New starts all counts at zero.
@@ -70,7 +70,7 @@ func New(systemID string) *Metrics {
 		retries:     define.counter("gitlab_runner_api_request_retries_total", "Repeats of failed calls about a job.", "path", "method"),
 		polls:       define.counter("gitlab_runner_worker_feeds_total", "Requests for a job.", perRunner()...),
 		failedPolls: define.counter("gitlab_runner_worker_feed_failures_total", "Requests for a job that failed.", perRunner()...),
-		crampedPolls: define.counter("gitlab_runner_request_concurrency_exceeded_total",
+		concurrencyReached: define.counter("gitlab_runner_request_concurrency_exceeded_total",
 			"Jobs that came while request_concurrency kept a free slot from being offered.", "runner", "system_id"),
 		slotChanges: define.counter("gitlab_runner_worker_slot_operations_total", "Slots that concurrent added or took away.", "operation"),
 		rests:       define.counter("gitlab_runner_worker_health_check_failures_total", "Rests after unhealthy_requests_limit.", perRunner()...),

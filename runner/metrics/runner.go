@@ -24,7 +24,7 @@ func (m *Metrics) Runner(entry *config.Runner) *Runner {
 	r := m.labelled(entry)
 	m.jobs.WithLabelValues(r.labels()...)
 	m.failedPolls.WithLabelValues(r.labels()...)
-	m.crampedPolls.WithLabelValues(r.short, m.systemID)
+	m.concurrencyReached.WithLabelValues(r.short, m.systemID)
 	m.rests.WithLabelValues(r.labels()...)
 	m.adoptions.WithLabelValues(r.labels()...)
 	for _, reason := range []job.Reason{job.ScriptFailure, job.SystemFailure} {
@@ -56,7 +56,7 @@ func (r *Runner) PollFailed() { r.all.failedPolls.WithLabelValues(r.labels()...)
 
 // RequestConcurrencyReached counts a time when a higher request_concurrency might have brought another job.
 func (r *Runner) RequestConcurrencyReached() {
-	r.all.crampedPolls.WithLabelValues(r.short, r.all.systemID).Inc()
+	r.all.concurrencyReached.WithLabelValues(r.short, r.all.systemID).Inc()
 }
 
 // TokenPaused counts a rest after GitLab kept rejecting the token.

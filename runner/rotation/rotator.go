@@ -3,7 +3,7 @@
 // GitLab ends the old token as it hands out the new one, so the new one must
 // not be lost. A token is therefore replaced on time only if the config can be
 // written. Otherwise it is used until it is nearly dead anyway, and the new one
-// goes to a spare file, from which later loads and later processes take it.
+// goes to a fallback file, from which later loads and later processes take it.
 package rotation
 
 import (
@@ -30,11 +30,11 @@ type Reset func(context.Context, *config.Runner) (config.Token, error)
 
 // Rotator looks after the tokens of one config file. It is safe for concurrent use.
 type Rotator struct {
-	path    string
-	log     logrus.FieldLogger
-	reset   Reset
-	spares  spares
-	changed chan struct{}
+	path     string
+	log      logrus.FieldLogger
+	reset    Reset
+	fallback fallbackDirs
+	changed  chan struct{}
 
 	mu      sync.Mutex
 	runners []*config.Runner
@@ -47,88 +47,88 @@ type Rotator struct {
 // New returns a Rotator for the config at path.
 func New(path string, log logrus.FieldLogger, reset Reset) *Rotator {
 	return &Rotator{
-		path: path, log: log, reset: reset, spares: sparesFor(path), changed: make(chan struct{}, 1),
+		path: path, log: log, reset: reset, fallback: fallbackDirsFor(path), changed: make(chan struct{}, 1),
 		written: map[string]string{}, newest: map[string]config.Token{},
 	}
 }
 
 // Apply puts in the tokens that the file does not have yet, and notes when each
 // expires. Call it on each config that was loaded, before its use.
-func (k *Rotator) Apply(cfg *config.Config) {
-	k.mu.Lock()
-	defer k.mu.Unlock()
-	k.runners = nil
+func (r *Rotator) Apply(cfg *config.Config) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.runners = nil
 	for _, runner := range cfg.Runners {
 		written := runner.Token
-		token, replaced := k.newest[written]
+		token, replaced := r.newest[written]
 		if !replaced {
-			token, replaced = k.spares.read(written)
+			token, replaced = r.fallback.read(written)
 		}
 		if replaced {
 			runner.Token, runner.TokenObtainedAt, runner.TokenExpiresAt = token.Value, token.ObtainedAt, token.ExpiresAt
 		}
-		k.written[runner.Token] = written
-		k.runners = append(k.runners, new(*runner))
+		r.written[runner.Token] = written
+		r.runners = append(r.runners, new(*runner))
 	}
 	select {
-	case k.changed <- struct{}{}:
+	case r.changed <- struct{}{}:
 	default:
 	}
 }
 
 // Written returns the token that stands for a runner in the file.
-func (k *Rotator) Written(runner *config.Runner) string {
-	k.mu.Lock()
-	defer k.mu.Unlock()
-	return cmp.Or(k.written[runner.Token], runner.Token)
+func (r *Rotator) Written(runner *config.Runner) string {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return cmp.Or(r.written[runner.Token], runner.Token)
 }
 
 // Rotate replaces a runner's token now. With ErrNotSaved, the token is good.
-func (k *Rotator) Rotate(ctx context.Context, runner *config.Runner) (config.Token, error) {
+func (r *Rotator) Rotate(ctx context.Context, runner *config.Runner) (config.Token, error) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), resetTimeout)
 	defer cancel()
-	token, err := k.reset(ctx, runner)
+	token, err := r.reset(ctx, runner)
 	if err != nil {
 		return config.Token{}, err
 	}
-	written := k.Written(runner)
-	k.remember(runner.Token, written, token)
-	if err = k.save(written, token); err == nil {
+	written := r.Written(runner)
+	r.remember(runner.Token, written, token)
+	if err = r.save(written, token); err == nil {
 		return token, nil
 	}
-	spare, spareErr := k.spares.write(written, token)
-	if spareErr != nil {
-		return token, fmt.Errorf("%w, nor in any spare file: %w", ErrNotSaved, errors.Join(err, spareErr))
+	path, fallbackErr := r.fallback.write(written, token)
+	if fallbackErr != nil {
+		return token, fmt.Errorf("%w, nor in any fallback file: %w", ErrNotSaved, errors.Join(err, fallbackErr))
 	}
-	return token, fmt.Errorf("%w: %w. It is in %s, where this runner finds it: copy it to where the config comes from", ErrNotSaved, err, spare)
+	return token, fmt.Errorf("%w: %w. It is in %s, where this runner finds it: copy it to where the config comes from", ErrNotSaved, err, path)
 }
 
 // remember also serves a config that was read before the rotation and is applied after it.
-func (k *Rotator) remember(old, written string, token config.Token) {
-	k.mu.Lock()
-	defer k.mu.Unlock()
-	for earlier, successor := range k.newest {
+func (r *Rotator) remember(old, written string, token config.Token) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for earlier, successor := range r.newest {
 		if successor.Value == old {
-			k.newest[earlier] = token
+			r.newest[earlier] = token
 		}
 	}
-	k.newest[old], k.newest[written], k.written[token.Value] = token, token, written
-	for i, runner := range k.runners {
+	r.newest[old], r.newest[written], r.written[token.Value] = token, token, written
+	for i, runner := range r.runners {
 		if runner.Token == old {
 			runner = new(*runner)
 			runner.Token, runner.TokenObtainedAt, runner.TokenExpiresAt = token.Value, token.ObtainedAt, token.ExpiresAt
-			k.runners[i] = runner
+			r.runners[i] = runner
 		}
 	}
 }
 
-func (k *Rotator) save(written string, token config.Token) error {
-	if err := config.ReplaceToken(k.path, written, token); err != nil {
+func (r *Rotator) save(written string, token config.Token) error {
+	if err := config.ReplaceToken(r.path, written, token); err != nil {
 		return err
 	}
-	k.spares.remove(written)
-	k.mu.Lock()
-	defer k.mu.Unlock()
-	k.written[token.Value] = token.Value
+	r.fallback.remove(written)
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.written[token.Value] = token.Value
 	return nil
 }

@@ -66,7 +66,7 @@ func (w *world) load() *config.Config {
 	return cfg
 }
 
-func (w *world) keeper() *Rotator {
+func (w *world) rotator() *Rotator {
 	log, hook := test.NewNullLogger()
 	w.log = hook
 	return New(w.path, log, w.reset)
@@ -74,11 +74,11 @@ func (w *world) keeper() *Rotator {
 
 // run starts a process, and returns the token that it uses and the way to stop it.
 func (w *world) run() (inUse func() string, stop func()) {
-	keeper := w.keeper()
+	rotator := w.rotator()
 	var token string
 	reload := func() {
 		cfg := w.load()
-		keeper.Apply(cfg)
+		rotator.Apply(cfg)
 		w.mu.Lock()
 		defer w.mu.Unlock()
 		token = cfg.Runners[1].Token
@@ -86,7 +86,7 @@ func (w *world) run() (inUse func() string, stop func()) {
 	reload()
 	ctx, cancel := context.WithCancel(context.Background())
 	var running sync.WaitGroup
-	running.Go(func() { keeper.Run(ctx, reload) })
+	running.Go(func() { rotator.Run(ctx, reload) })
 	stop = func() {
 		cancel()
 		running.Wait()
@@ -176,7 +176,7 @@ func TestAReadOnlyConfigLosesNoToken(t *testing.T) {
 		assert.Equal(t, "token-2", inUse())
 		assert.Equal(t, "token-2", w.load().Runners[0].Token, "once the config can take it")
 		files, _ := os.ReadDir(filepath.Dir(w.path))
-		assert.Len(t, files, 1, "the spare is gone")
+		assert.Len(t, files, 1, "the fallback file is gone")
 	})
 }
 
@@ -193,19 +193,19 @@ func TestAStopWaitsForATokenOnItsWay(t *testing.T) {
 
 func TestAConfigReadBeforeARotationGetsTheNewToken(t *testing.T) {
 	w := newWorld(t, "config.toml", "")
-	keeper, stale := w.keeper(), w.load()
+	rotator, stale := w.rotator(), w.load()
 	for range 2 {
-		_, err := keeper.Rotate(t.Context(), w.load().Runners[0])
+		_, err := rotator.Rotate(t.Context(), w.load().Runners[0])
 		require.NoError(t, err)
 	}
-	keeper.Apply(stale)
+	rotator.Apply(stale)
 	assert.Equal(t, "token-2", stale.Runners[0].Token)
 }
 
-func TestSparesGoToTheFirstDirectoryThatTakesThem(t *testing.T) {
+func TestAFallbackFileGoesToTheFirstDirectoryThatTakesIt(t *testing.T) {
 	blocked := filepath.Join(t.TempDir(), "file")
 	require.NoError(t, os.WriteFile(blocked, nil, 0o600))
-	s, token := spares{blocked, t.TempDir()}, config.Token{Value: "new", ObtainedAt: time.Unix(1, 0).UTC()}
+	s, token := fallbackDirs{blocked, t.TempDir()}, config.Token{Value: "new", ObtainedAt: time.Unix(1, 0).UTC()}
 	path, err := s.write("old", token)
 	require.NoError(t, err)
 	assert.Equal(t, s[1], filepath.Dir(path))
@@ -214,7 +214,7 @@ func TestSparesGoToTheFirstDirectoryThatTakesThem(t *testing.T) {
 	_, found := s.read("another")
 	assert.False(t, found)
 
-	// A spare that one release wrote must open in the next.
+	// A fallback file that one release wrote must open in the next.
 	text, _ := os.ReadFile(filepath.Join(s[1], ".runner_token_cba06b5736faf67e54b07b561eae9439"))
 	assert.JSONEq(t, `{"token":"new","token_obtained_at":"1970-01-01T00:00:01Z","token_expires_at":"0001-01-01T00:00:00Z"}`, string(text))
 }

@@ -21,19 +21,19 @@ const longestSleep = 10 * time.Minute
 
 // Run replaces tokens as they fall due, until the context ends, and calls reload
 // after each. Wait for it to return: it never drops a token that is on its way.
-func (k *Rotator) Run(ctx context.Context, reload func()) {
+func (r *Rotator) Run(ctx context.Context, reload func()) {
 	notBefore := map[string]time.Time{}
 	for ctx.Err() == nil {
 		sleep := longestSleep
-		for _, runner := range k.current() {
-			k.settle(runner)
+		for _, runner := range r.current() {
+			r.moveToConfig(runner)
 			if runner.Token == "" || runner.TokenExpiresAt.Year() <= 1 {
 				continue
 			}
 			next := later(after(runner, due), notBefore[runner.Token])
 			if !time.Now().Before(next) {
 				next = time.Now().Add(pause(runner.TokenExpiresAt))
-				if token, ok := k.attempt(ctx, runner); ok {
+				if token, ok := r.attempt(ctx, runner); ok {
 					// A clock that is far off would make the new token due at once.
 					notBefore[token.Value] = time.Now().Add(pause(token.ExpiresAt))
 					reload()
@@ -44,38 +44,38 @@ func (k *Rotator) Run(ctx context.Context, reload func()) {
 		}
 		select {
 		case <-ctx.Done():
-		case <-k.changed:
+		case <-r.changed:
 		case <-time.After(sleep):
 		}
 	}
 }
 
-func (k *Rotator) current() []*config.Runner {
-	k.mu.Lock()
-	defer k.mu.Unlock()
-	return slices.Clone(k.runners)
+func (r *Rotator) current() []*config.Runner {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return slices.Clone(r.runners)
 }
 
-// settle moves a token from its spare file to a config that can be written again.
-func (k *Rotator) settle(runner *config.Runner) {
+// moveToConfig moves a token from its fallback file to a config that can be written again.
+func (r *Rotator) moveToConfig(runner *config.Runner) {
 	token := config.Token{Value: runner.Token, ObtainedAt: runner.TokenObtainedAt, ExpiresAt: runner.TokenExpiresAt}
-	if written := k.Written(runner); written != runner.Token && k.save(written, token) == nil {
-		k.log.WithField("runner", runner.ShortToken()).Infof("The runner's token is now in %s", k.path)
+	if written := r.Written(runner); written != runner.Token && r.save(written, token) == nil {
+		r.log.WithField("runner", runner.ShortToken()).Infof("The runner's token is now in %s", r.path)
 	}
 }
 
-func (k *Rotator) attempt(ctx context.Context, runner *config.Runner) (config.Token, bool) {
-	log := k.log.WithField("runner", runner.ShortToken())
+func (r *Rotator) attempt(ctx context.Context, runner *config.Runner) (config.Token, bool) {
+	log := r.log.WithField("runner", runner.ShortToken())
 	expiry := runner.TokenExpiresAt.Format(time.RFC3339)
 	if runner.Flags().On(featureflags.DisableAutomaticTokenRotation) {
 		log.Warnf("The runner's token expires at %s, and %s is on: run 'gitlab-runner reset-token'", expiry, featureflags.DisableAutomaticTokenRotation)
 		return config.Token{}, false
 	}
-	if err := config.CheckWritable(k.path); err != nil && time.Now().Before(after(runner, lastChance)) {
+	if err := config.CheckWritable(r.path); err != nil && time.Now().Before(after(runner, lastChance)) {
 		log.Warnf("The runner's token expires at %s, and is not replaced yet because %v", expiry, err)
 		return config.Token{}, false
 	}
-	token, err := k.Rotate(ctx, runner)
+	token, err := r.Rotate(ctx, runner)
 	switch {
 	case errors.Is(err, ErrNotSaved):
 		log.Errorf("The runner's token was replaced, but %v", err)
@@ -83,7 +83,7 @@ func (k *Rotator) attempt(ctx context.Context, runner *config.Runner) (config.To
 		log.Errorf("The runner's token expires at %s, and could not be replaced: %v", expiry, err)
 		return config.Token{}, false
 	default:
-		log.Infof("The runner's token was replaced in %s. Update any Secret that holds the old one", k.path)
+		log.Infof("The runner's token was replaced in %s. Update any Secret that holds the old one", r.path)
 	}
 	return token, true
 }

@@ -20,14 +20,14 @@ import (
 	"github.com/podrunner/gitlab-runner/common/job"
 )
 
-func call(e *Exchange, request *http.Request) *httptest.ResponseRecorder {
+func call(e *JobFiles, request *http.Request) *httptest.ResponseRecorder {
 	mux, answer := http.NewServeMux(), httptest.NewRecorder()
 	e.Register(mux)
 	mux.ServeHTTP(answer, request)
 	return answer
 }
 
-func upload(t *testing.T, e *Exchange, id int, kind string, content []byte) *httptest.ResponseRecorder {
+func upload(t *testing.T, e *JobFiles, id int, kind string, content []byte) *httptest.ResponseRecorder {
 	var body bytes.Buffer
 	form := multipart.NewWriter(&body)
 	file, err := form.CreateFormFile("file", "name")
@@ -70,7 +70,7 @@ func gzipOf(t *testing.T, files ...string) []byte {
 
 func TestAJobGetsWhatItsDependenciesLeftAndNoMore(t *testing.T) {
 	folder := Folder(t.TempDir())
-	first, other := folder.NewExchange(1, "first", nil, nil), folder.NewExchange(2, "other", nil, nil)
+	first, other := folder.NewJobFiles(1, "first", nil, nil), folder.NewJobFiles(2, "other", nil, nil)
 	defer first.Close()
 	defer other.Close()
 	archive := zipOf(t, entry{"a", "text", 0o644})
@@ -79,7 +79,7 @@ func TestAJobGetsWhatItsDependenciesLeftAndNoMore(t *testing.T) {
 	assert.Equal(t, http.StatusCreated, upload(t, other, 2, "archive", archive).Code)
 	assert.Equal(t, http.StatusMethodNotAllowed, upload(t, other, 1, "archive", archive).Code)
 
-	next := folder.NewExchange(3, "next", nil, []*Exchange{first})
+	next := folder.NewJobFiles(3, "next", nil, []*JobFiles{first})
 	dependencies, dotenv := next.Inherited("token")
 	assert.Equal(t, []job.Dependency{{ID: 1, Name: "first", Token: "token", File: &job.ArtifactFile{Name: "artifacts.zip", Size: int64(len(archive))}}}, dependencies)
 	assert.Equal(t, job.Variables{{Key: "A", Value: "1"}, {Key: "B", Value: `"x=y"`}, {Key: "C", Value: "3"}}, dotenv)
@@ -93,7 +93,7 @@ func TestAJobGetsWhatItsDependenciesLeftAndNoMore(t *testing.T) {
 }
 
 func TestABadDotenvReportIsRefusedWithItsLine(t *testing.T) {
-	e := Folder(t.TempDir()).NewExchange(1, "job", nil, nil)
+	e := Folder(t.TempDir()).NewJobFiles(1, "job", nil, nil)
 	for content, want := range map[string]string{
 		"A=1\nexport B=secret": "line 2 is not NAME=value", strings.Repeat("A=1\n", 1<<19): "larger than 1 MiB",
 		"A=1\nB=secret\xe9": "line 2 is not text in UTF-8", "A=secret\x00": "line 1 is not text in UTF-8",
@@ -121,7 +121,7 @@ func TestUnpack(t *testing.T) {
 	outside := t.TempDir()
 	dir := filepath.Join(outside, "artifacts")
 	unpack := func(entries ...entry) error {
-		e := Folder(t.TempDir()).NewExchange(1, "job", nil, nil)
+		e := Folder(t.TempDir()).NewJobFiles(1, "job", nil, nil)
 		defer e.Close()
 		upload(t, e, 1, "archive", zipOf(t, entries...))
 		_, err := e.Unpack(dir)

@@ -16,11 +16,11 @@ const (
 )
 
 // Unpack puts the job's artifacts in place of dir, and reports whether there are any.
-func (e *Exchange) Unpack(dir string) (bool, error) {
+func (j *JobFiles) Unpack(dir string) (bool, error) {
 	if err := os.RemoveAll(dir); err != nil {
 		return false, err
 	}
-	blob, _ := e.outputs()
+	blob, _ := j.outputs()
 	if blob == nil {
 		return false, nil
 	}

@@ -35,7 +35,7 @@ func Parse(report *Report, file string, data []byte) []*Node {
 		return nil
 	}
 	text := textfile.Decode(data)
-	suspectPasting(report, file, text)
+	findPasteErrors(report, file, text)
 	p := parser{report: report, file: file, anchored: map[*yaml.Node]*Node{}}
 	decoder := yaml.NewDecoder(bytes.NewReader(version12.ReplaceAll(text, []byte("%YAML 1.1"))))
 	var documents []*Node
@@ -52,8 +52,8 @@ func Parse(report *Report, file string, data []byte) []*Node {
 	return nil
 }
 
-// pastingSlips are valid inside a script, so they only explain an error.
-var pastingSlips = []struct {
+// pasteErrors are valid inside a script, so they only explain an error.
+var pasteErrors = []struct {
 	pattern *regexp.Regexp
 	advice  string
 }{
@@ -62,10 +62,10 @@ var pastingSlips = []struct {
 	{regexp.MustCompile(`(?m)^ {0,3}\t`), "is indented with a tab: use spaces"},
 }
 
-func suspectPasting(report *Report, file string, text []byte) {
-	for _, slip := range pastingSlips {
-		if found := slip.pattern.FindIndex(text); found != nil && report.suspicion == "" {
-			report.suspicion = Position{file, lineAt(text, found[1])}.String() + " " + slip.advice
+func findPasteErrors(report *Report, file string, text []byte) {
+	for _, mistake := range pasteErrors {
+		if found := mistake.pattern.FindIndex(text); found != nil && report.suspicion == "" {
+			report.suspicion = Position{file, lineAt(text, found[1])}.String() + " " + mistake.advice
 		}
 	}
 }

@@ -12,32 +12,32 @@ import (
 	"github.com/podrunner/gitlab-runner/common/config"
 )
 
-// spares are the directories that may hold a token which the config could not
+// fallbackDirs are the directories that may hold a token which the config could not
 // take, the most lasting first.
-type spares []string
+type fallbackDirs []string
 
-func sparesFor(configPath string) spares {
-	dirs := spares{filepath.Dir(configPath)}
+func fallbackDirsFor(configPath string) fallbackDirs {
+	dirs := fallbackDirs{filepath.Dir(configPath)}
 	if home, err := os.UserHomeDir(); err == nil {
 		dirs = append(dirs, filepath.Join(home, ".gitlab-runner"))
 	}
 	return append(dirs, os.TempDir())
 }
 
-// spareName follows from the token in the config, so a spare is of no account
-// once that changes, and nobody who lacks that token can plant one.
-func spareName(written string) string {
+// fallbackName follows from the token in the config, so a fallback file is of no account
+// once that changes, and nobody who lacks that token can make one.
+func fallbackName(written string) string {
 	sum := sha256.Sum256([]byte(written))
 	return fmt.Sprintf(".runner_token_%x", sum[:16])
 }
 
-func (s spares) read(written string) (newest config.Token, found bool) {
+func (dirs fallbackDirs) read(written string) (newest config.Token, found bool) {
 	if written == "" {
 		return newest, false
 	}
-	for _, dir := range s {
+	for _, dir := range dirs {
 		var token config.Token
-		data, err := os.ReadFile(filepath.Join(dir, spareName(written)))
+		data, err := os.ReadFile(filepath.Join(dir, fallbackName(written)))
 		if err == nil && json.Unmarshal(data, &token) == nil && token.ObtainedAt.After(newest.ObtainedAt) {
 			newest = token
 		}
@@ -45,13 +45,13 @@ func (s spares) read(written string) (newest config.Token, found bool) {
 	return newest, newest.Value != ""
 }
 
-func (s spares) write(written string, token config.Token) (path string, err error) {
+func (dirs fallbackDirs) write(written string, token config.Token) (path string, err error) {
 	data, err := json.Marshal(token)
 	if err != nil {
 		return "", err
 	}
-	for _, dir := range s {
-		path = filepath.Join(dir, spareName(written))
+	for _, dir := range dirs {
+		path = filepath.Join(dir, fallbackName(written))
 		failure := replace(path, data)
 		if failure == nil {
 			return path, nil
@@ -70,8 +70,8 @@ func replace(path string, data []byte) error {
 	return file.Replace(data)
 }
 
-func (s spares) remove(written string) {
-	for _, dir := range s {
-		os.Remove(filepath.Join(dir, spareName(written)))
+func (dirs fallbackDirs) remove(written string) {
+	for _, dir := range dirs {
+		os.Remove(filepath.Join(dir, fallbackName(written)))
 	}
 }

@@ -13,32 +13,32 @@ import (
 	"github.com/podrunner/gitlab-runner/common/job"
 )
 
-// SourcesPath is where an Exchange serves the sources.
+// SourcesPath is where a JobFiles serves the sources.
 const SourcesPath = "/sources.tar.gz"
 
 const maxArchiveSize = 4 << 30
 
-// Exchange holds the files of one attempt at a job: those that it gets, and those that it leaves.
-type Exchange struct {
+// JobFiles holds the files of one attempt at a job: those that it gets, and those that it leaves.
+type JobFiles struct {
 	folder  Folder
 	id      int64
 	name    string
 	sources *Blob
-	inputs  []*Exchange
+	inputs  []*JobFiles
 
 	mu      sync.Mutex
 	archive *Blob
 	dotenv  job.Variables
 }
 
-// NewExchange is for a job that gets the sources, and what the inputs' jobs left.
-func (f Folder) NewExchange(id int64, name string, sources *Blob, inputs []*Exchange) *Exchange {
-	return &Exchange{folder: f, id: id, name: name, sources: sources, inputs: inputs}
+// NewJobFiles is for a job that gets the sources, and what the inputs' jobs left.
+func (f Folder) NewJobFiles(id int64, name string, sources *Blob, inputs []*JobFiles) *JobFiles {
+	return &JobFiles{folder: f, id: id, name: name, sources: sources, inputs: inputs}
 }
 
 // Inherited returns what the job gets of the earlier ones. The token is its own.
-func (e *Exchange) Inherited(token string) (dependencies []job.Dependency, dotenv job.Variables) {
-	for _, input := range e.inputs {
+func (j *JobFiles) Inherited(token string) (dependencies []job.Dependency, dotenv job.Variables) {
+	for _, input := range j.inputs {
 		archive, variables := input.outputs()
 		dotenv = append(dotenv, variables...)
 		if archive != nil {
@@ -49,25 +49,25 @@ func (e *Exchange) Inherited(token string) (dependencies []job.Dependency, doten
 	return dependencies, dotenv
 }
 
-func (e *Exchange) outputs() (*Blob, job.Variables) {
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	return e.archive, e.dotenv
+func (j *JobFiles) outputs() (*Blob, job.Variables) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	return j.archive, j.dotenv
 }
 
-// Close frees what the job left. A nil Exchange is closed already.
-func (e *Exchange) Close() {
-	if e != nil {
-		archive, _ := e.outputs()
+// Close frees what the job left. A nil JobFiles is closed already.
+func (j *JobFiles) Close() {
+	if j != nil {
+		archive, _ := j.outputs()
 		archive.Close()
 	}
 }
 
 // Register adds the routes that the job's pod calls. Only that pod reaches them, so no token is checked.
-func (e *Exchange) Register(mux *http.ServeMux) {
-	mux.HandleFunc("GET "+SourcesPath, func(w http.ResponseWriter, r *http.Request) { serve(w, r, e.sources) })
-	mux.HandleFunc("GET /api/v4/jobs/{id}/artifacts", e.download)
-	mux.HandleFunc(fmt.Sprintf("POST /api/v4/jobs/%d/artifacts", e.id), e.upload)
+func (j *JobFiles) Register(mux *http.ServeMux) {
+	mux.HandleFunc("GET "+SourcesPath, func(w http.ResponseWriter, r *http.Request) { serve(w, r, j.sources) })
+	mux.HandleFunc("GET /api/v4/jobs/{id}/artifacts", j.download)
+	mux.HandleFunc(fmt.Sprintf("POST /api/v4/jobs/%d/artifacts", j.id), j.upload)
 }
 
 func serve(w http.ResponseWriter, r *http.Request, blob *Blob) {
@@ -79,9 +79,9 @@ func serve(w http.ResponseWriter, r *http.Request, blob *Blob) {
 	http.ServeContent(w, r, "", time.Time{}, blob.reader())
 }
 
-func (e *Exchange) download(w http.ResponseWriter, r *http.Request) {
+func (j *JobFiles) download(w http.ResponseWriter, r *http.Request) {
 	var archive *Blob
-	for _, input := range e.inputs {
+	for _, input := range j.inputs {
 		if strconv.FormatInt(input.id, 10) == r.PathValue("id") {
 			archive, _ = input.outputs()
 		}
@@ -89,9 +89,9 @@ func (e *Exchange) download(w http.ResponseWriter, r *http.Request) {
 	serve(w, r, archive)
 }
 
-func (e *Exchange) upload(w http.ResponseWriter, r *http.Request) {
+func (j *JobFiles) upload(w http.ResponseWriter, r *http.Request) {
 	r.Body = http.MaxBytesReader(w, r.Body, maxArchiveSize)
-	err := e.receive(r)
+	err := j.receive(r)
 	if err == nil {
 		w.WriteHeader(http.StatusCreated)
 		return
@@ -105,7 +105,7 @@ func (e *Exchange) upload(w http.ResponseWriter, r *http.Request) {
 	_ = json.NewEncoder(w).Encode(map[string]string{"message": err.Error()})
 }
 
-func (e *Exchange) receive(r *http.Request) error {
+func (j *JobFiles) receive(r *http.Request) error {
 	parts, err := r.MultipartReader()
 	if err != nil {
 		return err
@@ -116,18 +116,18 @@ func (e *Exchange) receive(r *http.Request) error {
 	}
 	if r.URL.Query().Get("artifact_type") == "dotenv" {
 		variables, err := readDotenv(file)
-		e.mu.Lock()
-		defer e.mu.Unlock()
-		e.dotenv = variables
+		j.mu.Lock()
+		defer j.mu.Unlock()
+		j.dotenv = variables
 		return err
 	}
-	archive, err := e.folder.NewBlob(func(w io.Writer) error {
+	archive, err := j.folder.NewBlob(func(w io.Writer) error {
 		_, err := io.Copy(w, file)
 		return err
 	})
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	e.archive.Close()
-	e.archive = archive
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	j.archive.Close()
+	j.archive = archive
 	return err
 }

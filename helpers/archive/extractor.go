@@ -30,8 +30,8 @@ type owner struct{ uid, gid int }
 
 var nobody = owner{-1, -1}
 
-// tree is a folder that is being unpacked into. All writes go through an os.Root.
-type tree struct {
+// extractor unpacks into one folder. All writes go through an os.Root.
+type extractor struct {
 	root *os.Root
 	// Only root can give files away. It does, because no other mode lets their owner chmod them.
 	mayChown bool
@@ -43,8 +43,8 @@ type tree struct {
 	warnings          []string
 }
 
-// plant has fill add entries to dir, and then finishes them.
-func plant(dir string, fill func(*tree) error) (Extraction, error) {
+// extractInto has fill add entries to dir, and then finishes them.
+func extractInto(dir string, fill func(*extractor) error) (Extraction, error) {
 	if err := os.MkdirAll(dir, fs.ModePerm); err != nil {
 		return Extraction{}, err
 	}
@@ -53,11 +53,11 @@ func plant(dir string, fill func(*tree) error) (Extraction, error) {
 		return Extraction{}, err
 	}
 	defer root.Close()
-	t := &tree{root: root, mayChown: os.Geteuid() == 0}
-	if err = fill(t); err == nil {
-		err = t.finish()
+	x := &extractor{root: root, mayChown: os.Geteuid() == 0}
+	if err = fill(x); err == nil {
+		err = x.finish()
 	}
-	return Extraction{Files: int(t.files.Load()), Warnings: t.warnings}, err
+	return Extraction{Files: int(x.files.Load()), Warnings: x.warnings}, err
 }
 
 func localName(name string) (string, error) {
@@ -68,21 +68,21 @@ func localName(name string) (string, error) {
 }
 
 // add is safe for concurrent use for regular files, each caller with its own writer.
-func (t *tree) add(w *fileWriter, e entry, content io.Reader) (err error) {
+func (x *extractor) add(w *fileWriter, e entry, content io.Reader) (err error) {
 	if e.name, err = localName(e.name); err != nil {
 		return err
 	}
 	switch {
 	case e.mode.IsDir():
-		err = t.addFolder(e)
+		err = x.addFolder(e)
 	case e.hardLink:
-		err = t.link(e, t.root.Link)
+		err = x.link(e, x.root.Link)
 	case e.mode.Type() == fs.ModeSymlink:
-		t.symlinks = append(t.symlinks, e)
+		x.symlinks = append(x.symlinks, e)
 	case e.mode.IsRegular():
 		err = w.write(e, content)
 	default:
-		t.warnings = append(t.warnings, e.name+": not unpacked, because it is a socket, a pipe or a device")
+		x.warnings = append(x.warnings, e.name+": not unpacked, because it is a socket, a pipe or a device")
 	}
 	if err != nil {
 		return fmt.Errorf("unpacking %s: %w", e.name, err)
@@ -90,64 +90,64 @@ func (t *tree) add(w *fileWriter, e entry, content io.Reader) (err error) {
 	return nil
 }
 
-func (t *tree) addFolder(e entry) error {
+func (x *extractor) addFolder(e entry) error {
 	if e.name == "." {
 		return nil
 	}
-	t.folders = append(t.folders, e)
-	if t.root.MkdirAll(e.name, fs.ModePerm) == nil {
+	x.folders = append(x.folders, e)
+	if x.root.MkdirAll(e.name, fs.ModePerm) == nil {
 		return nil
 	}
 	// A file is in the way, or a symlink that leads nowhere or outside. If not, the error comes again.
-	_ = t.root.Remove(e.name)
-	return t.root.MkdirAll(e.name, fs.ModePerm)
+	_ = x.root.Remove(e.name)
+	return x.root.MkdirAll(e.name, fs.ModePerm)
 }
 
-func (t *tree) link(e entry, link func(target, name string) error) error {
-	if err := t.root.MkdirAll(path.Dir(e.name), fs.ModePerm); err != nil {
+func (x *extractor) link(e entry, link func(target, name string) error) error {
+	if err := x.root.MkdirAll(path.Dir(e.name), fs.ModePerm); err != nil {
 		return err
 	}
-	if err := t.root.Remove(e.name); err != nil && !errors.Is(err, fs.ErrNotExist) {
+	if err := x.root.Remove(e.name); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
-	t.files.Add(1)
+	x.files.Add(1)
 	return link(e.target, e.name)
 }
 
-func (t *tree) finish() error {
-	for _, e := range t.symlinks {
-		err := t.link(e, t.root.Symlink)
+func (x *extractor) finish() error {
+	for _, e := range x.symlinks {
+		err := x.link(e, x.root.Symlink)
 		if errors.Is(err, unix.ENOTEMPTY) {
-			t.warnings = append(t.warnings, e.name+": the symlink is not unpacked, because a folder with files has its name")
+			x.warnings = append(x.warnings, e.name+": the symlink is not unpacked, because a folder with files has its name")
 			continue
 		}
 		if err != nil {
 			return fmt.Errorf("unpacking %s: %w", e.name, err)
 		}
-		t.label(e)
+		x.setTimesAndOwner(e)
 	}
-	for _, e := range t.folders {
-		t.label(e)
+	for _, e := range x.folders {
+		x.setTimesAndOwner(e)
 	}
 	return nil
 }
 
-func (t *tree) label(e entry) {
-	if parent, err := t.root.OpenFile(path.Dir(e.name), os.O_RDONLY|unix.O_DIRECTORY, 0); err == nil {
-		t.labelIn(parent, e)
+func (x *extractor) setTimesAndOwner(e entry) {
+	if parent, err := x.root.OpenFile(path.Dir(e.name), os.O_RDONLY|unix.O_DIRECTORY, 0); err == nil {
+		x.setTimesAndOwnerIn(parent, e)
 		parent.Close()
 	}
 }
 
-// labelIn sets the time and owner of an entry itself, which os.Root cannot do
+// setTimesAndOwnerIn sets the time and owner of an entry itself, which os.Root cannot do
 // for a symlink. It tolerates refusals: a folder that was there before may be
 // another uid's, and many volumes and pods allow no chown.
-func (t *tree) labelIn(parent *os.File, e entry) {
+func (x *extractor) setTimesAndOwnerIn(parent *os.File, e entry) {
 	fd, name := int(parent.Fd()), path.Base(e.name)
 	if modified, err := unix.TimeToTimespec(e.modified); err == nil {
 		_ = unix.UtimesNanoAt(fd, name, []unix.Timespec{modified, modified}, unix.AT_SYMLINK_NOFOLLOW)
 	}
-	if t.mayChown && (e.owner.uid > 0 || e.owner.gid > 0) {
+	if x.mayChown && (e.owner.uid > 0 || e.owner.gid > 0) {
 		_ = unix.Fchownat(fd, name, e.owner.uid, e.owner.gid, unix.AT_SYMLINK_NOFOLLOW)
 	}
 }
@@ -155,16 +155,16 @@ func (t *tree) labelIn(parent *os.File, e entry) {
 // fileWriter writes regular files. It keeps the last one's folder open, which
 // spares os.Root a walk down the path for each file.
 type fileWriter struct {
-	tree   *tree
-	buffer []byte
+	extractor *extractor
+	buffer    []byte
 
 	folderName string
 	folder     *os.Root
 	handle     *os.File
 }
 
-func (t *tree) newWriter() *fileWriter {
-	return &fileWriter{tree: t, buffer: make([]byte, copyBuffer)}
+func (x *extractor) newWriter() *fileWriter {
+	return &fileWriter{extractor: x, buffer: make([]byte, copyBuffer)}
 }
 
 func (w *fileWriter) write(e entry, content io.Reader) error {
@@ -192,8 +192,8 @@ func (w *fileWriter) write(e entry, content io.Reader) error {
 		_ = w.folder.Remove(name) // Half a file would pass for a whole one.
 		return err
 	}
-	w.tree.labelIn(w.handle, e)
-	w.tree.files.Add(1)
+	w.extractor.setTimesAndOwnerIn(w.handle, e)
+	w.extractor.files.Add(1)
 	return nil
 }
 
@@ -202,10 +202,10 @@ func (w *fileWriter) enter(name string) (err error) {
 		return nil
 	}
 	w.close()
-	if err := w.tree.root.MkdirAll(name, fs.ModePerm); err != nil {
+	if err := w.extractor.root.MkdirAll(name, fs.ModePerm); err != nil {
 		return err
 	}
-	if w.folder, err = w.tree.root.OpenRoot(name); err != nil {
+	if w.folder, err = w.extractor.root.OpenRoot(name); err != nil {
 		return err
 	}
 	if w.handle, err = w.folder.Open("."); err != nil {
