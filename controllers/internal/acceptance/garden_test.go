@@ -57,7 +57,7 @@ type garden struct {
 	t                  *testing.T
 	name               string
 	identity, gardener *identity
-	door               *door
+	apiProxy           *apiProxy
 	controller         *process
 }
 
@@ -70,14 +70,14 @@ func newGarden(t *testing.T) *garden {
 	require.NoError(t, err)
 	g.gardener, err = createIdentity(t.Context(), []byte(strings.ReplaceAll(string(rights), "garden-ci", "garden-"+g.name)))
 	require.NoError(t, err)
-	g.door = newDoor(t, g.gardener, g.name)
+	g.apiProxy = newAPIProxy(t, g.gardener, g.name)
 	return g
 }
 
 // start runs the controller with short intervals. The example's timeouts are 1h, 2h and 2h30m.
 func (g *garden) start(args ...string) *garden {
-	g.controller = launch(g.t, g.identity, newDoor(g.t, g.identity, g.name), append([]string{
-		"--gardener-kubeconfig=" + g.door.kubeconfig, "--gardener-project=" + g.name, "--namespace=" + g.name,
+	g.controller = launch(g.t, g.identity, newAPIProxy(g.t, g.identity, g.name), append([]string{
+		"--gardener-kubeconfig=" + g.apiProxy.kubeconfig, "--gardener-project=" + g.name, "--namespace=" + g.name,
 		"--creation-poll-interval=150ms", "--update-poll-interval=150ms", "--deletion-poll-interval=150ms",
 		"--retry-interval=150ms", "--resync-interval=300ms",
 		"--default-kubernetes-version=1.34.1", "--default-image-name=gardenlinux", "--default-image-version=1.0.0",
@@ -224,7 +224,7 @@ func (c cluster) awaitGone() {
 // settle waits out whole passes, after which what has not happened will not.
 func (c cluster) settle() {
 	c.t.Helper()
-	reads := func() int { return c.door.count(http.MethodGet, "/shoots/"+c.shootKey.Name) }
+	reads := func() int { return c.apiProxy.count(http.MethodGet, "/shoots/"+c.shootKey.Name) }
 	enough := reads() + 3
 	eventually(c.t, func(t *assert.CollectT) { assert.GreaterOrEqual(t, reads(), enough) })
 }
@@ -238,7 +238,7 @@ func (c cluster) holds(want row) {
 
 // writes counts all that the controller has tried on the project's Shoots.
 func (g *garden) writes() int {
-	return len(g.door.seen(func(c call) bool { return c.method != http.MethodGet }))
+	return len(g.apiProxy.seen(func(c call) bool { return c.method != http.MethodGet }))
 }
 
 // age moves the operation's stamp back, which is the same as waiting that long.

@@ -73,7 +73,7 @@ type scene struct {
 	injector   *mesh.Injector
 	istio      *istiov1alpha2.Istio
 	istiod     *corev1.Pod
-	door       *door
+	apiProxy   *apiProxy
 	controller *process
 }
 
@@ -82,7 +82,7 @@ func newScene(t *testing.T) *scene {
 	s := &scene{t: t, name: newCase(), istio: readExample[istiov1alpha2.Istio](t, "istio.yaml")}
 	require.NoError(t, createNamespace(t.Context(), s.name))
 	s.injector = mesh.NewInjector(t, plane.Client, s.name, caseLabel, s.name, proxy(oldImage))
-	s.door = newDoor(t, installed["sidecars"], s.name)
+	s.apiProxy = newAPIProxy(t, installed["sidecars"], s.name)
 	s.istio.Name, s.istio.Labels = s.name, map[string]string{caseLabel: s.name}
 	s.create(s.istio)
 	s.istiod = s.runIstiod("istiod", "1.27.1")
@@ -107,7 +107,7 @@ func (s *scene) upgrade(args ...string) {
 }
 
 func (s *scene) start(args ...string) {
-	s.controller = launch(s.t, installed["sidecars"], s.door,
+	s.controller = launch(s.t, installed["sidecars"], s.apiProxy,
 		append([]string{"--backoff-base=100ms", "--backoff-cap=400ms", "--resync-interval=401ms", "--retry-interval=1ms"}, args...)...)
 }
 
@@ -261,13 +261,13 @@ func (s *scene) assertStates(want ...string) {
 
 // patches counts the controller's tries at patching a workload.
 func (s *scene) patches(workload client.Object) int {
-	return s.door.count(http.MethodPatch, "s/"+workload.GetName())
+	return s.apiProxy.count(http.MethodPatch, "s/"+workload.GetName())
 }
 
 // assertUntouched checks that the controller has written to no workload and no pod.
 func (s *scene) assertUntouched() {
 	s.t.Helper()
-	assert.Empty(s.t, s.door.seen(func(c call) bool {
+	assert.Empty(s.t, s.apiProxy.seen(func(c call) bool {
 		return c.method != http.MethodGet && !strings.Contains(c.path, "/events") && !strings.Contains(c.path, "/istios/")
 	}))
 }

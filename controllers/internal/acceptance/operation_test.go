@@ -80,9 +80,9 @@ func TestSidecarControllerHandsOver(t *testing.T) {
 
 func TestMissingCRDStopsStartUp(t *testing.T) {
 	t.Parallel()
-	door := newDoor(t, installed["sidecars"], newCase())
-	door.refuseIf(func(c call) bool { return strings.HasPrefix(c.path, "/apis/operator.kyma-project.io") }, http.StatusNotFound, metav1.StatusReasonNotFound)
-	p := launch(t, installed["sidecars"], door)
+	api := newAPIProxy(t, installed["sidecars"], newCase())
+	api.refuseIf(func(c call) bool { return strings.HasPrefix(c.path, "/apis/operator.kyma-project.io") }, http.StatusNotFound, metav1.StatusReasonNotFound)
+	p := launch(t, installed["sidecars"], api)
 	require.Error(t, p.wait())
 	assert.Contains(t, string(p.output()), "apply its CRD from deploy/crds")
 }

@@ -26,7 +26,7 @@ type process struct {
 }
 
 // launch runs the chart's command line. Later flags win, so args can override any of it.
-func launch(t *testing.T, id *identity, door *door, args ...string) *process {
+func launch(t *testing.T, id *identity, api *apiProxy, args ...string) *process {
 	t.Helper()
 	self, err := os.Executable()
 	require.NoError(t, err)
@@ -36,7 +36,7 @@ func launch(t *testing.T, id *identity, door *door, args ...string) *process {
 	defer log.Close()
 
 	p.command = exec.Command(self, slices.Concat(id.args, []string{
-		"--kubeconfig=" + door.kubeconfig, "--log-format=json",
+		"--kubeconfig=" + api.kubeconfig, "--log-format=json",
 		"--leader-elect=false", "--metrics-bind-address=0", "--health-probe-bind-address=0",
 	}, args)...)
 	p.command.Env, p.command.Stderr = append(os.Environ(), asController+"=1"), log

@@ -63,22 +63,22 @@ func TestGardenerRefusesCalls(t *testing.T) {
 	t.Parallel()
 	g := newGarden(t).start()
 
-	g.door.forbid(http.MethodPost, "/shoots")
+	g.apiProxy.forbid(http.MethodPost, "/shoots")
 	c := g.create(g.example("ci"))
 	c.await(row{"Failed", "Provisioned", "False", "GardenerErr", "Gardener API create error: not today"})
 	assert.Equal(t, []string{deletionHook}, c.runtime().Finalizers, "the finalizer comes before the Shoot")
 	c.assertFreshClock("provisioning")
-	g.door.open()
+	g.apiProxy.allowAll()
 	c.await(creating)
 	c.succeed()
 	c.await(created)
 
-	g.door.forbid(http.MethodPatch, "/shoots/ci")
+	g.apiProxy.forbid(http.MethodPatch, "/shoots/ci")
 	c.update(growBuilds)
 	c.await(updating)
-	g.door.refuseIf(func(c call) bool { return c.method == http.MethodPatch }, http.StatusConflict, metav1.StatusReasonConflict)
+	g.apiProxy.refuseIf(func(c call) bool { return c.method == http.MethodPatch }, http.StatusConflict, metav1.StatusReasonConflict)
 	c.holds(updating)
-	g.door.open()
+	g.apiProxy.allowAll()
 	c.awaitApplied()
 	c.succeed()
 	c.await(updated)
@@ -90,10 +90,10 @@ func TestGardenerRefusesCalls(t *testing.T) {
 	assert.Equal(t, writes, g.writes(), "an invalid patch is not sent again")
 	c.assertNoClock()
 
-	g.door.forbid(http.MethodDelete, "/shoots/ci")
+	g.apiProxy.forbid(http.MethodDelete, "/shoots/ci")
 	c.delete()
 	c.await(row{"Failed", "Deprovisioned", "False", "GardenerShootDeleted", "Gardener API shoot delete error"})
-	g.door.open()
+	g.apiProxy.allowAll()
 	c.awaitShootDeletion()
 }
 
@@ -112,7 +112,7 @@ func TestDeletionIgnoresHibernation(t *testing.T) {
 		shoot := c.shoot()
 		assert.Equal(t, "true", shoot.Annotations["confirmation.gardener.cloud/deletion"])
 		assert.Equal(t, asleep, *shoot.Spec.Hibernation.Enabled)
-		assert.Equal(t, 1, g.door.count(http.MethodDelete, "/shoots/"+name))
+		assert.Equal(t, 1, g.apiProxy.count(http.MethodDelete, "/shoots/"+name))
 		assert.Equal(t, []string{deletionHook}, c.runtime().Finalizers)
 
 		c.release()
@@ -125,12 +125,12 @@ func TestMissingAPIIsNotAMissingShoot(t *testing.T) {
 	g := newGarden(t).start()
 	c := g.provision(g.example("ci"))
 
-	g.door.refuseIf(func(call) bool { return true }, http.StatusNotFound, metav1.StatusReasonNotFound)
+	g.apiProxy.refuseIf(func(call) bool { return true }, http.StatusNotFound, metav1.StatusReasonNotFound)
 	c.delete()
 	c.await(row{"Failed", "Deprovisioned", "False", "GardenerShootDeleted", "Gardener API shoot delete error"})
 	c.settle()
 	assert.Equal(t, []string{deletionHook}, c.runtime().Finalizers)
-	g.door.open()
+	g.apiProxy.allowAll()
 	c.awaitShootDeletion()
 }
 

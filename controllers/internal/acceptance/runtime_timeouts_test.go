@@ -135,7 +135,7 @@ func TestTimeoutComesWhileGardenerIsDown(t *testing.T) {
 	g := newGarden(t).start()
 	c := g.create(g.example("ci"))
 	c.await(creating)
-	g.door.refuseIf(func(call) bool { return true }, http.StatusServiceUnavailable, metav1.StatusReasonServiceUnavailable)
+	g.apiProxy.refuseIf(func(call) bool { return true }, http.StatusServiceUnavailable, metav1.StatusReasonServiceUnavailable)
 	c.holds(creating)
 	c.age(time.Hour)
 	c.await(creationTimedOut)
@@ -150,15 +150,15 @@ func TestDeletingTheStampRetriesAnUpgrade(t *testing.T) {
 
 	// The annotation alone must trigger the pass, and the request must outlast a refusal and a restart.
 	g.controller.kill()
-	reads := g.door.count(http.MethodGet, "/shoots/ci")
+	reads := g.apiProxy.count(http.MethodGet, "/shoots/ci")
 	g.start("--resync-interval=1h")
-	eventually(t, func(t *assert.CollectT) { assert.Greater(t, g.door.count(http.MethodGet, "/shoots/ci"), reads) })
-	g.door.forbid(http.MethodPatch, "/shoots/ci")
+	eventually(t, func(t *assert.CollectT) { assert.Greater(t, g.apiProxy.count(http.MethodGet, "/shoots/ci"), reads) })
+	g.apiProxy.forbid(http.MethodPatch, "/shoots/ci")
 	c.deleteStamp()
 	c.await(updating)
 	c.assertFreshClock("upgrade")
 	g.controller.kill()
-	g.door.open()
+	g.apiProxy.allowAll()
 	g.start()
 
 	eventually(t, func(t *assert.CollectT) {

@@ -40,7 +40,7 @@ func TestRefusedPatchFailsOneWorkloadOnly(t *testing.T) {
 			t.Parallel()
 			s := newScene(t)
 			locked, other := s.deployment("locked", 1, tc.options...), s.deployment("other", 1)
-			s.door.forbid(http.MethodPatch, "/deployments/"+locked.Name)
+			s.apiProxy.forbid(http.MethodPatch, "/deployments/"+locked.Name)
 			want := failure
 			if tc.options == nil {
 				want = s.warning("~/locked")
@@ -55,7 +55,7 @@ func TestRefusedPatchFailsOneWorkloadOnly(t *testing.T) {
 			s.awaitProxies(oldImage, locked)
 			awaitEvent(t, locked, "Warning", "ProxySidecarRestartFailed", "not today")
 
-			s.door.open()
+			s.apiProxy.allowAll()
 			s.awaitProxies(newImage, locked)
 			if tc.userFailsToo {
 				s.assertStates("Error", "Warning")
@@ -133,7 +133,7 @@ func TestWhatCannotBeRestartedIsReported(t *testing.T) {
 	}
 
 	// The garbage collector would soon remove a real orphan.
-	s.door.refuseIf(func(c call) bool { return c.is(http.MethodGet, "/replicasets/orphan") }, http.StatusNotFound, metav1.StatusReasonNotFound)
+	s.apiProxy.refuseIf(func(c call) bool { return c.is(http.MethodGet, "/replicasets/orphan") }, http.StatusNotFound, metav1.StatusReasonNotFound)
 	s.replicaSet("orphan", 1)
 	s.pod("zed")
 	s.await(s.warning("~/bare, ~/canary, ~/job, ~/on-delete, ~/orphan and 2 additional workload(s)"))
@@ -146,25 +146,25 @@ func TestAPIErrors(t *testing.T) {
 	t.Parallel()
 	s := newScene(t)
 	web := s.deployment("web", 1)
-	s.door.forbid(http.MethodGet, "/v1/pods")
+	s.apiProxy.forbid(http.MethodGet, "/v1/pods")
 	s.upgrade("--backoff-base=1h", "--backoff-cap=1h")
 	s.await(failure)
 	s.controller.kill()
 
-	s.door.refuseIf(func(c call) bool { return c.query.Has("continue") }, http.StatusGone, metav1.StatusReasonExpired)
+	s.apiProxy.refuseIf(func(c call) bool { return c.query.Has("continue") }, http.StatusGone, metav1.StatusReasonExpired)
 	s.start("--backoff-base=1h", "--backoff-cap=1h", "--page-size=1")
 	s.assertStates("Error")
-	assert.Len(t, s.door.seen(func(c call) bool { return c.query.Has("continue") }), 2, "the listing starts over only once")
+	assert.Len(t, s.apiProxy.seen(func(c call) bool { return c.query.Has("continue") }), 2, "the listing starts over only once")
 	s.controller.kill()
 
 	// As if the Deployment went just before its patch.
-	s.door.refuseIf(func(c call) bool { return c.is(http.MethodPatch, "/deployments/web") }, http.StatusNotFound, metav1.StatusReasonNotFound)
+	s.apiProxy.refuseIf(func(c call) bool { return c.is(http.MethodPatch, "/deployments/web") }, http.StatusNotFound, metav1.StatusReasonNotFound)
 	s.start()
 	s.assertStates("Ready")
 	s.controller.kill()
 
 	refusals := 0
-	s.door.refuseIf(func(c call) bool {
+	s.apiProxy.refuseIf(func(c call) bool {
 		if c.is(http.MethodPatch, "/deployments/web") {
 			refusals++
 			return refusals <= 2
@@ -179,18 +179,18 @@ func TestLastingFailureBacksOffAndRecovers(t *testing.T) {
 	t.Parallel()
 	s := newScene(t)
 	web := s.deployment("web", 1)
-	s.door.forbid(http.MethodPatch, "/deployments/web")
+	s.apiProxy.forbid(http.MethodPatch, "/deployments/web")
 	s.start("--backoff-base=50ms") // Istio goes on injecting the old proxy.
 
 	eventually(t, func(t *assert.CollectT) { assert.Greater(t, len(s.passes()), 6) })
-	listings := s.door.seen(func(c call) bool { return c.is(http.MethodGet, "/v1/pods") })
+	listings := s.apiProxy.seen(func(c call) bool { return c.is(http.MethodGet, "/v1/pods") })
 	for i, want := range []time.Duration{50, 100, 200, 400, 400, 400} {
 		want *= time.Millisecond
 		assert.Equal(t, want.String(), s.passes()[i].Next)
 		assert.GreaterOrEqual(t, listings[i+1].at.Sub(listings[i].at), want)
 	}
 
-	s.door.open()
+	s.apiProxy.allowAll()
 	exhausted := func(t *assert.CollectT) {
 		assert.NotEmpty(t, s.controller.lines(func(l line) bool { return strings.Contains(l.Cause, "after 3 restarts") }))
 	}

@@ -185,7 +185,7 @@ func TestPodsWithoutARolloutAreEvictedOneAtATime(t *testing.T) {
 				if evicted < 3 {
 					s.holds(processing)
 				}
-				assert.Equal(t, evicted, s.door.count(http.MethodPost, "/eviction"), "the last replacement is not ready yet")
+				assert.Equal(t, evicted, s.apiProxy.count(http.MethodPost, "/eviction"), "the last replacement is not ready yet")
 				for _, pod := range fresh {
 					require.NoError(t, setReady(t.Context(), &pod, true))
 				}
@@ -207,7 +207,7 @@ func TestDisruptionBudgetMeansWait(t *testing.T) {
 
 	s.upgrade()
 	s.holds(processing)
-	assert.NotZero(t, s.door.count(http.MethodPost, "/eviction"))
+	assert.NotZero(t, s.apiProxy.count(http.MethodPost, "/eviction"))
 	s.awaitProxies(oldImage, set)
 
 	require.NoError(t, admin.Delete(t.Context(), budget))
@@ -242,12 +242,12 @@ func TestAllPagesAreReadInOnePass(t *testing.T) {
 	edit(t, web, func(d *appsv1.Deployment) { d.Spec.Strategy.RollingUpdate.MaxSurge = new(intstr.FromInt32(1)) }) // Spares the server 100 more pods.
 	generation := reread(t, web).Generation
 	var expired atomic.Bool
-	s.door.refuseIf(func(c call) bool { return c.query.Has("continue") && !expired.Swap(true) }, http.StatusGone, metav1.StatusReasonExpired)
+	s.apiProxy.refuseIf(func(c call) bool { return c.query.Has("continue") && !expired.Swap(true) }, http.StatusGone, metav1.StatusReasonExpired)
 
 	s.upgrade("--backoff-base=1h", "--backoff-cap=1h")
 	s.assertStates("Processing")
 	var pages []string
-	for _, c := range s.door.seen(func(c call) bool { return c.is(http.MethodGet, "/v1/pods") }) {
+	for _, c := range s.apiProxy.seen(func(c call) bool { return c.is(http.MethodGet, "/v1/pods") }) {
 		assert.Equal(t, "30", c.query.Get("limit"))
 		pages = append(pages, map[bool]string{false: "first", true: "next"}[c.query.Has("continue")])
 	}

@@ -19,8 +19,8 @@ const (
 type operation struct {
 	name              string
 	timeout, poll     time.Duration
-	waiting, finished situation
-	timedOut          situation
+	waiting, finished statusRow
+	timedOut          statusRow
 }
 
 func operationOf(rt *runtimev1.Runtime, s Settings) operation {
@@ -80,11 +80,11 @@ func (p *pass) wait(interval time.Duration) step {
 func (p *pass) timeOut() step {
 	p.report(p.op.timedOut)
 	p.runtime.Status.Recovering = false
-	return p.rest()
+	return p.waitForResync()
 }
 
-// held means that this cycle has timed out, and that nobody has asked for another.
-func (p *pass) held() bool {
+// timedOut means that this cycle has timed out, and that nobody has asked for another.
+func (p *pass) timedOut() bool {
 	return p.op.timedOut.describesCurrent(p.runtime) && !p.runtime.Status.Recovering
 }
 

@@ -81,12 +81,12 @@ func (o observer) tell(ctx context.Context, rt *runtimev1.Runtime, level slog.Le
 	o.events.Eventf(rt, nil, eventType, reason, "Reconcile", "%s", shorten(message))
 }
 
-// latest reads back the situation that the status last reported.
-func latest(rt *runtimev1.Runtime) situation {
+// latest reads back the row that the status last reported.
+func latest(rt *runtimev1.Runtime) statusRow {
 	for _, name := range []string{deprovisioned, provisioned} {
 		if c := meta.FindStatusCondition(rt.Status.Conditions, name); c != nil {
-			return situation{rt.Status.State, name, c.Reason, c.Message}
+			return statusRow{rt.Status.State, name, c.Reason, c.Message}
 		}
 	}
-	return situation{}
+	return statusRow{}
 }

@@ -40,7 +40,7 @@ type step struct {
 	// shoot is what to create, or to patch towards.
 	shoot *gardener.Shoot
 	after time.Duration
-	// deferred means that the Shoot is out of sync because it is asleep.
+	// deferred means that the Shoot is out of sync because it is hibernated.
 	deferred bool
 }
 
@@ -76,8 +76,8 @@ func (p *pass) decide(shoot *gardener.Shoot) step {
 		// The new stamp will hide the request, so it is recorded first, in a pass of its own.
 		p.runtime.Status.Recovering = true
 		return step{after: atOnce}
-	case p.held():
-		return p.rest()
+	case p.timedOut():
+		return p.waitForResync()
 	case beingDeleted:
 		return p.deprovision(shoot)
 	case shoot != nil && !ours:
@@ -95,13 +95,13 @@ func (p *pass) decide(shoot *gardener.Shoot) step {
 // apply sends a spec that the Shoot does not have yet.
 func (p *pass) apply(shoot *gardener.Shoot) step {
 	if shoot != nil && p.gaveUp() {
-		return p.rest() // Gardener has rejected this very spec.
+		return p.waitForResync() // Gardener has rejected this very spec.
 	}
 	desired, err := shoots.Desired(p.runtime, shoot, p.settings.Shoots)
 	if err := cmp.Or(p.undecodable, err); err != nil {
 		return p.conclude(invalidSpec.because(err.Error()))
 	}
-	if shoot != nil && asleep(shoot) {
+	if shoot != nil && hibernated(shoot) {
 		return p.postpone(shoot)
 	}
 	p.startClock()
@@ -118,12 +118,12 @@ func (p *pass) apply(shoot *gardener.Shoot) step {
 // follow watches a Shoot that has the latest spec.
 func (p *pass) follow(shoot *gardener.Shoot) step {
 	settled := created.describesCurrent(p.runtime) || updated.describesCurrent(p.runtime)
-	if asleep(shoot) && p.runtime.Status.ProvisioningCompleted {
+	if hibernated(shoot) && p.runtime.Status.ProvisioningCompleted {
 		if p.runtime.Status.State == runtimev1.StatePending || p.dirty() && !settled {
 			return p.postpone(shoot)
 		}
 		p.stopClock()
-		return p.rest()
+		return p.waitForResync()
 	}
 	if done(shoot) && healthy(shoot) {
 		delete(p.runtime.Labels, dirtyLabel)
@@ -131,7 +131,7 @@ func (p *pass) follow(shoot *gardener.Shoot) step {
 	// What Gardener does by itself afterwards, such as maintenance, is not our operation.
 	if settled || p.gaveUp() && !done(shoot) {
 		p.stopClock()
-		return p.rest()
+		return p.waitForResync()
 	}
 	p.startClock()
 	return p.await(shoot)
@@ -159,7 +159,7 @@ func (p *pass) postpone(shoot *gardener.Shoot) step {
 	// No generation is known to be in effect, so the upgrade is followed again after waking.
 	p.reportedGeneration = 0
 
-	next := p.rest()
+	next := p.waitForResync()
 	switch status := p.runtime.Status; {
 	case !status.ProvisioningCompleted && status.State != runtimev1.StateFailed:
 		next = p.await(shoot) // Creation does end on a sleeping Shoot.
@@ -185,14 +185,14 @@ func (p *pass) deprovision(shoot *gardener.Shoot) step {
 }
 
 // conclude ends the operation, in success or in a failure that is not retried.
-func (p *pass) conclude(s situation) step {
+func (p *pass) conclude(s statusRow) step {
 	p.stopClock()
 	p.report(s)
 	p.runtime.Status.Recovering = false
-	return p.rest()
+	return p.waitForResync()
 }
 
-func (p *pass) rest() step { return step{after: p.settings.Intervals.Resync} }
+func (p *pass) waitForResync() step { return step{after: p.settings.Intervals.Resync} }
 
 func (p *pass) dirty() bool { return p.runtime.Labels[dirtyLabel] == "true" }
 

@@ -57,7 +57,7 @@ func (w *world) pass() (write, time.Duration) {
 	return made, next.after
 }
 
-func (w *world) expect(wantWrite write, want situation, wantWait time.Duration) {
+func (w *world) expect(wantWrite write, want statusRow, wantWait time.Duration) {
 	w.t.Helper()
 	made, wait := w.pass()
 	assert.Equal(w.t, wantWrite, made)
@@ -91,7 +91,7 @@ func TestWhatGardenersStatusMeans(t *testing.T) {
 		state      gardener.LastOperationState
 		stale      bool
 		lastErrors []gardener.LastError
-		want       situation
+		want       statusRow
 	}{
 		"pending":         {state: "Pending", want: creating},
 		"processing":      {state: "Processing", want: creating},
@@ -213,7 +213,7 @@ func TestShootIsAdoptedOnceItHasTheID(t *testing.T) {
 func TestOneFailedReadAtTheDeadlineIsForgiven(t *testing.T) {
 	w := newWorld(t)
 	w.pass()
-	for late, want := range map[time.Duration]situation{14 * time.Second: creating, 15 * time.Second: creationTimedOut} {
+	for late, want := range map[time.Duration]statusRow{14 * time.Second: creating, 15 * time.Second: creationTimedOut} {
 		p := newPass(w.runtime, nil, w.now.Add(time.Hour+late), w.settings)
 		assert.Equal(t, step{after: 15 * time.Second}, p.unreadable(errors.New("down")))
 		assert.Equal(t, want, latest(p.runtime))

@@ -55,8 +55,8 @@ func failureCodes(shoot *gardener.Shoot) string {
 	return strings.Join(errorCodes(shoot), ", ")
 }
 
-// asleep covers falling asleep and waking: the spec holds the wish, and the status the fact.
-func asleep(shoot *gardener.Shoot) bool {
+// hibernated covers falling asleep and waking: the spec holds the wish, and the status the fact.
+func hibernated(shoot *gardener.Shoot) bool {
 	return shoot.Status.IsHibernated || shoot.Spec.Hibernation != nil && ptr.Deref(shoot.Spec.Hibernation.Enabled, false)
 }
 

@@ -17,9 +17,9 @@ const (
 	maxMessage = 1000
 )
 
-// A situation is one row of the status table in docs/runtime-controller.md. Clients match on
+// A statusRow is one row of the status table in docs/runtime-controller.md. Clients match on
 // these words, so they never change.
-type situation struct {
+type statusRow struct {
 	state     runtimev1.State
 	condition string
 	reason    string
@@ -27,26 +27,26 @@ type situation struct {
 }
 
 var (
-	creating = situation{runtimev1.StatePending, provisioned, "Pending", "Shoot creation in progress"}
-	created  = situation{runtimev1.StateReady, provisioned, "ShootCreationCompleted", "Shoot creation completed"}
-	updating = situation{runtimev1.StatePending, provisioned, "Processing", "Shoot update is in progress"}
-	updated  = situation{runtimev1.StateReady, provisioned, "ConfigurationCompleted", "Runtime processing completed successfully"}
-	deleting = situation{runtimev1.StateTerminating, deprovisioned, "GardenerShootDeleted", "Runtime shoot deletion started"}
+	creating = statusRow{runtimev1.StatePending, provisioned, "Pending", "Shoot creation in progress"}
+	created  = statusRow{runtimev1.StateReady, provisioned, "ShootCreationCompleted", "Shoot creation completed"}
+	updating = statusRow{runtimev1.StatePending, provisioned, "Processing", "Shoot update is in progress"}
+	updated  = statusRow{runtimev1.StateReady, provisioned, "ConfigurationCompleted", "Runtime processing completed successfully"}
+	deleting = statusRow{runtimev1.StateTerminating, deprovisioned, "GardenerShootDeleted", "Runtime shoot deletion started"}
 
-	invalidSpec    = situation{runtimev1.StateFailed, provisioned, "ConversionErr", "Runtime conversion error"}
-	createRefused  = situation{runtimev1.StateFailed, provisioned, "GardenerErr", "Gardener API create error:"}
-	creationFailed = situation{runtimev1.StateFailed, provisioned, "CreationErr", "Shoot creation failed"}
-	updateFailed   = situation{runtimev1.StateFailed, provisioned, "ProcessingErr", ""}
-	foreignShoot   = situation{runtimev1.StateFailed, provisioned, "ProcessingErr", "The Shoot does not belong to this Runtime:"}
-	deleteRefused  = situation{runtimev1.StateFailed, deprovisioned, "GardenerShootDeleted", "Gardener API shoot delete error"}
+	invalidSpec    = statusRow{runtimev1.StateFailed, provisioned, "ConversionErr", "Runtime conversion error"}
+	createRefused  = statusRow{runtimev1.StateFailed, provisioned, "GardenerErr", "Gardener API create error:"}
+	creationFailed = statusRow{runtimev1.StateFailed, provisioned, "CreationErr", "Shoot creation failed"}
+	updateFailed   = statusRow{runtimev1.StateFailed, provisioned, "ProcessingErr", ""}
+	foreignShoot   = statusRow{runtimev1.StateFailed, provisioned, "ProcessingErr", "The Shoot does not belong to this Runtime:"}
+	deleteRefused  = statusRow{runtimev1.StateFailed, deprovisioned, "GardenerShootDeleted", "Gardener API shoot delete error"}
 
-	creationTimedOut = situation{runtimev1.StateFailed, provisioned, "ShootCreationTimeout", "Shoot creation timeout"}
-	upgradeTimedOut  = situation{runtimev1.StateFailed, provisioned, "ShootProcessingTimeout", "Shoot reconcile timeout"}
-	deletionTimedOut = situation{runtimev1.StateFailed, deprovisioned, "ShootDeletionTimeout", "Runtime deprovisioning timeout"}
+	creationTimedOut = statusRow{runtimev1.StateFailed, provisioned, "ShootCreationTimeout", "Shoot creation timeout"}
+	upgradeTimedOut  = statusRow{runtimev1.StateFailed, provisioned, "ShootProcessingTimeout", "Shoot reconcile timeout"}
+	deletionTimedOut = statusRow{runtimev1.StateFailed, deprovisioned, "ShootDeletionTimeout", "Runtime deprovisioning timeout"}
 )
 
 // because appends a cause to the message.
-func (s situation) because(cause string) situation {
+func (s statusRow) because(cause string) statusRow {
 	s.message = shorten(strings.TrimSpace(s.message + " " + cause))
 	return s
 }
@@ -58,18 +58,18 @@ func shorten(message string) string {
 	return strings.ToValidUTF8(message[:maxMessage], "") + "..."
 }
 
-// describes tells whether the Runtime's status reports this situation, whatever the cause.
-func (s situation) describes(rt *runtimev1.Runtime) bool {
+// describes tells whether the Runtime's status reports this row, whatever the cause.
+func (s statusRow) describes(rt *runtimev1.Runtime) bool {
 	condition := meta.FindStatusCondition(rt.Status.Conditions, s.condition)
 	return condition != nil && condition.Reason == s.reason && strings.HasPrefix(condition.Message, s.message)
 }
 
 // describesCurrent also asks that the spec has not changed since.
-func (s situation) describesCurrent(rt *runtimev1.Runtime) bool {
+func (s statusRow) describesCurrent(rt *runtimev1.Runtime) bool {
 	return s.describes(rt) && meta.FindStatusCondition(rt.Status.Conditions, s.condition).ObservedGeneration == rt.Generation
 }
 
-func (s situation) conditionStatus() metav1.ConditionStatus {
+func (s statusRow) conditionStatus() metav1.ConditionStatus {
 	switch s.state {
 	case runtimev1.StateReady:
 		return metav1.ConditionTrue
@@ -80,7 +80,7 @@ func (s situation) conditionStatus() metav1.ConditionStatus {
 	}
 }
 
-func (p *pass) report(s situation) {
+func (p *pass) report(s statusRow) {
 	status := &p.runtime.Status
 	status.State = s.state
 	status.ProvisioningCompleted = status.ProvisioningCompleted || s.state == runtimev1.StateReady

@@ -28,9 +28,9 @@ import (
 // caseLabel marks the pods and Istio resources that one test's controller gets to see.
 const caseLabel = "case"
 
-// A door is one test's way to the API server. It records calls and can refuse them. It narrows
+// An apiProxy is one test's way to the API server. It records calls and can refuse them. It narrows
 // listings to the test's own objects, so that controllers of the whole cluster can run side by side.
-type door struct {
+type apiProxy struct {
 	kubeconfig string
 
 	mu     sync.Mutex
@@ -48,7 +48,7 @@ func (c call) is(method, suffix string) bool {
 	return c.method == method && strings.HasSuffix(c.path, suffix)
 }
 
-func newDoor(t *testing.T, id *identity, caseName string) *door {
+func newAPIProxy(t *testing.T, id *identity, caseName string) *apiProxy {
 	t.Helper()
 	transport, err := rest.TransportFor(id.config)
 	require.NoError(t, err)
@@ -68,9 +68,9 @@ func newDoor(t *testing.T, id *identity, caseName string) *door {
 		},
 	}
 
-	d := &door{kubeconfig: filepath.Join(t.TempDir(), "kubeconfig")}
+	p := &apiProxy{kubeconfig: filepath.Join(t.TempDir(), "kubeconfig")}
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		refusal := d.admit(call{r.Method, r.URL.Path, r.URL.Query(), time.Now()})
+		refusal := p.admit(call{r.Method, r.URL.Path, r.URL.Query(), time.Now()})
 		if refusal == nil {
 			proxy.ServeHTTP(w, r)
 			return
@@ -83,28 +83,28 @@ func newDoor(t *testing.T, id *identity, caseName string) *door {
 	}))
 	t.Cleanup(server.Close)
 	require.NoError(t, clientcmd.WriteToFile(clientcmdapi.Config{
-		Clusters:       map[string]*clientcmdapi.Cluster{"door": {Server: server.URL}},
-		Contexts:       map[string]*clientcmdapi.Context{"door": {Cluster: "door", Namespace: id.namespace}},
-		CurrentContext: "door",
-	}, d.kubeconfig))
-	return d
+		Clusters:       map[string]*clientcmdapi.Cluster{"proxy": {Server: server.URL}},
+		Contexts:       map[string]*clientcmdapi.Context{"proxy": {Cluster: "proxy", Namespace: id.namespace}},
+		CurrentContext: "proxy",
+	}, p.kubeconfig))
+	return p
 }
 
-func (d *door) admit(c call) *apierrors.StatusError {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	d.calls = append(d.calls, c)
-	if d.refuse == nil {
+func (p *apiProxy) admit(c call) *apierrors.StatusError {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.calls = append(p.calls, c)
+	if p.refuse == nil {
 		return nil
 	}
-	return d.refuse(c)
+	return p.refuse(c)
 }
 
-// refuseIf answers the calls that match with an error, until the next refuseIf or open.
-func (d *door) refuseIf(match func(call) bool, code int32, reason metav1.StatusReason) {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	d.refuse = func(c call) *apierrors.StatusError {
+// refuseIf answers the calls that match with an error, until the next refuseIf or allowAll.
+func (p *apiProxy) refuseIf(match func(call) bool, code int32, reason metav1.StatusReason) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.refuse = func(c call) *apierrors.StatusError {
 		if !match(c) {
 			return nil
 		}
@@ -112,16 +112,16 @@ func (d *door) refuseIf(match func(call) bool, code int32, reason metav1.StatusR
 	}
 }
 
-func (d *door) forbid(method, suffix string) {
-	d.refuseIf(func(c call) bool { return c.is(method, suffix) }, http.StatusForbidden, metav1.StatusReasonForbidden)
+func (p *apiProxy) forbid(method, suffix string) {
+	p.refuseIf(func(c call) bool { return c.is(method, suffix) }, http.StatusForbidden, metav1.StatusReasonForbidden)
 }
 
-func (d *door) open() { d.refuseIf(func(call) bool { return false }, 0, "") }
+func (p *apiProxy) allowAll() { p.refuseIf(func(call) bool { return false }, 0, "") }
 
-func (d *door) seen(match func(call) bool) (calls []call) {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	for _, c := range d.calls {
+func (p *apiProxy) seen(match func(call) bool) (calls []call) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for _, c := range p.calls {
 		if match(c) {
 			calls = append(calls, c)
 		}
@@ -129,6 +129,6 @@ func (d *door) seen(match func(call) bool) (calls []call) {
 	return calls
 }
 
-func (d *door) count(method, suffix string) int {
-	return len(d.seen(func(c call) bool { return c.is(method, suffix) }))
+func (p *apiProxy) count(method, suffix string) int {
+	return len(p.seen(func(c call) bool { return c.is(method, suffix) }))
 }
