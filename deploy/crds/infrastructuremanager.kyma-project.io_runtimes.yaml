@@ -108,8 +108,8 @@ spec:
                     description: Kubernetes chooses the cluster's version.
                     properties:
                       version:
-                        description: Version defaults to the controller's setting.
-                          A Shoot is never downgraded.
+                        description: Version defaults to the controller's setting
+                          at creation. A Shoot is never downgraded.
                         maxLength: 63
                         type: string
                     type: object
@@ -148,7 +148,8 @@ spec:
                         - message: is immutable; create another Runtime
                           rule: self == oldSelf
                       type:
-                        description: Type is the network plugin, such as calico.
+                        description: Type is the network plugin, such as cilium. A
+                          new Shoot gets calico without it.
                         maxLength: 63
                         minLength: 1
                         type: string
@@ -159,7 +160,6 @@ spec:
                     - nodes
                     - pods
                     - services
-                    - type
                     type: object
                   provider:
                     description: Provider holds the cloud and the node pools.
@@ -1915,8 +1915,8 @@ spec:
             description: RuntimeStatus is what the controller last saw.
             properties:
               conditions:
-                description: Conditions are Provisioned and, once deletion has begun,
-                  Deprovisioned.
+                description: Conditions are Provisioned, Deprovisioned once deletion
+                  has begun, and GardenerCallFailed while a call fails.
                 items:
                   description: Condition contains details for one aspect of the current
                     state of this API Resource.

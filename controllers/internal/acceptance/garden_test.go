@@ -35,6 +35,7 @@ const (
 	dirtyKey          = "kyma-project.io/shoot-dirty"
 	appliedKey        = "infrastructuremanager.kyma-project.io/runtime-generation"
 	runtimeIDKey      = "infrastructuremanager.kyma-project.io/runtime-id"
+	appliedSpecKey    = "podrunner.dev/applied-spec"
 	gardenerOperation = "gardener.cloud/operation"
 )
 
@@ -331,4 +332,10 @@ func TestTheGardenerStandInIsStrict(t *testing.T) {
 	shoot = c.shoot()
 	shoot.Spec.Provider.InfrastructureConfig = awsConfig("b", "a", "c")
 	assert.ErrorContains(t, admin.Update(t.Context(), shoot), "can only be appended to")
+	shoot = c.shoot()
+	shoot.Spec.Kubernetes.Version = "1.33.4"
+	assert.ErrorContains(t, admin.Update(t.Context(), shoot), "cannot be lowered")
+	shoot = c.shoot()
+	shoot.Spec.Provider.Workers[0].Machine.Type = "m0.none"
+	assert.True(t, apierrors.IsForbidden(admin.Update(t.Context(), shoot)))
 }

@@ -75,8 +75,9 @@ func TestGardenerRefusesCalls(t *testing.T) {
 
 	g.apiProxy.forbid(http.MethodPatch, "/shoots/ci")
 	c.update(growBuilds)
-	c.await(updating)
+	c.awaitFailure("ProcessingErr", "", "not today")
 	g.apiProxy.refuseIf(func(c call) bool { return c.method == http.MethodPatch }, http.StatusConflict, metav1.StatusReasonConflict)
+	c.await(updating)
 	c.holds(updating)
 	g.apiProxy.allowAll()
 	c.awaitApplied()

@@ -100,6 +100,7 @@ func TestRuntimeBecomesAShootOnEachProvider(t *testing.T) {
 		assert.Equal(t, tc.exposureClass, shoot.Spec.ExposureClassName)
 		assert.Equal(t, "1.34.1", shoot.Spec.Kubernetes.Version)
 		assert.False(t, shoot.Spec.Provider.WorkersSettings.SSHAccess.Enabled)
+		delete(shoot.Annotations, appliedSpecKey)
 		assert.Equal(t, map[string]string{appliedKey: "1", runtimeIDKey: g.name + "/" + tc.provider}, shoot.Annotations)
 		assert.True(t, rt.Status.ProvisioningCompleted)
 		assert.Equal(t, []string{deletionHook}, rt.Finalizers)
@@ -188,6 +189,21 @@ func TestRuntimeSchema(t *testing.T) {
 		err := admin.Patch(t.Context(), c.runtime(), client.RawPatch(types.MergePatchType, []byte(`{"spec":{"shoot":`+patch+`}}`)))
 		assert.ErrorContains(t, err, "is immutable", patch)
 	}
+}
+
+func TestNetworkingTypeIsOptional(t *testing.T) {
+	t.Parallel()
+	g := newGarden(t).start()
+	c, err := g.createFromYAML("untyped", "      type: calico\n", "")
+	require.NoError(t, err)
+	c.await(creating)
+	assert.Equal(t, new("calico"), c.shoot().Spec.Networking.Type)
+	c.update(func(s *runtimev1.Shoot) { s.Networking.Type = "cilium" })
+	c.awaitConversionError(`is immutable, and the Shoot has "calico"`)
+
+	c = g.provision(g.example("typed", func(s *runtimev1.Shoot) { s.Networking.Type = "cilium" }))
+	c.upgrade(func(s *runtimev1.Shoot) { s.Networking.Type = ""; growBuilds(s) })
+	assert.Equal(t, new("cilium"), c.shoot().Spec.Networking.Type)
 }
 
 func TestRuntimeThatFitsTheSchemaButNotTheTypesSaysSo(t *testing.T) {

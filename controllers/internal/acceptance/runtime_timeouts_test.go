@@ -155,7 +155,7 @@ func TestDeletingTheStampRetriesAnUpgrade(t *testing.T) {
 	eventually(t, func(t *assert.CollectT) { assert.Greater(t, g.apiProxy.count(http.MethodGet, "/shoots/ci"), reads) })
 	g.apiProxy.forbid(http.MethodPatch, "/shoots/ci")
 	c.deleteStamp()
-	c.await(updating)
+	c.awaitFailure("ProcessingErr", "", "not today")
 	c.assertFreshClock("upgrade")
 	g.controller.kill()
 	g.apiProxy.allowAll()

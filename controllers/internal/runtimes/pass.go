@@ -39,7 +39,9 @@ type step struct {
 	write write
 	// shoot is what to create, or to patch towards.
 	shoot *gardener.Shoot
-	after time.Duration
+	// recordOnly marks a patch that leaves the Shoot's spec alone, and so is no operation.
+	recordOnly bool
+	after      time.Duration
 	// deferred means that the Shoot is out of sync because it is hibernated.
 	deferred bool
 }
@@ -66,6 +68,14 @@ func newPass(rt *runtimev1.Runtime, undecodable error, now time.Time, settings S
 
 // decide takes the Shoot as it was just read, or nil if there is none.
 func (p *pass) decide(shoot *gardener.Shoot) step {
+	next := p.choose(shoot)
+	if next.write == noWrite {
+		p.clearFailedCall()
+	}
+	return next
+}
+
+func (p *pass) choose(shoot *gardener.Shoot) step {
 	beingDeleted := p.runtime.DeletionTimestamp != nil
 	ours := shoot != nil && shoot.Annotations[shoots.IDAnnotation] == shoots.ID(p.runtime)
 	switch {
@@ -86,10 +96,17 @@ func (p *pass) decide(shoot *gardener.Shoot) step {
 	}
 
 	controllerutil.AddFinalizer(p.runtime, finalizer)
-	if shoot == nil || shoots.AppliedGeneration(shoot) < p.runtime.Generation || p.runtime.Status.Recovering {
+	if shoot == nil || !shoots.Applied(p.runtime, shoot) || p.runtime.Status.Recovering {
 		return p.apply(shoot)
 	}
-	return p.follow(shoot)
+	next := p.follow(shoot)
+	// Without a record, the next update could not tell what the Runtime has changed.
+	if p.settled() && !shoots.HasRecord(shoot) && !hibernated(shoot) {
+		if recorded, err := shoots.WithRecord(p.runtime, shoot); err == nil {
+			return step{write: patchShoot, shoot: recorded, recordOnly: true}
+		}
+	}
+	return next
 }
 
 // apply sends a spec that the Shoot does not have yet.
@@ -117,9 +134,8 @@ func (p *pass) apply(shoot *gardener.Shoot) step {
 
 // follow watches a Shoot that has the latest spec.
 func (p *pass) follow(shoot *gardener.Shoot) step {
-	settled := created.describesCurrent(p.runtime) || updated.describesCurrent(p.runtime)
 	if hibernated(shoot) && p.runtime.Status.ProvisioningCompleted {
-		if p.runtime.Status.State == runtimev1.StatePending || p.dirty() && !settled {
+		if p.underWay() || p.dirty() && !p.settled() {
 			return p.postpone(shoot)
 		}
 		p.stopClock()
@@ -129,7 +145,7 @@ func (p *pass) follow(shoot *gardener.Shoot) step {
 		delete(p.runtime.Labels, dirtyLabel)
 	}
 	// What Gardener does by itself afterwards, such as maintenance, is not our operation.
-	if settled || p.gaveUp() && !done(shoot) {
+	if p.settled() || p.gaveUp() && !done(shoot) {
 		p.stopClock()
 		return p.waitForResync()
 	}
@@ -161,9 +177,9 @@ func (p *pass) postpone(shoot *gardener.Shoot) step {
 
 	next := p.waitForResync()
 	switch status := p.runtime.Status; {
-	case !status.ProvisioningCompleted && status.State != runtimev1.StateFailed:
+	case !status.ProvisioningCompleted && (status.State != runtimev1.StateFailed || p.underWay()):
 		next = p.await(shoot) // Creation does end on a sleeping Shoot.
-	case status.State == runtimev1.StatePending:
+	case p.underWay():
 		next = p.conclude(updated)
 	case status.State == runtimev1.StateReady:
 		p.stopClock()
@@ -196,8 +212,18 @@ func (p *pass) waitForResync() step { return step{after: p.settings.Intervals.Re
 
 func (p *pass) dirty() bool { return p.runtime.Labels[dirtyLabel] == "true" }
 
+// settled means Ready with the present spec.
+func (p *pass) settled() bool {
+	return created.describesCurrent(p.runtime) || updated.describesCurrent(p.runtime)
+}
+
+// underWay includes an update whose patch is being retried.
+func (p *pass) underWay() bool {
+	return p.runtime.Status.State == runtimev1.StatePending || patchRefused.describes(p.runtime)
+}
+
 // gaveUp tells whether Gardener has failed for good on the present spec.
 func (p *pass) gaveUp() bool {
 	return creationFailed.describesCurrent(p.runtime) ||
-		updateFailed.describesCurrent(p.runtime) && !foreignShoot.describes(p.runtime)
+		updateFailed.describesCurrent(p.runtime) && !foreignShoot.describes(p.runtime) && !patchRefused.describes(p.runtime)
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/yaml"
 
@@ -51,7 +52,7 @@ func (w *world) pass() (write, time.Duration) {
 		if made == deleteShoot {
 			w.shoot.DeletionTimestamp = &metav1.Time{Time: w.now}
 		}
-		next = p.accepted(w.shoot)
+		next = p.accepted(next, w.shoot)
 	}
 	w.runtime = p.runtime
 	return made, next.after
@@ -220,12 +221,63 @@ func TestOneFailedReadAtTheDeadlineIsForgiven(t *testing.T) {
 	}
 }
 
-func TestOutageLeavesAReadyRuntimeAlone(t *testing.T) {
+func TestOutageLeavesAReadyRuntimeReady(t *testing.T) {
 	w := newWorld(t)
 	w.provision()
+	before := w.runtime
 	p := newPass(w.runtime, nil, w.now, w.settings)
 	p.unreadable(errors.New("down"))
-	assert.Equal(t, w.runtime, p.runtime)
+	assert.Equal(t, created, latest(p.runtime))
+	assert.True(t, meta.IsStatusConditionTrue(p.runtime.Status.Conditions, callFailed))
+
+	w.runtime = p.runtime
+	w.pass()
+	assert.Equal(t, before, w.runtime)
+}
+
+// refusePatch runs a pass on an edited Runtime, whose patch fails.
+func (w *world) refusePatch(err error) {
+	w.runtime.Generation++
+	p := newPass(w.runtime, nil, w.now, w.settings)
+	p.refused(p.decide(w.shoot), err)
+	w.runtime = p.runtime
+}
+
+func TestWhatARefusedPatchMeans(t *testing.T) {
+	shootResource, cause := gardener.Resource("shoots"), errors.New("no")
+	for _, tc := range []struct {
+		err  error
+		want statusRow
+		next write
+	}{
+		{apierrors.NewForbidden(shootResource, "ci-eu", cause), patchRefused, patchShoot},
+		{apierrors.NewInternalError(cause), patchRefused, patchShoot},
+		{apierrors.NewUnauthorized("expired"), patchRefused, patchShoot},
+		{apierrors.NewBadRequest("no"), updateFailed, noWrite},
+		{apierrors.NewConflict(shootResource, "ci-eu", cause), updating, patchShoot},
+		{apierrors.NewServiceUnavailable("busy"), updating, patchShoot},
+		{errors.New("connection refused"), updating, patchShoot},
+	} {
+		w := newWorld(t)
+		w.provision()
+		w.refusePatch(tc.err)
+		assert.True(t, tc.want.describes(w.runtime), "%v gave %v", tc.err, latest(w.runtime))
+		conditions := w.runtime.Status.Conditions
+		assert.Contains(t, conditions[len(conditions)-1].Message, tc.err.Error())
+		made, _ := w.pass()
+		assert.Equal(t, tc.next, made, tc.err)
+	}
+}
+
+func TestRefusedPatchHasNoClockWhileTheShootIsHibernated(t *testing.T) {
+	w := newWorld(t)
+	w.provision()
+	w.refusePatch(apierrors.NewUnauthorized("expired"))
+	w.shoot.Status.IsHibernated = true
+	w.expect(noWrite, updated, 5*time.Minute)
+
+	w.now, w.shoot.Status.IsHibernated = w.now.Add(24*time.Hour), false
+	w.expect(patchShoot, updating, 30*time.Second)
 }
 
 func TestConflictOnDeletionIsNoFailure(t *testing.T) {
@@ -234,7 +286,7 @@ func TestConflictOnDeletionIsNoFailure(t *testing.T) {
 	w.runtime.DeletionTimestamp = &metav1.Time{Time: w.now}
 	p := newPass(w.runtime, nil, w.now, w.settings)
 	conflict := apierrors.NewConflict(gardener.Resource("shoots"), "ci-eu", errors.New("the status has changed"))
-	assert.Equal(t, step{after: 15 * time.Second}, p.refused(p.decide(w.shoot).write, conflict))
+	assert.Equal(t, step{after: 15 * time.Second}, p.refused(p.decide(w.shoot), conflict))
 	assert.Equal(t, deleting, latest(p.runtime))
 }
 

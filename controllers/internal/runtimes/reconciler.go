@@ -95,10 +95,10 @@ func (r *reconciler) reconcile(ctx context.Context, key client.ObjectKey) (time.
 		}
 		if shoot, err = r.garden.write(ctx, next, shoot, before.Status.Recovering); err != nil {
 			r.observer.gardenerFailed(ctx, stored.runtime, string(next.write), err)
-			next = p.refused(next.write, err)
+			next = p.refused(next, err)
 		} else {
 			r.observer.wrote(ctx, stored, next.write)
-			next = p.accepted(shoot)
+			next = p.accepted(next, shoot)
 		}
 	}
 

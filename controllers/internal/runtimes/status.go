@@ -12,6 +12,8 @@ import (
 const (
 	provisioned   = "Provisioned"
 	deprovisioned = "Deprovisioned"
+	// callFailed has a condition of its own, so that a cause can stand beside any row, a timeout's too.
+	callFailed = "GardenerCallFailed"
 
 	// maxMessage keeps a cause within what the API server takes as an event's note.
 	maxMessage = 1000
@@ -37,6 +39,7 @@ var (
 	createRefused  = statusRow{runtimev1.StateFailed, provisioned, "GardenerErr", "Gardener API create error:"}
 	creationFailed = statusRow{runtimev1.StateFailed, provisioned, "CreationErr", "Shoot creation failed"}
 	updateFailed   = statusRow{runtimev1.StateFailed, provisioned, "ProcessingErr", ""}
+	patchRefused   = statusRow{runtimev1.StateFailed, provisioned, "ProcessingErr", "Gardener API patch error:"}
 	foreignShoot   = statusRow{runtimev1.StateFailed, provisioned, "ProcessingErr", "The Shoot does not belong to this Runtime:"}
 	deleteRefused  = statusRow{runtimev1.StateFailed, deprovisioned, "GardenerShootDeleted", "Gardener API shoot delete error"}
 
@@ -92,4 +95,24 @@ func (p *pass) report(s statusRow) {
 		ObservedGeneration: p.reportedGeneration,
 		LastTransitionTime: metav1.NewTime(p.now),
 	})
+}
+
+// reportFailedCall takes "read", or the name of a write.
+func (p *pass) reportFailedCall(call string, err error) {
+	meta.SetStatusCondition(&p.runtime.Status.Conditions, metav1.Condition{
+		Type:               callFailed,
+		Status:             metav1.ConditionTrue,
+		Reason:             strings.ToUpper(call[:1]) + call[1:],
+		Message:            shorten(err.Error()),
+		ObservedGeneration: p.runtime.Generation,
+		LastTransitionTime: metav1.NewTime(p.now),
+	})
+}
+
+// clearFailedCall keeps the refusal of a write that a timeout has stopped from being retried.
+func (p *pass) clearFailedCall() {
+	failure := meta.FindStatusCondition(p.runtime.Status.Conditions, callFailed)
+	if failure != nil && (failure.Reason == "Read" || !p.timedOut()) {
+		meta.RemoveStatusCondition(&p.runtime.Status.Conditions, callFailed)
+	}
 }

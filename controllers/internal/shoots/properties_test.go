@@ -101,6 +101,7 @@ func TestApplyingTwiceChangesNothing(t *testing.T) {
 			twice, err := Desired(rt, once, testSettings)
 			require.NoError(t, err)
 			require.Equal(t, once, twice)
+			require.True(t, Applied(rt, once))
 			require.Equal(t, givenRuntime, rt, "the Runtime was changed")
 			require.Equal(t, givenShoot, current, "the Shoot was changed in place")
 			return once
@@ -112,7 +113,7 @@ func TestApplyingTwiceChangesNothing(t *testing.T) {
 		rt.Generation++
 		main := rt.Spec.Shoot.Provider.Workers[0]
 		drawWorkers(t, &rt.Spec.Shoot.Provider, zones)
-		if provider := &rt.Spec.Shoot.Provider; provider.Type == gcp && indexOfWorker(requestedWorkers(*provider, testSettings), main.Name) < 0 {
+		if provider := &rt.Spec.Shoot.Provider; provider.Type == gcp && findWorker(workersOf(&rt.Spec.Shoot), main.Name) == nil {
 			provider.Workers[0].Name = main.Name // The control plane's zone needs a worker.
 		}
 		updated := applyTwice(rt, created)

@@ -4,9 +4,7 @@ package shoots
 
 import (
 	"cmp"
-	"strconv"
 
-	"github.com/Masterminds/semver/v3"
 	gardener "github.com/gardener/gardener/pkg/apis/core/v1beta1"
 	"github.com/gardener/gardener/pkg/apis/core/v1beta1/constants"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -19,11 +17,12 @@ const (
 	// IDAnnotation on a Shoot names the Runtime that owns it.
 	IDAnnotation = "infrastructuremanager.kyma-project.io/runtime-id"
 
-	generationAnnotation = "infrastructuremanager.kyma-project.io/runtime-generation"
-	idLabel              = "kyma-project.io/runtime-id"
+	idLabel = "kyma-project.io/runtime-id"
+
+	defaultNetworkPlugin = "calico"
 )
 
-// Settings hold what a Shoot needs and a Runtime does not say.
+// Settings hold what a new Shoot or worker needs and a Runtime does not say.
 type Settings struct {
 	Project           string
 	KubernetesVersion string
@@ -49,17 +48,9 @@ func ID(rt *runtimev1.Runtime) string {
 	return cmp.Or(rt.Labels[idLabel], rt.Namespace+"/"+rt.Name)
 }
 
-// AppliedGeneration is the generation of the Runtime that the Shoot last got, or 0.
-func AppliedGeneration(shoot *gardener.Shoot) int64 {
-	generation, err := strconv.ParseInt(shoot.Annotations[generationAnnotation], 10, 64)
-	if err != nil {
-		return 0
-	}
-	return generation
-}
-
-// Desired returns the Shoot that rt asks for: a new one if current is nil, and otherwise a
-// copy of current in which only what a Runtime decides has changed.
+// Desired returns the Shoot that rt asks for: a new one if current is nil, and otherwise a copy
+// of current with what has changed in rt since it was last applied. A Runtime that is recovering
+// from a timeout sends all that it says.
 func Desired(rt *runtimev1.Runtime, current *gardener.Shoot, settings Settings) (*gardener.Shoot, error) {
 	spec := rt.Spec.Shoot.DeepCopy()
 	if err := validate(spec, current, settings.Project).ToAggregate(); err != nil {
@@ -70,35 +61,37 @@ func Desired(rt *runtimev1.Runtime, current *gardener.Shoot, settings Settings) 
 	if current == nil {
 		shoot = newShoot(spec, settings)
 	}
-	metav1.SetMetaDataAnnotation(&shoot.ObjectMeta, IDAnnotation, ID(rt))
-	metav1.SetMetaDataAnnotation(&shoot.ObjectMeta, generationAnnotation, strconv.FormatInt(rt.Generation, 10))
-	applyCluster(&shoot.Spec, spec, settings)
-
-	provider := &shoot.Spec.Provider
-	requested := requestedWorkers(spec.Provider, settings)
-	provider.Workers = alignWorkers(requested, provider.Workers)
-	provider.InfrastructureConfig = cmp.Or(spec.Provider.InfrastructureConfig, provider.InfrastructureConfig)
-	provider.ControlPlaneConfig = cmp.Or(spec.Provider.ControlPlaneConfig, provider.ControlPlaneConfig)
+	if err := newUpdate(spec, shoot, rt.Status.Recovering, settings).apply(&shoot.Spec); err != nil {
+		return nil, err
+	}
 	if current == nil {
-		if err := generateConfigs(provider, spec.Networking.Nodes, settings.OpenStack); err != nil {
+		if err := generateConfigs(&shoot.Spec.Provider, spec.Networking.Nodes, settings.OpenStack); err != nil {
 			return nil, err
 		}
 	}
-	if err := checkZones(provider, requested); err != nil {
+	if err := checkZones(&shoot.Spec.Provider, workersOf(spec)); err != nil {
 		return nil, err
 	}
-	return shoot, nil
+	return WithRecord(rt, shoot)
 }
 
-// newShoot holds the fields that Gardener lets nobody change later.
+// newShoot holds what is set only once: the defaults, and the fields that Gardener lets nobody change.
 func newShoot(spec *runtimev1.Shoot, settings Settings) *gardener.Shoot {
 	shoot := &gardener.Shoot{
 		ObjectMeta: metav1.ObjectMeta{Name: spec.Name, Namespace: settings.Namespace()},
 		Spec: gardener.ShootSpec{
-			Region:   spec.Region,
-			Provider: gardener.Provider{Type: spec.Provider.Type},
+			CloudProfile: &gardener.CloudProfileReference{
+				Kind: constants.CloudProfileReferenceKindCloudProfile,
+				Name: settings.CloudProfiles[spec.Provider.Type],
+			},
+			Region:     spec.Region,
+			Kubernetes: gardener.Kubernetes{Version: cmp.Or(spec.Kubernetes.Version, settings.KubernetesVersion)},
+			Provider: gardener.Provider{
+				Type:            spec.Provider.Type,
+				WorkersSettings: &gardener.WorkersSettings{SSHAccess: &gardener.SSHAccess{Enabled: false}},
+			},
 			Networking: &gardener.Networking{
-				Type:     &spec.Networking.Type,
+				Type:     new(cmp.Or(spec.Networking.Type, defaultNetworkPlugin)),
 				Pods:     &spec.Networking.Pods,
 				Services: &spec.Networking.Services,
 			},
@@ -108,33 +101,6 @@ func newShoot(spec *runtimev1.Shoot, settings Settings) *gardener.Shoot {
 		shoot.Spec.ExposureClassName = unlessEmpty(settings.OpenStack.ExposureClass)
 	}
 	return shoot
-}
-
-func applyCluster(shoot *gardener.ShootSpec, spec *runtimev1.Shoot, settings Settings) {
-	shoot.Purpose = &spec.Purpose
-	shoot.SecretBindingName = unlessEmpty(spec.SecretBindingName) //nolint:staticcheck // Clusters before 1.34 use it.
-	shoot.CredentialsBindingName = unlessEmpty(spec.CredentialsBindingName)
-	shoot.Kubernetes.Version = neverLower(cmp.Or(spec.Kubernetes.Version, settings.KubernetesVersion), shoot.Kubernetes.Version)
-	shoot.Networking = cmp.Or(shoot.Networking, &gardener.Networking{})
-	shoot.Networking.Nodes = &spec.Networking.Nodes
-	shoot.ControlPlane = cmp.Or(spec.ControlPlane, shoot.ControlPlane)
-	shoot.CloudProfile = &gardener.CloudProfileReference{
-		Kind: constants.CloudProfileReferenceKindCloudProfile,
-		Name: settings.CloudProfiles[spec.Provider.Type],
-	}
-	shoot.Provider.WorkersSettings = cmp.Or(shoot.Provider.WorkersSettings, &gardener.WorkersSettings{})
-	shoot.Provider.WorkersSettings.SSHAccess = &gardener.SSHAccess{Enabled: false}
-}
-
-// neverLower keeps the current version if it is the higher one, since Gardener's maintenance
-// upgrades versions by itself.
-func neverLower(requested, current string) string {
-	want, wantErr := semver.NewVersion(requested)
-	have, haveErr := semver.NewVersion(current)
-	if wantErr == nil && haveErr == nil && have.GreaterThan(want) {
-		return current
-	}
-	return requested
 }
 
 func unlessEmpty(text string) *string {

@@ -42,6 +42,8 @@ func TestExampleBecomesThisShoot(t *testing.T) {
 	shoot, err := Desired(rt, nil, testSettings)
 	require.NoError(t, err)
 
+	assert.Equal(t, &rt.Spec.Shoot, lastApplied(shoot))
+	delete(shoot.Annotations, specAnnotation)
 	got, err := yaml.Marshal(shoot)
 	require.NoError(t, err)
 	want, err := os.ReadFile("testdata/shoot.yaml")
@@ -145,7 +147,7 @@ func TestImageOfAnExistingWorker(t *testing.T) {
 		current, err := Desired(rt, nil, testSettings)
 		require.NoError(t, err)
 		current.Spec.Provider.Workers[0].Machine.Image = &gardener.ShootMachineImage{Name: tc.haveName, Version: &tc.have}
-		rt.Spec.Shoot.Provider.Workers[0].Machine.Image = &gardener.ShootMachineImage{Version: &tc.requested}
+		rt.Spec.Shoot.Provider.Workers[0].Machine.Image = &gardener.ShootMachineImage{Name: "gardenlinux", Version: &tc.requested}
 
 		shoot, err := Desired(rt, current, testSettings)
 		require.NoError(t, err)

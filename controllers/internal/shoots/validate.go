@@ -100,8 +100,8 @@ func validateWorker(path *field.Path, worker gardener.Worker, providerType strin
 	return errs
 }
 
-// validateUnchanged matters for a Shoot that is older than its Runtime. For any other, the CRD
-// has refused the change already.
+// validateUnchanged finds what the CRD cannot refuse: the Shoot may be older than its Runtime,
+// or have got its networking type by default.
 func validateUnchanged(spec *runtimev1.Shoot, current *gardener.Shoot) (errs field.ErrorList) {
 	if current == nil {
 		return nil
@@ -114,7 +114,9 @@ func validateUnchanged(spec *runtimev1.Shoot, current *gardener.Shoot) (errs fie
 	networking := ptr.Deref(current.Spec.Networking, gardener.Networking{})
 	check(shootPath.Child("region"), spec.Region, current.Spec.Region)
 	check(providerPath.Child("type"), spec.Provider.Type, current.Spec.Provider.Type)
-	check(shootPath.Child("networking", "type"), spec.Networking.Type, ptr.Deref(networking.Type, ""))
+	if spec.Networking.Type != "" {
+		check(shootPath.Child("networking", "type"), spec.Networking.Type, ptr.Deref(networking.Type, ""))
+	}
 	check(shootPath.Child("networking", "pods"), spec.Networking.Pods, ptr.Deref(networking.Pods, ""))
 	check(shootPath.Child("networking", "services"), spec.Networking.Services, ptr.Deref(networking.Services, ""))
 	return errs

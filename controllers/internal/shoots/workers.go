@@ -10,45 +10,24 @@ import (
 	runtimev1 "github.com/podrunner/gitlab-runner/controllers/api/runtime/v1"
 )
 
-// requestedWorkers lists the main worker and then the additional ones, each with a whole image.
-func requestedWorkers(provider runtimev1.Provider, settings Settings) []gardener.Worker {
-	workers := slices.Concat(provider.Workers, provider.AdditionalWorkers)
-	for i := range workers {
-		image := ptr.Deref(workers[i].Machine.Image, gardener.ShootMachineImage{})
-		image.Name = cmp.Or(image.Name, settings.ImageName)
-		image.Version = new(cmp.Or(ptr.Deref(image.Version, ""), settings.ImageVersion))
-		workers[i].Machine.Image = &image
-	}
-	return workers
+// workersOf lists the main worker and then the additional ones.
+func workersOf(spec *runtimev1.Shoot) []gardener.Worker {
+	return slices.Concat(spec.Provider.Workers, spec.Provider.AdditionalWorkers)
 }
 
-// alignWorkers matches workers by name. Survivors keep the Shoot's order, and new ones go last.
-func alignWorkers(requested, current []gardener.Worker) []gardener.Worker {
-	var aligned []gardener.Worker
-	for _, have := range current {
-		if i := indexOfWorker(requested, have.Name); i >= 0 {
-			aligned = append(aligned, alignWorker(requested[i], have))
-		}
+func findWorker(workers []gardener.Worker, name string) *gardener.Worker {
+	if i := slices.IndexFunc(workers, func(w gardener.Worker) bool { return w.Name == name }); i >= 0 {
+		return &workers[i]
 	}
-	for _, want := range requested {
-		if indexOfWorker(current, want.Name) < 0 {
-			aligned = append(aligned, want)
-		}
-	}
-	return aligned
+	return nil
 }
 
-func alignWorker(want, have gardener.Worker) gardener.Worker {
-	want.Zones = have.Zones
-	want.UpdateStrategy = cmp.Or(want.UpdateStrategy, have.UpdateStrategy)
-	if image, running := want.Machine.Image, have.Machine.Image; running != nil && running.Name == image.Name {
-		image.Version = new(neverLower(*image.Version, ptr.Deref(running.Version, "")))
-	}
-	return want
-}
-
-func indexOfWorker(workers []gardener.Worker, name string) int {
-	return slices.IndexFunc(workers, func(w gardener.Worker) bool { return w.Name == name })
+func withDefaultImage(worker gardener.Worker, settings Settings) gardener.Worker {
+	image := ptr.Deref(worker.Machine.Image, gardener.ShootMachineImage{})
+	image.Name = cmp.Or(image.Name, settings.ImageName)
+	image.Version = new(cmp.Or(ptr.Deref(image.Version, ""), settings.ImageVersion))
+	worker.Machine.Image = &image
+	return worker
 }
 
 // zonesOf lists every zone once, in the order of first appearance.

@@ -88,18 +88,18 @@ type Shoot struct {
 //
 // +kubebuilder:pruning:PreserveUnknownFields
 type Kubernetes struct {
-	// Version defaults to the controller's setting. A Shoot is never downgraded.
+	// Version defaults to the controller's setting at creation. A Shoot is never downgraded.
 	// +kubebuilder:validation:MaxLength=63
 	Version string `json:"version,omitempty"`
 }
 
 // Networking holds the cluster's network plugin and address ranges.
 type Networking struct {
-	// Type is the network plugin, such as calico.
+	// Type is the network plugin, such as cilium. A new Shoot gets calico without it.
 	// +kubebuilder:validation:MinLength=1
 	// +kubebuilder:validation:MaxLength=63
 	// +kubebuilder:validation:XValidation:rule="self == oldSelf",message="is immutable; create another Runtime"
-	Type string `json:"type"`
+	Type string `json:"type,omitempty"`
 
 	// Nodes is the workers' CIDR, from which the zones' subnets are cut.
 	// +kubebuilder:validation:MaxLength=63
@@ -155,7 +155,7 @@ const (
 type RuntimeStatus struct {
 	State State `json:"state,omitempty"`
 
-	// Conditions are Provisioned and, once deletion has begun, Deprovisioned.
+	// Conditions are Provisioned, Deprovisioned once deletion has begun, and GardenerCallFailed while a call fails.
 	// +listType=map
 	// +listMapKey=type
 	Conditions []metav1.Condition `json:"conditions,omitempty"`

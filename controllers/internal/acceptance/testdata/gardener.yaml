@@ -50,6 +50,13 @@ spec:
       - {apiGroups: [core.gardener.cloud], apiVersions: [v1beta1], resources: [shoots], operations: [CREATE, UPDATE, DELETE]}
   variables:
     - {name: updating, expression: "request.operation == 'UPDATE'"}
+    - {name: workers, expression: "object == null ? [] : object.spec.provider.?workers.orValue([])"}
+    - {name: version, expression: "object == null ? '1.34.1' : object.spec.kubernetes.?version.orValue('1.34.1')"}
+    # What every cloud profile offers.
+    - {name: versions, expression: "['1.33.4', '1.34.1', '1.34.5']"}
+    - {name: machineTypes, expression: "['m6i.large', 'c6i.4xlarge']"}
+    - name: images
+      expression: "{'gardenlinux': ['1.0.0', '1.5.0', '2.0.0', '3.0.0'], 'suse': ['1.0.0'], 'ubuntu': ['22.4.0']}"
     - {name: before, expression: "oldObject.spec.provider.?infrastructureConfig.?networks.?zones.orValue([])"}
     - {name: after, expression: "object.spec.provider.?infrastructureConfig.?networks.?zones.orValue([])"}
   validations:
@@ -74,6 +81,26 @@ spec:
       expression: >-
         !variables.updating ||
         size(variables.after) >= size(variables.before) && variables.before.all(i, zone, zone == variables.after[i])
+    # Gardener checks against the cloud profile in an admission plugin, which answers 403.
+    - message: the cloud profile lacks that Kubernetes version
+      reason: Forbidden
+      expression: "variables.version in variables.versions"
+    - message: the cloud profile lacks that machine type
+      reason: Forbidden
+      expression: "variables.workers.all(w, w.machine.type in variables.machineTypes)"
+    - message: the cloud profile lacks that machine image
+      reason: Forbidden
+      expression: >-
+        variables.workers.all(w, w.machine.image.name in variables.images &&
+          (!has(w.machine.image.version) || w.machine.image.version in variables.images[w.machine.image.name]))
+    - message: the Kubernetes version cannot be lowered
+      expression: >-
+        !variables.updating ||
+        variables.versions.indexOf(variables.version) >= variables.versions.indexOf(oldObject.spec.kubernetes.version)
+    - message: secretBindingName is not allowed from Kubernetes 1.34 on
+      expression: "object == null || !has(object.spec.secretBindingName) || variables.version.startsWith('1.33.')"
+    - message: a Shoot with workers needs a networking type
+      expression: "size(variables.workers) == 0 || object.spec.networking.?type.orValue('') != ''"
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
