@@ -69,10 +69,11 @@ func (s *managerSettings) declare(f *flagSet) {
 
 // A controller is what one command adds to the manager.
 type controller struct {
-	// kind is the custom resource that it watches, in namespace or, if that is empty, everywhere.
-	kind      schema.GroupVersionKind
-	namespace string
-	types     runtime.SchemeBuilder
+	// kind is a resource that it cannot work without.
+	kind schema.GroupVersionKind
+	// namespaces are those that it watches. The empty name stands for all.
+	namespaces []string
+	types      runtime.SchemeBuilder
 	// add gets a config whose calls time out, which the manager's cannot as it also watches.
 	add func(manager.Manager, *rest.Config) error
 }
@@ -97,8 +98,9 @@ func (s *managerSettings) run(c *cli.Context, ctl controller) error {
 		RenewDeadline:                 &s.leaseDeadline,
 		RetryPeriod:                   &s.leaseRetryPeriod,
 	}
-	if ctl.namespace != "" {
-		options.Cache.DefaultNamespaces = map[string]cache.Config{ctl.namespace: {}}
+	options.Cache.DefaultNamespaces = map[string]cache.Config{}
+	for _, namespace := range ctl.namespaces {
+		options.Cache.DefaultNamespaces[namespace] = cache.Config{}
 	}
 	if err := ctl.types.AddToScheme(options.Scheme); err != nil {
 		return err

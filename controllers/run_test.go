@@ -14,7 +14,7 @@ func TestBadSettingStopsStartUpWithItsName(t *testing.T) {
 	const (
 		// No such files, so that a check that wrongly passes still reaches no cluster.
 		runtime  = "runtime --kubeconfig=absent --gardener-kubeconfig=absent --gardener-project=ci "
-		sidecars = "sidecars --kubeconfig=absent --proxy-image=proxyv2:1.27.1 "
+		sidecars = "sidecars --kubeconfig=absent "
 	)
 	for line, want := range map[string]string{
 		"shoots":                                    `unknown command "shoots"`,
@@ -30,7 +30,7 @@ func TestBadSettingStopsStartUpWithItsName(t *testing.T) {
 		runtime + "--namespace=CI":                  "--namespace",
 		runtime + "--default-kubernetes-version=go": "--default-kubernetes-version",
 		runtime + "--azure-cloud-profile=":          "--azure-cloud-profile",
-		"sidecars --kubeconfig=absent":              "--proxy-image",
+		sidecars + "--istio-namespace=":             "--istio-namespace",
 		sidecars:                                    "--kubeconfig: stat absent",
 		sidecars + "--log-level=DEBUG":              "--kubeconfig: stat absent",
 		sidecars + "--proxy-image=proxyv2":          "--proxy-image",

@@ -44,9 +44,9 @@ func runtimeCommand() *cli.Command {
 			return usageError{fmt.Errorf("--gardener-kubeconfig: %w", err)}
 		}
 		return common.run(c, controller{
-			kind:      runtimev1.GroupVersion.WithKind("Runtime"),
-			namespace: namespace,
-			types:     runtime.NewSchemeBuilder(runtimev1.AddToScheme, gardener.AddToScheme),
+			kind:       runtimev1.GroupVersion.WithKind("Runtime"),
+			namespaces: []string{namespace},
+			types:      runtime.NewSchemeBuilder(runtimev1.AddToScheme, gardener.AddToScheme),
 			add: func(mgr manager.Manager, config *rest.Config) error {
 				return runtimes.Add(mgr, config, common.withTimeout(garden), settings)
 			},

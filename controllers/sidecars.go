@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/urfave/cli/v2"
+	registrationv1 "k8s.io/api/admissionregistration/v1"
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
@@ -23,10 +24,11 @@ func sidecarsCommand() *cli.Command {
 		common   managerSettings
 		settings sidecars.Settings
 	)
-	f.text(&settings.ProxyImage, "proxy-image", "", "the `IMAGE` that every proxy should run, exactly as Istio injects it (required)", func(image string) error {
+	f.text(&settings.IstioNamespace, "istio-namespace", "istio-system", "where istiod runs", dnsLabel)
+	f.text(&settings.ProxyImage, "proxy-image", "", "restart only towards this `IMAGE`'s version (default: towards whatever Istio injects)", optional(func(image string) error {
 		return require(sidecars.Version(image) != "" && !strings.ContainsAny(image, " \t\r\n"),
 			"must be an image with Istio's version as its tag, such as docker.io/istio/proxyv2:1.27.1")
-	})
+	}))
 	resources := &settings.ProxyResources
 	declareAmount(&f, &resources.Requests.CPU, "proxy-cpu-request")
 	declareAmount(&f, &resources.Requests.Memory, "proxy-memory-request")
@@ -54,10 +56,10 @@ func sidecarsCommand() *cli.Command {
 
 	return f.command("sidecars", "restart workloads whose Istio proxy is outdated, but never a CI job", func(c *cli.Context) error {
 		return common.run(c, controller{
-			kind:      istiov1alpha2.GroupVersion.WithKind("Istio"),
-			namespace: sidecars.PlatformNamespace,
-			types:     runtime.NewSchemeBuilder(istiov1alpha2.AddToScheme, corev1.AddToScheme, appsv1.AddToScheme),
-			add:       func(mgr manager.Manager, config *rest.Config) error { return sidecars.Add(mgr, config, settings) },
+			kind:       corev1.SchemeGroupVersion.WithKind("Namespace"),
+			namespaces: []string{sidecars.PlatformNamespace, settings.IstioNamespace},
+			types:      runtime.NewSchemeBuilder(istiov1alpha2.AddToScheme, corev1.AddToScheme, appsv1.AddToScheme, registrationv1.AddToScheme),
+			add:        func(mgr manager.Manager, config *rest.Config) error { return sidecars.Add(mgr, config, settings) },
 		})
 	})
 }

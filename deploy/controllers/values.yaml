@@ -1,4 +1,4 @@
-# Turn on one controller or both, after applying its CRD from deploy/crds.
+# Turn on one controller or both. The runtime controller needs its CRD from deploy/crds first.
 # `settings` holds the command's flags, without their dashes: see `podrunner-controllers COMMAND --help`.
 
 image:
@@ -23,7 +23,7 @@ runtime:
 sidecars:
   enabled: false
   settings: {}
-    # proxy-image: docker.io/istio/proxyv2:1.27.1   # required
+    # istio-namespace: istio-system
   replicas: 1
   resources:
     requests: {cpu: 10m, memory: 64Mi}

@@ -1,4 +1,4 @@
-# The sidecar controller reports here. The resources must be those that Istio injects.
+# Optional. The sidecar controller reports here, and brings proxies to these resources if Istio injects them.
 apiVersion: operator.kyma-project.io/v1alpha2
 kind: Istio
 metadata:

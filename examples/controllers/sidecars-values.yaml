@@ -2,4 +2,4 @@
 sidecars:
   enabled: true
   settings:
-    proxy-image: docker.io/istio/proxyv2:1.27.1
+    istio-namespace: istio-system

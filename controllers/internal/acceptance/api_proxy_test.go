@@ -12,6 +12,7 @@ import (
 	"net/url"
 	"path"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -25,8 +26,10 @@ import (
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 )
 
-// caseLabel marks the pods and Istio resources that one test's controller gets to see.
+// caseLabel marks the objects that one test's controller gets to see, of the narrowed resources.
 const caseLabel = "case"
+
+var narrowed = []string{"pods", "istios", "namespaces", "mutatingwebhookconfigurations"}
 
 // An apiProxy is one test's way to the API server. It records calls and can refuse them. It narrows
 // listings to the test's own objects, so that controllers of the whole cluster can run side by side.
@@ -61,7 +64,7 @@ func newAPIProxy(t *testing.T, id *identity, caseName string) *apiProxy {
 			if r.In.URL.Path == "/api" || r.In.URL.Path == "/apis" {
 				r.Out.Header.Set("Accept", "application/json") // Discovery group by group, so that a test can hide one.
 			}
-			if base, query := path.Base(r.In.URL.Path), r.In.URL.Query(); base == "pods" || base == "istios" {
+			if base, query := path.Base(r.In.URL.Path), r.In.URL.Query(); slices.Contains(narrowed, base) {
 				query.Set("labelSelector", strings.TrimPrefix(query.Get("labelSelector")+","+caseLabel+"="+caseName, ","))
 				r.Out.URL.RawQuery = query.Encode()
 			}
@@ -114,6 +117,11 @@ func (p *apiProxy) refuseIf(match func(call) bool, code int32, reason metav1.Sta
 
 func (p *apiProxy) forbid(method, suffix string) {
 	p.refuseIf(func(c call) bool { return c.is(method, suffix) }, http.StatusForbidden, metav1.StatusReasonForbidden)
+}
+
+// hideGroup makes it look as if the group's CRDs were not installed.
+func (p *apiProxy) hideGroup(group string) {
+	p.refuseIf(func(c call) bool { return strings.HasPrefix(c.path, "/apis/"+group) }, http.StatusNotFound, metav1.StatusReasonNotFound)
 }
 
 func (p *apiProxy) allowAll() { p.refuseIf(func(call) bool { return false }, 0, "") }

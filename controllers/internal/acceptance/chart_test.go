@@ -164,7 +164,7 @@ func TestChartRefusesBadValues(t *testing.T) {
 	t.Parallel()
 	for values, want := range map[string]string{
 		"runtime.enabled=false": "set runtime.enabled or sidecars.enabled",
-		"sidecars.enabled=true": "set sidecars.settings.proxy-image",
+		"runtime.enabled=true":  "set runtime.settings.gardener-project",
 		"sidecars.enable=true":  "enable",
 		"runtime.enabled=true,runtime.settings.gardener-project=ci": "set runtime.gardenerSecret",
 	} {

@@ -153,7 +153,7 @@ func createAll(ctx context.Context, manifests []byte) ([]*unstructured.Unstructu
 }
 
 func createNamespace(ctx context.Context, name string) error {
-	if err := admin.Create(ctx, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: name}}); err != nil {
+	if err := admin.Create(ctx, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: name, Labels: map[string]string{caseLabel: name}}}); err != nil {
 		return err
 	}
 	// Pods need it, and the controller manager may not have made it yet.

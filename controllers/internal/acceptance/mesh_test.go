@@ -29,7 +29,6 @@ import (
 
 const (
 	oldImage = "docker.io/istio/proxyv2:1.26.4"
-	// newImage is the one in the example's values.
 	newImage = "docker.io/istio/proxyv2:1.27.1"
 
 	restartedAtKey = "istio-operator.kyma-project.io/restartedAt"
@@ -73,6 +72,7 @@ type scene struct {
 	injector   *mesh.Injector
 	istio      *istiov1alpha2.Istio
 	istiod     *corev1.Pod
+	identity   *identity
 	apiProxy   *apiProxy
 	controller *process
 }
@@ -82,17 +82,18 @@ func newScene(t *testing.T) *scene {
 	s := &scene{t: t, name: newCase(), istio: readExample[istiov1alpha2.Istio](t, "istio.yaml")}
 	require.NoError(t, createNamespace(t.Context(), s.name))
 	s.injector = mesh.NewInjector(t, plane.Client, s.name, caseLabel, s.name, proxy(oldImage))
-	s.apiProxy = newAPIProxy(t, installed["sidecars"], s.name)
+	s.identity = installed["sidecars"]
+	s.apiProxy = newAPIProxy(t, s.identity, s.name)
 	s.istio.Name, s.istio.Labels = s.name, map[string]string{caseLabel: s.name}
 	s.create(s.istio)
 	s.istiod = s.runIstiod("istiod", "1.27.1")
 	return s
 }
 
-func (s *scene) runIstiod(name, version string) *corev1.Pod {
-	return s.pod(name, in("istio-system"), labelled("app", "istiod"), labelled(mesh.InjectLabel, "false"), func(p *corev1.PodTemplateSpec) {
+func (s *scene) runIstiod(name, version string, options ...option) *corev1.Pod {
+	return s.pod(name, append([]option{in("istio-system"), labelled("app", "istiod"), labelled(mesh.InjectLabel, "false"), func(p *corev1.PodTemplateSpec) {
 		p.Spec.Containers[0] = corev1.Container{Name: "discovery", Image: "docker.io/istio/pilot:" + version}
-	})
+	}}, options...)...)
 }
 
 func (s *scene) create(object client.Object) {
@@ -107,7 +108,7 @@ func (s *scene) upgrade(args ...string) {
 }
 
 func (s *scene) start(args ...string) {
-	s.controller = launch(s.t, installed["sidecars"], s.apiProxy,
+	s.controller = launch(s.t, s.identity, s.apiProxy,
 		append([]string{"--backoff-base=100ms", "--backoff-cap=400ms", "--resync-interval=401ms", "--retry-interval=1ms"}, args...)...)
 }
 
@@ -268,6 +269,6 @@ func (s *scene) patches(workload client.Object) int {
 func (s *scene) assertUntouched() {
 	s.t.Helper()
 	assert.Empty(s.t, s.apiProxy.seen(func(c call) bool {
-		return c.method != http.MethodGet && !strings.Contains(c.path, "/events") && !strings.Contains(c.path, "/istios/")
+		return c.method != http.MethodGet && !c.query.Has("dryRun") && !strings.Contains(c.path, "/events") && !strings.Contains(c.path, "/istios/")
 	}))
 }

@@ -6,13 +6,11 @@ import (
 	"fmt"
 	"io"
 	"net/http"
-	"strings"
 	"sync/atomic"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
 // A replica serves its probes and metrics.
@@ -74,15 +72,16 @@ func TestSidecarControllerHandsOver(t *testing.T) {
 	t.Parallel()
 	s := newScene(t)
 	s.pod("bare")
+	s.injector.Inject(proxy(newImage))
 	checkHandover(func(args ...string) *process { s.start(args...); return s.controller },
 		"podrunner-sidecars", `podrunner_sidecar_failed_workloads{class="user"} 1`)
 }
 
 func TestMissingCRDStopsStartUp(t *testing.T) {
 	t.Parallel()
-	api := newAPIProxy(t, installed["sidecars"], newCase())
-	api.refuseIf(func(c call) bool { return strings.HasPrefix(c.path, "/apis/operator.kyma-project.io") }, http.StatusNotFound, metav1.StatusReasonNotFound)
-	p := launch(t, installed["sidecars"], api)
+	api := newAPIProxy(t, installed["runtime"], newCase())
+	api.hideGroup("infrastructuremanager.kyma-project.io")
+	p := launch(t, installed["runtime"], api, "--gardener-kubeconfig="+api.kubeconfig)
 	require.Error(t, p.wait())
 	assert.Contains(t, string(p.output()), "apply its CRD from deploy/crds")
 }

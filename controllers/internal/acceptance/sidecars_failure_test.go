@@ -116,6 +116,7 @@ func TestWhatCannotBeRestartedIsReported(t *testing.T) {
 	edit(t, s.replicaSet("canary-1", 1), func(set *appsv1.ReplicaSet) {
 		set.OwnerReferences = []metav1.OwnerReference{{APIVersion: "argoproj.io/v1alpha1", Kind: "Rollout", Name: "canary", UID: "1", Controller: new(true)}}
 	})
+	s.injector.InjectUnlikeDryRuns(proxy(oldImage), proxy(newImage)) // So that the pods made from here on are outdated too.
 	s.start()
 	five := s.warning("~/bare, ~/canary, ~/job, ~/on-delete, ~/paused")
 	s.holds(five)
@@ -142,6 +143,8 @@ func TestWhatCannotBeRestartedIsReported(t *testing.T) {
 	s.assertUntouched()
 }
 
+func isLaterPage(c call) bool { return c.is(http.MethodGet, "/v1/pods") && c.query.Has("continue") }
+
 func TestAPIErrors(t *testing.T) {
 	t.Parallel()
 	s := newScene(t)
@@ -151,10 +154,10 @@ func TestAPIErrors(t *testing.T) {
 	s.await(failure)
 	s.controller.kill()
 
-	s.apiProxy.refuseIf(func(c call) bool { return c.query.Has("continue") }, http.StatusGone, metav1.StatusReasonExpired)
+	s.apiProxy.refuseIf(isLaterPage, http.StatusGone, metav1.StatusReasonExpired)
 	s.start("--backoff-base=1h", "--backoff-cap=1h", "--page-size=1")
 	s.assertStates("Error")
-	assert.Len(t, s.apiProxy.seen(func(c call) bool { return c.query.Has("continue") }), 2, "the listing starts over only once")
+	assert.Len(t, s.apiProxy.seen(isLaterPage), 2, "the listing starts over only once")
 	s.controller.kill()
 
 	// As if the Deployment went just before its patch.
@@ -180,7 +183,8 @@ func TestLastingFailureBacksOffAndRecovers(t *testing.T) {
 	s := newScene(t)
 	web := s.deployment("web", 1)
 	s.apiProxy.forbid(http.MethodPatch, "/deployments/web")
-	s.start("--backoff-base=50ms") // Istio goes on injecting the old proxy.
+	s.injector.InjectUnlikeDryRuns(proxy(oldImage), proxy(newImage)) // Restarts will not help.
+	s.start("--backoff-base=50ms")
 
 	eventually(t, func(t *assert.CollectT) { assert.Greater(t, len(s.passes()), 6) })
 	listings := s.apiProxy.seen(func(c call) bool { return c.is(http.MethodGet, "/v1/pods") })
@@ -206,7 +210,7 @@ func TestLastingFailureBacksOffAndRecovers(t *testing.T) {
 	edit(t, web, func(d *appsv1.Deployment) { d.Spec.Template.Annotations["fixed"] = "true" })
 	s.assertStates("Warning", "Ready")
 
-	s.injector.Inject(proxy(oldImage))
+	s.injector.InjectUnlikeDryRuns(proxy(oldImage), proxy(newImage))
 	s.pod("bare")
 	s.assertStates("Warning", "Ready", "Warning")
 	passes := s.passes()

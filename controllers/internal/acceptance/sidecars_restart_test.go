@@ -242,7 +242,7 @@ func TestAllPagesAreReadInOnePass(t *testing.T) {
 	edit(t, web, func(d *appsv1.Deployment) { d.Spec.Strategy.RollingUpdate.MaxSurge = new(intstr.FromInt32(1)) }) // Spares the server 100 more pods.
 	generation := reread(t, web).Generation
 	var expired atomic.Bool
-	s.apiProxy.refuseIf(func(c call) bool { return c.query.Has("continue") && !expired.Swap(true) }, http.StatusGone, metav1.StatusReasonExpired)
+	s.apiProxy.refuseIf(func(c call) bool { return isLaterPage(c) && !expired.Swap(true) }, http.StatusGone, metav1.StatusReasonExpired)
 
 	s.upgrade("--backoff-base=1h", "--backoff-cap=1h")
 	s.assertStates("Processing")

@@ -43,6 +43,18 @@ func TestPodsOnTheirWayOutAreLeftAlone(t *testing.T) {
 	assert.Equal(t, "400ms", s.passes()[0].Next, "outdated pods remain, so the next pass comes after the cap")
 }
 
+func TestWarmPodsAreLeftAloneAndAreNoJobs(t *testing.T) {
+	t.Parallel()
+	s := newScene(t)
+	warm := s.pod("warm", labelled("podrunner.dev/warm", "true"))
+	runner := s.deployment("runner", 1, labelled("app.kubernetes.io/name", "podrunner"))
+
+	s.upgrade()
+	s.awaitProxies(newImage, runner)
+	s.assertStates("Processing", "Ready")
+	s.awaitProxies(oldImage, warm)
+}
+
 func TestCIJobsAndTheirRunnerAreSpared(t *testing.T) {
 	t.Parallel()
 	s := newScene(t)

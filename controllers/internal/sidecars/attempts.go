@@ -20,10 +20,10 @@ type attempts struct {
 }
 
 // attemptsOf starts from nothing if the record is unreadable or about another expectation.
-func attemptsOf(object metav1.Object, expected expectation) attempts {
+func attemptsOf(object metav1.Object, fingerprint string) attempts {
 	var recorded attempts
 	err := json.Unmarshal([]byte(object.GetAnnotations()[attemptsAnnotation]), &recorded)
-	if fingerprint := expected.fingerprint(); err != nil || recorded.Expectation != fingerprint || recorded.Count < 0 {
+	if err != nil || recorded.Expectation != fingerprint || recorded.Count < 0 {
 		return attempts{Expectation: fingerprint}
 	}
 	return recorded

@@ -57,9 +57,11 @@ func decide(w *workload, t target, s *survey, maxAttempts int, now time.Time) ve
 		return verdict{action: await, why: t.busy}
 	case t.template != nil && stillRolling(t.template.Annotations[restartedAtAnnotation], w.births, now):
 		return verdict{action: await, why: "pods from before its last restart still run"}
+	case w.refusal != "":
+		return verdict{action: fail, why: "a dry run of its new pod was refused: " + w.refusal}
 	}
 
-	next := verdict{action: roll, attempts: attemptsOf(t.object, s.expected)}
+	next := verdict{action: roll, attempts: attemptsOf(t.object, s.expected.fingerprint(w.next))}
 	if t.template == nil {
 		next.action = evict
 		if !t.victims[0].CreationTimestamp.After(next.attempts.Through) {

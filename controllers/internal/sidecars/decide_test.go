@@ -2,7 +2,6 @@ package sidecars
 
 import (
 	"errors"
-	"math"
 	"testing"
 	"time"
 
@@ -19,7 +18,7 @@ import (
 var noon = time.Date(2030, 1, 1, 12, 0, 0, 0, time.UTC)
 
 func testSurvey() *survey {
-	return newSurvey(expectation{image: currentImage}, labels.SelectorFromSet(labels.Set{"app": "runner"}), nil)
+	return &survey{runners: labels.SelectorFromSet(labels.Set{"app": "runner"})}
 }
 
 func TestDecideAboutADeployment(t *testing.T) {
@@ -31,7 +30,7 @@ func TestDecideAboutADeployment(t *testing.T) {
 	const earlier = "2030-01-01T11:00:00Z"
 	restarted := func(f *facts, at string, times int) {
 		f.deployment.Spec.Template.Annotations = map[string]string{restartedAtAnnotation: at}
-		require.NoError(t, attempts{Expectation: f.survey.expected.fingerprint(), Count: times}.writeTo(&f.deployment))
+		require.NoError(t, attempts{Expectation: f.survey.expected.fingerprint(f.next), Count: times}.writeTo(&f.deployment))
 	}
 	for name, tc := range map[string]struct {
 		change  func(*facts)
@@ -58,8 +57,17 @@ func TestDecideAboutADeployment(t *testing.T) {
 		}, fail, 0},
 		"another expectation": {func(f *facts) {
 			restarted(f, earlier, 3)
-			f.births, f.survey.expected.image = map[string]time.Time{earlier: noon}, "istio/proxyv2:2"
+			f.births, f.next.image = map[string]time.Time{earlier: noon}, "istio/proxyv2:2"
 		}, roll, 1},
+		"another revision": {func(f *facts) {
+			restarted(f, earlier, 3)
+			f.births, f.next.revision = map[string]time.Time{earlier: noon}, "canary"
+		}, roll, 1},
+		"dry run refused": {func(f *facts) { f.refusal = "quota" }, fail, 0},
+		"refused while rolling": {func(f *facts) {
+			restarted(f, earlier, 1)
+			f.refusal = "quota"
+		}, await, 0},
 		"rolled this second": {func(f *facts) {
 			restarted(f, noon.Format(time.RFC3339), 1)
 			f.births = map[string]time.Time{noon.Format(time.RFC3339): noon}
@@ -147,12 +155,10 @@ func TestStallClock(t *testing.T) {
 }
 
 func TestBackoff(t *testing.T) {
-	settings := Settings{BackoffBase: time.Second, BackoffCap: 1000 * time.Second}
-	for i, want := range []time.Duration{1, 2, 4, 8, 16, 32, 64, 128, 256, 512, 1000, 1000} {
-		assert.Equal(t, want*time.Second, settings.backoff(i+1))
+	backoff := Settings{BackoffBase: time.Second, BackoffCap: 1000 * time.Second}.backoff()
+	for _, want := range []time.Duration{1, 2, 4, 8, 16, 32, 64, 128, 256, 512, 1000, 1000, 1000} {
+		assert.Equal(t, want*time.Second, backoff.Step())
 	}
-	settings.BackoffCap = math.MaxInt64
-	assert.Equal(t, settings.BackoffCap, settings.backoff(math.MaxInt), "no overflow")
 }
 
 func TestStateAfterAPass(t *testing.T) {

@@ -133,7 +133,7 @@ func (c cluster) evictionTarget(ctx context.Context, owner client.Object, replic
 			unready++
 		default:
 			ready++
-			if s.expected.outdated(pod) && !isJob(pod) && !s.isLeaving(pod) {
+			if !isJob(pod) && !isWarm(pod) && !s.isLeaving(pod) && s.check(pod).finding == outdated {
 				t.victims = append(t.victims, metav1.ObjectMeta{
 					Namespace: pod.Namespace, Name: pod.Name, UID: pod.UID, CreationTimestamp: pod.CreationTimestamp,
 				})

@@ -23,7 +23,7 @@ import (
 )
 
 // A fleet makes its pods page by page, so that whatever stays in memory is the pass's doing.
-// Pods come ten to a StatefulSet, after one istiod.
+// Pods come ten to a StatefulSet.
 type fleet struct {
 	client.Client
 	pods, outdatedWorkloads int
@@ -38,6 +38,11 @@ func (f *fleet) List(_ context.Context, list client.ObjectList, options ...clien
 		return nil
 	}
 	asked := (&client.ListOptions{}).ApplyOptions(options)
+	if asked.Namespace == "istio-system" {
+		page.Items = []corev1.Pod{*injectedPod()}
+		page.Items[0].Name = "istiod"
+		return nil
+	}
 	first, _ := strconv.Atoi(asked.Continue)
 	end := min(first+int(asked.Limit), f.pods)
 	for i := first; i < end; i++ {
@@ -55,15 +60,18 @@ func (f *fleet) pod(i int) *corev1.Pod {
 	pod.Name = fmt.Sprint("web-", i)
 	pod.Annotations["padding"] = strings.Repeat(pod.Name, 8<<10/len(pod.Name)) // About a real injected pod's size.
 	pod.OwnerReferences = []metav1.OwnerReference{{APIVersion: "apps/v1", Kind: "StatefulSet", Name: fmt.Sprint("web-", i/10), Controller: new(true)}}
-	if i == 0 {
-		pod.Namespace, pod.Name = istioNamespace, "istiod"
-	} else if i/10 < f.outdatedWorkloads {
+	if i/10 < f.outdatedWorkloads {
 		pod.Spec.Containers[0].Image = "istio/proxyv2:1.26.4"
 	}
 	return pod
 }
 
 func (f *fleet) Get(context.Context, client.ObjectKey, client.Object, ...client.GetOption) error {
+	return nil
+}
+
+func (f *fleet) Create(_ context.Context, pod client.Object, _ ...client.CreateOption) error {
+	injectedPod().DeepCopyInto(pod.(*corev1.Pod))
 	return nil
 }
 
@@ -74,11 +82,11 @@ func (f *fleet) Patch(context.Context, client.Object, client.Patch, ...client.Pa
 
 func (f *fleet) pass(t testing.TB) {
 	r := &reconciler{
-		cluster:  cluster{reader: f, writer: f, settings: Settings{Runners: labels.Nothing(), PageSize: 30, MaxAttempts: 3, StallDeadline: time.Hour}},
+		cluster:  cluster{reader: f, writer: f, settings: Settings{IstioNamespace: "istio-system", Runners: labels.Nothing(), PageSize: 30, MaxAttempts: 3, StallDeadline: time.Hour}},
 		observer: newObserver(&events.FakeRecorder{}, prometheus.NewRegistry()),
 	}
 	f.rolled = 0
-	r.pass(logr.NewContextWithSlogLogger(t.Context(), slog.New(slog.DiscardHandler)), expectation{image: currentImage})
+	r.pass(logr.NewContextWithSlogLogger(t.Context(), slog.New(slog.DiscardHandler)), expectation{})
 	require.Equal(t, f.outdatedWorkloads, f.rolled)
 }
 

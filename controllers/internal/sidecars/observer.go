@@ -70,14 +70,18 @@ func (o observer) passed(ctx context.Context, istio *istiov1alpha2.Istio, before
 	if status.State == istiov1alpha2.StateWarning || status.State == istiov1alpha2.StateError {
 		level, eventType = slog.LevelWarn, corev1.EventTypeWarning
 	}
-	logr.FromContextAsSlogLogger(ctx).Log(ctx, level, "Pass ended", "state", status.State, "next", wait.String(), "description", status.Description)
-	if status.State != before.State {
+	log := logr.FromContextAsSlogLogger(ctx)
+	if result.unmet > 0 {
+		log.Warn("Istio does not inject the expected version or resources, so a restart would not help. Change what it injects, or the Istio resource and the --proxy-* settings", "pods", result.unmet)
+	}
+	log.Log(ctx, level, "Pass ended", "state", status.State, "next", wait.String(), "description", status.Description)
+	if status.State != before.State && istio.UID != "" {
 		o.event(istio, eventType, string(status.State), result.report().message)
 	}
 
 	o.state.Reset()
 	o.state.WithLabelValues(string(status.State)).Set(1)
-	if result.unlisted == nil {
+	if result.unlisted == nil && result.awaitedIstiod == "" {
 		o.outdated.Set(float64(result.outdated))
 		o.failed.WithLabelValues("platform").Set(float64(len(result.platform.failed)))
 		o.failed.WithLabelValues("user").Set(float64(len(result.user.failed)))

@@ -8,20 +8,25 @@ import (
 
 // pass restarts what it can. One workload's failure does not stop the others.
 func (r *reconciler) pass(ctx context.Context, expected expectation) outcome {
-	s, err := r.cluster.survey(ctx, expected)
+	running, err := r.cluster.istiods(ctx)
+	if err != nil {
+		return outcome{unlisted: fmt.Errorf("list istiod's pods: %w", err)}
+	}
+	if why := running.awaited(r.cluster.settings); why != "" {
+		r.stalls = nil
+		return outcome{awaitedIstiod: why}
+	}
+	s, err := r.cluster.survey(ctx, expected, running)
 	if err != nil {
 		return outcome{unlisted: err}
 	}
-	o := outcome{awaitedIstiod: s.awaitedIstiod(), outdated: s.leftAlone}
+	o := outcome{outdated: s.leftAlone, unmet: s.unmet, unchecked: s.unchecked}
 	for _, pods := range s.owners {
 		o.outdated += pods.outdated
 	}
+
 	previous := r.stalls
 	r.stalls = map[ref]stall{}
-	if o.awaitedIstiod != "" {
-		return o
-	}
-
 	for _, w := range r.cluster.workloads(ctx, s) {
 		if ctx.Err() != nil {
 			break

@@ -1,9 +1,7 @@
 package sidecars
 
 import (
-	"cmp"
 	"slices"
-	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 )
@@ -13,8 +11,10 @@ const (
 	jobLabel      = "job.runner.gitlab.com/pod"
 	jobAnnotation = "job.runner.gitlab.com/id"
 
-	moduleLabel    = "kyma-project.io/module"
-	istioNamespace = "istio-system"
+	// warmLabel is on the pods that Podrunner starts ahead of their jobs, and replaces by itself.
+	warmLabel = "podrunner.dev/warm"
+
+	moduleLabel = "kyma-project.io/module"
 )
 
 func isJob(pod *corev1.Pod) bool {
@@ -22,6 +22,8 @@ func isJob(pod *corev1.Pod) bool {
 	_, annotated := pod.Annotations[jobAnnotation]
 	return labelled || annotated
 }
+
+func isWarm(pod *corev1.Pod) bool { return pod.Labels[warmLabel] != "" }
 
 func isPlatform(pod *corev1.Pod) bool {
 	return pod.Namespace == PlatformNamespace || pod.Labels[moduleLabel] != ""
@@ -43,14 +45,4 @@ func has(pod *corev1.Pod, condition corev1.PodConditionType) bool {
 	return slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {
 		return c.Type == condition && c.Status == corev1.ConditionTrue
 	})
-}
-
-// istiodVersion gives the version of a running istiod, which is the version that it injects.
-func istiodVersion(pod *corev1.Pod) (version string, ok bool) {
-	isIstiod := pod.Labels["app"] == "istiod" || strings.HasPrefix(pod.Name, "istiod")
-	if !isIstiod || pod.Namespace != istioNamespace || pod.Status.Phase != corev1.PodRunning || len(pod.Spec.Containers) == 0 {
-		return "", false
-	}
-	discovery := cmp.Or(container(pod.Spec.Containers, "discovery"), &pod.Spec.Containers[0])
-	return cmp.Or(Version(discovery.Image), pod.Labels["app.kubernetes.io/version"], "unknown"), true
 }

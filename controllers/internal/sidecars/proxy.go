@@ -3,6 +3,7 @@ package sidecars
 import (
 	"cmp"
 	"crypto/sha256"
+	"encoding/json"
 	"fmt"
 	"slices"
 	"strings"
@@ -16,86 +17,122 @@ import (
 const (
 	proxyContainer        = "istio-proxy"
 	injectedAnnotation    = "sidecar.istio.io/status"
+	overridesAnnotation   = "proxy.istio.io/overrides"
 	pinnedImageAnnotation = "sidecar.istio.io/proxyImage"
+	revisionLabel         = "istio.io/rev"
+	defaultRevision       = "default"
 )
 
-// An expectation is what an up-to-date proxy looks like. A nil amount is not compared.
+// A proxy is what we compare of a pod's istio-proxy. The zero value means that it has none.
+type proxy struct {
+	image, revision string
+	// amounts are the CPU and memory requests and then the limits, in thousandths.
+	amounts [4]int64
+}
+
+// An injection is what Istio says it has added to a pod.
+type injection struct {
+	Containers, InitContainers []string
+	Revision                   string
+}
+
+func injectionOf(pod *corev1.Pod) (added injection, injected bool) {
+	text, injected := pod.Annotations[injectedAnnotation]
+	_ = json.Unmarshal([]byte(text), &added) // Its presence alone marks the pod.
+	return added, injected
+}
+
+func proxyOf(pod *corev1.Pod) proxy {
+	added, injected := injectionOf(pod)
+	c := cmp.Or(container(pod.Spec.Containers, proxyContainer), container(pod.Spec.InitContainers, proxyContainer))
+	if !injected || c == nil {
+		return proxy{}
+	}
+	requests, limits := c.Resources.Requests, c.Resources.Limits
+	return proxy{c.Image, cmp.Or(added.Revision, defaultRevision), [4]int64{
+		requests.Cpu().MilliValue(), requests.Memory().MilliValue(), limits.Cpu().MilliValue(), limits.Memory().MilliValue(),
+	}}
+}
+
+// An expectation is what the settings and the Istio resource ask of proxies. A part that is
+// empty or nil asks nothing.
 type expectation struct {
-	image     string
-	resources istiov1alpha2.Resources
+	image   string
+	amounts [4]*resource.Quantity
 }
 
 func expect(istio *istiov1alpha2.Istio, settings Settings) expectation {
 	set, defaults := istio.Spec.Components.Proxy.K8s.Resources, settings.ProxyResources
-	return expectation{
-		image:     settings.ProxyImage,
-		resources: istiov1alpha2.Resources{Requests: overlay(set.Requests, defaults.Requests), Limits: overlay(set.Limits, defaults.Limits)},
-	}
+	return expectation{settings.ProxyImage, [4]*resource.Quantity{
+		cmp.Or(set.Requests.CPU, defaults.Requests.CPU), cmp.Or(set.Requests.Memory, defaults.Requests.Memory),
+		cmp.Or(set.Limits.CPU, defaults.Limits.CPU), cmp.Or(set.Limits.Memory, defaults.Limits.Memory),
+	}}
 }
 
-func overlay(top, bottom istiov1alpha2.Amounts) istiov1alpha2.Amounts {
-	return istiov1alpha2.Amounts{CPU: cmp.Or(top.CPU, bottom.CPU), Memory: cmp.Or(top.Memory, bottom.Memory)}
-}
-
-// fingerprint is stored on workloads, so it must mean the same in every release.
-func (e expectation) fingerprint() string {
-	text := e.image
-	for _, amount := range []*resource.Quantity{e.resources.Requests.CPU, e.resources.Requests.Memory, e.resources.Limits.CPU, e.resources.Limits.Memory} {
+// fingerprint names the aim of a restart. It is stored on workloads, so it must mean the same in every release.
+func (e expectation) fingerprint(next proxy) string {
+	text := cmp.Or(next.image, e.image)
+	for _, amount := range e.amounts {
 		text += " "
 		if amount != nil {
 			text += fmt.Sprint(amount.MilliValue())
 		}
 	}
+	if next.revision != defaultRevision {
+		text += next.revision
+	}
 	sum := sha256.Sum256([]byte(text))
 	return fmt.Sprintf("%x", sum[:6])
 }
 
-func (e expectation) outdated(pod *corev1.Pod) bool {
-	_, injected := pod.Annotations[injectedAnnotation]
-	_, pinned := pod.Annotations[pinnedImageAnnotation]
-	proxy := cmp.Or(container(pod.Spec.Containers, proxyContainer), container(pod.Spec.InitContainers, proxyContainer))
-	if !injected || pinned || proxy == nil {
-		return false
-	}
-	want := e.resourcesFor(pod)
-	return proxy.Image != e.image || differ(want.Requests, proxy.Resources.Requests) || differ(want.Limits, proxy.Resources.Limits)
-}
+// A finding says how a pod's proxy stands.
+type finding int
 
-// resourcesFor follows Istio's injector, to which a pod's own annotations replace the mesh's values.
-func (e expectation) resourcesFor(pod *corev1.Pod) istiov1alpha2.Resources {
-	annotated, unparsable := false, false
-	read := func(name string) *resource.Quantity {
-		text, ok := pod.Annotations["sidecar.istio.io/"+name]
-		if !ok {
-			return nil
+const (
+	upToDate finding = iota
+	outdated
+	// unmet means that Istio does not inject what is expected, so a restart would not help.
+	unmet
+	// unchecked means that it has istiod's version, and that no more could be learnt.
+	unchecked
+)
+
+// compare takes the proxy that a pod has, and the one that a restart would give it. Resources
+// count only on their way to an expected value, as an autoscaler may set them anew for each pod.
+func (e expectation) compare(have, next proxy, ownResources bool) finding {
+	result := upToDate
+	if have.image != next.image || have.revision != next.revision {
+		result = outdated
+	}
+	for i, amount := range e.amounts {
+		switch {
+		case amount == nil || ownResources || amount.MilliValue() == have.amounts[i]:
+		case amount.MilliValue() == next.amounts[i]:
+			result = outdated
+		case result == upToDate:
+			result = unmet
 		}
-		amount, err := parseAmount(text)
-		annotated, unparsable = true, unparsable || err != nil
-		return &amount
 	}
-	requests := istiov1alpha2.Amounts{CPU: read("proxyCPU"), Memory: read("proxyMemory")}
-	limits := istiov1alpha2.Amounts{CPU: read("proxyCPULimit"), Memory: read("proxyMemoryLimit")}
 	switch {
-	case unparsable:
-		return istiov1alpha2.Resources{}
-	case annotated:
-		return istiov1alpha2.Resources{Requests: overlay(requests, limits), Limits: limits}
+	case next == proxy{}:
+		return upToDate // A restart would take it out of the mesh, which is its owner's decision.
+	case result == outdated && e.image != "" && Version(next.image) != Version(e.image):
+		return unmet
 	default:
-		return e.resources
+		return result
 	}
 }
 
-// parseAmount refuses exponents such as 1e-999999999, on which ParseQuantity or Cmp would spend
-// minutes. Anyone who can create a pod can write one.
-func parseAmount(text string) (resource.Quantity, error) {
-	if i := strings.IndexAny(text, "eE"); len(text) > 32 || i >= 0 && len(text)-i > 4 {
-		return resource.Quantity{}, resource.ErrNumeric
+// hasOwnResources tells whether the pod replaces the mesh's resources, by annotations or, as a
+// gateway does, by a container of its own.
+func hasOwnResources(pod *corev1.Pod) bool {
+	for _, name := range []string{"proxyCPU", "proxyMemory", "proxyCPULimit", "proxyMemoryLimit"} {
+		if _, ok := pod.Annotations["sidecar.istio.io/"+name]; ok {
+			return true
+		}
 	}
-	return resource.ParseQuantity(text)
-}
-
-func differ(want istiov1alpha2.Amounts, have corev1.ResourceList) bool {
-	return want.CPU != nil && !want.CPU.Equal(*have.Cpu()) || want.Memory != nil && !want.Memory.Equal(*have.Memory())
+	own := container(overridesOf(pod), proxyContainer)
+	return own != nil && len(own.Resources.Requests)+len(own.Resources.Limits) > 0
 }
 
 func container(containers []corev1.Container, name string) *corev1.Container {

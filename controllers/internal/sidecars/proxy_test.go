@@ -1,13 +1,14 @@
 package sidecars
 
 import (
-	"cmp"
+	"errors"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	istiov1alpha2 "github.com/podrunner/gitlab-runner/controllers/api/istio/v1alpha2"
 )
@@ -28,49 +29,68 @@ func injectedPod() *corev1.Pod {
 	}
 }
 
-func TestOutdated(t *testing.T) {
+func TestCheck(t *testing.T) {
 	type (
 		resources = istiov1alpha2.Resources
 		amounts   = istiov1alpha2.Amounts
+		change    = func(*corev1.Pod)
 	)
 	moreCPU := resources{Requests: amounts{CPU: amount("200m")}}
+	image := func(name string) change { return func(p *corev1.Pod) { p.Spec.Containers[0].Image = name } }
+	cpu := func(text string) change {
+		return func(p *corev1.Pod) { p.Spec.Containers[0].Resources.Requests["cpu"] = *amount(text) }
+	}
+	annotate := func(key, value string) change { return func(p *corev1.Pod) { p.Annotations[key] = value } }
+	notInjected := func(p *corev1.Pod) { p.Annotations = nil }
 	for name, tc := range map[string]struct {
+		pod, restarted  change
+		refused         bool
 		image           string
 		istio, defaults resources
-		annotations     map[string]string
-		want            bool
+		want            finding
 	}{
-		"nothing configured":   {},
-		"other tag":            {image: "istio/proxyv2:1.27.2", want: true},
-		"other registry":       {image: "docker.io/" + currentImage, want: true},
-		"pinned":               {image: "other:1", istio: moreCPU, annotations: map[string]string{"proxyImage": currentImage}},
-		"equal as quantities":  {istio: resources{Requests: amounts{CPU: amount("0.1")}, Limits: amounts{Memory: amount("1024Mi")}}},
-		"other request":        {istio: moreCPU, want: true},
-		"missing limit":        {istio: resources{Limits: amounts{CPU: amount("1")}}, want: true},
-		"default applies":      {istio: resources{Requests: amounts{Memory: amount("1Gi")}}, defaults: moreCPU, want: true},
-		"default is overlaid":  {istio: resources{Requests: amounts{CPU: amount("100m")}}, defaults: moreCPU},
-		"annotations alone":    {istio: moreCPU, annotations: map[string]string{"proxyMemory": "1Gi"}},
-		"annotation differs":   {annotations: map[string]string{"proxyCPU": "1"}, want: true},
-		"limit is the request": {annotations: map[string]string{"proxyMemoryLimit": "1Gi"}},
-		"limit is not":         {annotations: map[string]string{"proxyMemoryLimit": "1Gi", "proxyMemory": "1Mi"}, want: true},
-		"CPU limit differs":    {annotations: map[string]string{"proxyCPULimit": "100m"}, want: true},
-		"unparsable":           {istio: moreCPU, annotations: map[string]string{"proxyCPU": "1", "proxyMemory": "lots"}},
-		"huge exponent":        {annotations: map[string]string{"proxyCPU": "1e999999999"}},
-		"unparsable, old":      {image: "other:1", annotations: map[string]string{"proxyMemory": "lots"}, want: true},
+		"no change":           {},
+		"other tag":           {restarted: image("istio/proxyv2:1.27.2"), want: outdated},
+		"other registry":      {restarted: image("docker.io/" + currentImage), want: outdated},
+		"other revision":      {restarted: annotate(injectedAnnotation, `{"revision":"canary"}`), want: outdated},
+		"default by name":     {restarted: annotate(injectedAnnotation, `{"revision":"default"}`)},
+		"pinned":              {pod: annotate(pinnedImageAnnotation, currentImage), restarted: image("other:1")},
+		"not injected":        {pod: notInjected},
+		"no longer injected":  {restarted: notInjected, istio: moreCPU},
+		"expected version":    {image: "istio/proxyv2:1.27.2", restarted: image("istio/proxyv2:1.27.2-debug"), want: outdated},
+		"unexpected version":  {image: currentImage, restarted: image("istio/proxyv2:1.27.2"), want: unmet},
+		"equal as quantities": {istio: resources{Requests: amounts{CPU: amount("0.1")}, Limits: amounts{Memory: amount("1024Mi")}}},
+		"other request":       {istio: moreCPU, restarted: cpu("0.2"), want: outdated},
+		"not injected yet":    {istio: moreCPU, want: unmet},
+		"missing limit":       {istio: resources{Limits: amounts{CPU: amount("1")}}, want: unmet},
+		"image all the same":  {istio: moreCPU, restarted: image("istio/proxyv2:1.27.2"), want: outdated},
+		"autoscaled":          {restarted: cpu("130m")},
+		"default applies":     {istio: resources{Requests: amounts{Memory: amount("1Gi")}}, defaults: moreCPU, restarted: cpu("200m"), want: outdated},
+		"default is overlaid": {istio: resources{Requests: amounts{CPU: amount("100m")}}, defaults: moreCPU, restarted: cpu("200m")},
+		"own annotation":      {istio: moreCPU, pod: annotate("sidecar.istio.io/proxyMemory", "1Gi")},
+		"gateway":             {istio: moreCPU, pod: annotate(overridesAnnotation, gatewayOverrides)},
+		"refused":             {refused: true, want: unchecked},
+		"refused, and behind": {refused: true, pod: image("istio/proxyv2:1.26.4"), want: outdated},
 	} {
 		t.Run(name, func(t *testing.T) {
-			pod, istio := injectedPod(), &istiov1alpha2.Istio{}
+			pod, restarted, istio := injectedPod(), injectedPod(), &istiov1alpha2.Istio{}
 			istio.Spec.Components.Proxy.K8s.Resources = tc.istio
-			for key, value := range tc.annotations {
-				pod.Annotations["sidecar.istio.io/"+key] = value
+			for pod, change := range map[*corev1.Pod]change{pod: tc.pod, restarted: tc.restarted} {
+				if change != nil {
+					change(pod)
+				}
 			}
-			expected := expect(istio, Settings{ProxyImage: cmp.Or(tc.image, currentImage), ProxyResources: tc.defaults})
-			assert.Equal(t, tc.want, expected.outdated(pod), "regular")
-
+			answer := preview{next: proxyOf(restarted)}
+			if tc.refused {
+				answer = preview{err: errors.New("quota")}
+			}
+			s := &survey{
+				expected:       expect(istio, Settings{ProxyImage: tc.image, ProxyResources: tc.defaults}),
+				istiodVersions: sets.New("1.27.1"), preview: func(*corev1.Pod) preview { return answer },
+			}
+			assert.Equal(t, tc.want, s.check(pod).finding, "regular")
 			pod.Spec.InitContainers, pod.Spec.Containers = pod.Spec.Containers, nil
-			assert.Equal(t, tc.want, expected.outdated(pod), "native")
-			pod.Annotations = nil
-			assert.False(t, expected.outdated(pod), "not injected")
+			assert.Equal(t, tc.want, s.check(pod).finding, "native")
 		})
 	}
 }
@@ -87,23 +107,14 @@ func TestVersion(t *testing.T) {
 	}
 }
 
-func FuzzPodText(f *testing.F) {
-	for _, seed := range []string{"100m", "1e-999999999", "9Ei", "localhost:5000/pilot:1.27.1-debug@sha256:abc"} {
-		f.Add(seed)
-	}
-	f.Fuzz(func(t *testing.T, text string) {
-		assert.NotRegexp(t, "[/@]", Version(text))
-
-		pod := injectedPod()
-		pod.Annotations["sidecar.istio.io/proxyCPU"] = text
-		requested, err := parseAmount(text)
-		assert.Equal(t, err == nil && !requested.Equal(*amount("100m")), expectation{image: currentImage}.outdated(pod))
-	})
+func FuzzVersion(f *testing.F) {
+	f.Add("localhost:5000/pilot:1.27.1-debug@sha256:abc")
+	f.Fuzz(func(t *testing.T, image string) { assert.NotRegexp(t, "[/@]", Version(image)) })
 }
 
 // A workload annotated by an earlier release must keep its count.
 func TestStoredAttemptsStayReadable(t *testing.T) {
-	expected := expectation{image: currentImage, resources: istiov1alpha2.Resources{Limits: istiov1alpha2.Amounts{CPU: amount("2")}}}
+	expected := expectation{amounts: [4]*resource.Quantity{2: amount("2")}}.fingerprint(proxyOf(injectedPod()))
 	read := func(text string) int {
 		return attemptsOf(&metav1.ObjectMeta{Annotations: map[string]string{"podrunner.dev/proxy-restarts": text}}, expected).Count
 	}

@@ -30,7 +30,7 @@ func (c cluster) restart(ctx context.Context, w *workload, s *survey) verdict {
 		case roll:
 			return c.record(ctx, t, v.attempts, now)
 		case evict:
-			if v.attempts != attemptsOf(t.object, s.expected) {
+			if v.attempts != attemptsOf(t.object, v.attempts.Expectation) {
 				if err := c.record(ctx, t, v.attempts, now); err != nil {
 					return err
 				}

@@ -1,13 +1,16 @@
 // Package sidecars restarts workloads whose Istio proxy is outdated, and never a CI job.
 //
-// A pass (pass.go) reads every pod into a survey (survey.go), follows owners to workloads (owners.go),
-// decides about each (decide.go), acts (restart.go) and reports (status.go).
+// A pass (pass.go) reads every pod into a survey (survey.go), learns what proxy a restart would give
+// it (preview.go), follows owners to workloads (owners.go), decides about each (decide.go), acts
+// (restart.go) and reports (status.go).
 package sidecars
 
 import (
+	"math"
 	"time"
 
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/util/wait"
 
 	istiov1alpha2 "github.com/podrunner/gitlab-runner/controllers/api/istio/v1alpha2"
 )
@@ -17,6 +20,9 @@ const PlatformNamespace = "kyma-system"
 
 // Settings configure the controller.
 type Settings struct {
+	// IstioNamespace is where istiod runs.
+	IstioNamespace string
+	// ProxyImage, if set, holds back restarts towards any other version.
 	ProxyImage string
 	// ProxyResources apply where the Istio resource has no value.
 	ProxyResources istiov1alpha2.Resources
@@ -34,11 +40,7 @@ type Settings struct {
 	Retry time.Duration
 }
 
-// backoff is the wait after the n-th pass in a row that did not end Ready.
-func (s Settings) backoff(n int) time.Duration {
-	wait := s.BackoffBase
-	for ; n > 1 && wait < s.BackoffCap; n-- {
-		wait += min(wait, s.BackoffCap-wait)
-	}
-	return min(wait, s.BackoffCap)
+// backoff gives the waits after the passes that do not end Ready.
+func (s Settings) backoff() wait.Backoff {
+	return wait.Backoff{Duration: s.BackoffBase, Factor: 2, Cap: s.BackoffCap, Steps: math.MaxInt}
 }

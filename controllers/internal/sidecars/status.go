@@ -29,6 +29,8 @@ type outcome struct {
 	platform, user results
 	// outdated counts all outdated pods, those left alone included.
 	outdated int
+	// unmet and unchecked count the pods with those findings.
+	unmet, unchecked int
 }
 
 // results are those of the platform's workloads, or of the users'.

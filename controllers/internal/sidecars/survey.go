@@ -1,6 +1,7 @@
 package sidecars
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"time"
@@ -13,18 +14,20 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
 
-// A survey is what one listing of the cluster's pods leaves in memory. It keeps no pod, and
-// nothing at all about a pod that is up to date and staying.
+// A survey is what one listing of the cluster's pods leaves in memory. It keeps no pod.
 type survey struct {
-	expected      expectation
-	runners       labels.Selector
-	drainingNodes sets.Set[string]
-
-	owners         map[ref]*tally
+	expected       expectation
+	runners        labels.Selector
+	drainingNodes  sets.Set[string]
 	istiodVersions sets.Set[string]
-	jobsRunning    bool
+	preview        func(*corev1.Pod) preview
+
+	owners      map[ref]*tally
+	jobsRunning bool
 	// leftAlone counts the outdated pods that no tally includes.
 	leftAlone int
+	// unmet and unchecked count the pods with those findings.
+	unmet, unchecked int
 }
 
 // A tally sums up the pods of one owner.
@@ -35,6 +38,9 @@ type tally struct {
 	example string
 	// births maps their restartedAt annotations to the earliest creation time seen with each.
 	births map[string]time.Time
+	// next is the proxy that a restart would give them, and refusal is why that is unknown, if so.
+	next    proxy
+	refusal string
 
 	platform, runner bool
 	// leaving means that one of its pods, outdated or not, is terminating or being drained.
@@ -47,6 +53,10 @@ func (t *tally) add(other *tally) {
 	t.outdated += other.outdated
 	t.ready += other.ready
 	t.example = max(t.example, other.example)
+	t.refusal = max(t.refusal, other.refusal)
+	if cmp.Or(cmp.Compare(other.next.image, t.next.image), cmp.Compare(other.next.revision, t.next.revision)) > 0 {
+		t.next = other.next
+	}
 	t.platform = t.platform || other.platform
 	t.runner = t.runner || other.runner
 	t.leaving = t.leaving || other.leaving
@@ -61,18 +71,7 @@ func (t *tally) add(other *tally) {
 	}
 }
 
-func newSurvey(expected expectation, runners labels.Selector, drainingNodes sets.Set[string]) *survey {
-	return &survey{
-		expected: expected, runners: runners, drainingNodes: drainingNodes,
-		owners: map[ref]*tally{}, istiodVersions: sets.New[string](),
-	}
-}
-
 func (s *survey) see(pod *corev1.Pod) {
-	if version, ok := istiodVersion(pod); ok {
-		s.istiodVersions.Insert(version)
-	}
-	outdated := s.expected.outdated(pod)
 	switch {
 	case hasEnded(pod):
 	case isJob(pod):
@@ -80,12 +79,52 @@ func (s *survey) see(pod *corev1.Pod) {
 		s.markOwner(pod, tally{hasJob: true})
 	case s.isLeaving(pod):
 		s.markOwner(pod, tally{leaving: true})
-	case outdated && pod.Status.Phase == corev1.PodRunning:
-		s.countOutdated(pod)
+	case !isWarm(pod) && pod.Status.Phase == corev1.PodRunning:
+		s.seeStaying(pod)
 		return
 	}
-	if outdated {
+	// It will not be restarted, so it is not worth a dry run.
+	if version, followed := followedVersion(pod); followed && !s.istiodVersions.Has(version) {
 		s.leftAlone++
+	}
+}
+
+func (s *survey) seeStaying(pod *corev1.Pod) {
+	switch result := s.check(pod); result.finding {
+	case outdated:
+		s.countOutdated(pod, result.preview)
+	case unmet:
+		s.unmet++
+	case unchecked:
+		s.unchecked++
+	}
+}
+
+// followedVersion is that of the pod's proxy, if it has one and has not pinned its image.
+func followedVersion(pod *corev1.Pod) (version string, followed bool) {
+	have := proxyOf(pod)
+	return Version(have.image), have != proxy{} && !metav1.HasAnnotation(pod.ObjectMeta, pinnedImageAnnotation)
+}
+
+type checked struct {
+	finding finding
+	preview preview
+}
+
+// check goes by the version where a dry run is refused, or a full quota would give a Warning
+// about pods that are up to date.
+func (s *survey) check(pod *corev1.Pod) checked {
+	version, followed := followedVersion(pod)
+	if !followed {
+		return checked{finding: upToDate}
+	}
+	switch p := s.preview(pod); {
+	case p.err == nil:
+		return checked{s.expected.compare(proxyOf(pod), p.next, hasOwnResources(pod)), p}
+	case s.istiodVersions.Equal(sets.New(version)):
+		return checked{unchecked, p}
+	default:
+		return checked{outdated, p}
 	}
 }
 
@@ -93,13 +132,17 @@ func (s *survey) isLeaving(pod *corev1.Pod) bool {
 	return isGoing(pod) || s.drainingNodes.Has(pod.Spec.NodeName)
 }
 
-func (s *survey) countOutdated(pod *corev1.Pod) {
+func (s *survey) countOutdated(pod *corev1.Pod, p preview) {
 	one := tally{
 		outdated: 1,
 		example:  pod.Name,
 		births:   map[string]time.Time{pod.Annotations[restartedAtAnnotation]: pod.CreationTimestamp.Time},
+		next:     p.next,
 		platform: isPlatform(pod),
 		runner:   s.runners.Matches(labels.Set(pod.Labels)),
+	}
+	if p.err != nil {
+		one.refusal = p.err.Error()
 	}
 	if isReady(pod) {
 		one.ready = 1
@@ -120,27 +163,18 @@ func (s *survey) tallyOf(owner ref) *tally {
 	return s.owners[owner]
 }
 
-// awaitedIstiod says why restarted pods would not get the expected proxy yet, or is empty.
-func (s *survey) awaitedIstiod() string {
-	want := Version(s.expected.image)
-	switch {
-	case s.istiodVersions.Len() == 0:
-		return fmt.Sprintf("no istiod runs in %s", istioNamespace)
-	case !s.istiodVersions.Equal(sets.New(want)):
-		return fmt.Sprintf("istiod runs at %v, and the expected proxy is %s", sets.List(s.istiodVersions), want)
-	default:
-		return ""
-	}
-}
-
 // survey reads all pods. It starts over once if the listing outlasts its continue token.
-func (c cluster) survey(ctx context.Context, expected expectation) (*survey, error) {
+func (c cluster) survey(ctx context.Context, expected expectation, running istiods) (*survey, error) {
 	draining, err := c.drainingNodes(ctx)
 	if err != nil {
 		return nil, fmt.Errorf("list nodes: %w", err)
 	}
+	previews := c.previews(ctx)
 	for restarted := false; ; restarted = true {
-		s := newSurvey(expected, c.settings.Runners, draining)
+		s := &survey{
+			expected: expected, runners: c.settings.Runners, drainingNodes: draining,
+			istiodVersions: running.versions(), preview: previews, owners: map[ref]*tally{},
+		}
 		switch err := c.eachPod(ctx, s.see); {
 		case err == nil:
 			return s, nil

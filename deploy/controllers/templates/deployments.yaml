@@ -1,11 +1,13 @@
 {{- if not (or .Values.runtime.enabled .Values.sidecars.enabled) }}
 {{- fail "set runtime.enabled or sidecars.enabled" }}
 {{- end }}
-{{- range $command, $needed := dict "runtime" "gardener-project" "sidecars" "proxy-image" }}
+{{- range $command := list "runtime" "sidecars" }}
 {{- $values := get $.Values $command }}
 {{- if $values.enabled }}
 {{- $this := dict "root" $ "command" $command }}
-{{- $_ := required (printf "set %s.settings.%s" $command $needed) (get $values.settings $needed) }}
+{{- if eq $command "runtime" }}
+{{- $_ := required "set runtime.settings.gardener-project" (get $values.settings "gardener-project") }}
+{{- end }}
 ---
 apiVersion: v1
 kind: ServiceAccount

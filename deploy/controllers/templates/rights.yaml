@@ -10,14 +10,17 @@
 - {apiGroups: [events.k8s.io], resources: [events], verbs: [create, patch]}
 {{- end }}
 
-{{- define "controllers.rules.istios" }}
+{{- define "controllers.rules.mesh" }}
+- {apiGroups: [""], resources: [namespaces], verbs: [list, watch]}
+- {apiGroups: [admissionregistration.k8s.io], resources: [mutatingwebhookconfigurations], verbs: [list, watch]}
 - {apiGroups: [operator.kyma-project.io], resources: [istios], verbs: [list, watch]}
 - {apiGroups: [operator.kyma-project.io], resources: [istios/status], verbs: [patch]}
 {{- end }}
 
 {{- define "controllers.rules.workloads" }}
 - {apiGroups: [""], resources: [nodes], verbs: [list]}
-- {apiGroups: [""], resources: [pods], verbs: [get, list]}
+# Pods are created in dry runs only, to learn what proxy Istio injects.
+- {apiGroups: [""], resources: [pods], verbs: [get, list, watch, create]}
 - {apiGroups: [""], resources: [pods/eviction], verbs: [create]}
 - {apiGroups: [""], resources: [replicationcontrollers], verbs: [get, patch]}
 - {apiGroups: [apps], resources: [deployments, statefulsets, daemonsets], verbs: [get, patch]}
@@ -34,6 +37,6 @@
 {{- if .Values.sidecars.enabled }}
 {{- $sidecars := dict "root" . "command" "sidecars" }}
 {{ include "controllers.grant" (merge (dict "suffix" "election" "namespace" .Release.Namespace "rules" (include "controllers.rules.election" "sidecars")) $sidecars) }}
-{{ include "controllers.grant" (merge (dict "suffix" "istios" "namespace" "kyma-system" "rules" (include "controllers.rules.istios" .)) $sidecars) }}
+{{ include "controllers.grant" (merge (dict "suffix" "mesh" "rules" (include "controllers.rules.mesh" .)) $sidecars) }}
 {{ include "controllers.grant" (merge (dict "suffix" "workloads" "rules" (include "controllers.rules.workloads" .)) $sidecars) }}
 {{- end }}
