@@ -84,6 +84,7 @@ linters:
             - github.com/podrunner/gitlab-runner/common/joblog
             - github.com/podrunner/gitlab-runner/common/version
             - github.com/podrunner/gitlab-runner/common/latch
+            - github.com/podrunner/gitlab-runner/common/retryafter
             - github.com/podrunner/gitlab-runner/common/atomicfile
             - github.com/podrunner/gitlab-runner/common/shellquote
             - github.com/podrunner/gitlab-runner/featureflags

@@ -86,6 +86,9 @@ func TestEveryValueHasItsEffect(t *testing.T) {
 		{Name: "NODE", ValueFrom: &corev1.EnvVarSource{FieldRef: &corev1.ObjectFieldSelector{FieldPath: "spec.nodeName"}}},
 	})
 	assert.Contains(t, runner.VolumeMounts, corev1.VolumeMount{Name: "patches", MountPath: "/patches"})
+	assert.Contains(t, runner.Env, corev1.EnvVar{Name: "TMPDIR", Value: "/var/tmp/podrunner"})
+	assert.Contains(t, runner.VolumeMounts, corev1.VolumeMount{Name: "podrunner-tmp", MountPath: "/var/tmp/podrunner"})
+	assert.Contains(t, pod.Spec.Volumes, corev1.Volume{Name: "podrunner-tmp", VolumeSource: corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{}}})
 
 	var mounted []string
 	for _, source := range pod.Spec.Volumes[1].Projected.Sources {

@@ -12,10 +12,10 @@ import (
 	"net/http"
 	"net/url"
 	"regexp"
-	"strconv"
 	"strings"
 	"time"
 
+	"github.com/podrunner/gitlab-runner/common/retryafter"
 	"github.com/podrunner/gitlab-runner/helpers/jobenv"
 )
 
@@ -43,9 +43,7 @@ func newStatusError(asked *http.Request, response *http.Response) *StatusError {
 	e := &StatusError{Code: response.StatusCode, host: response.Request.URL.Host}
 	e.Redirected = e.host != asked.URL.Host || response.Request.URL.Path != asked.URL.Path
 	e.Location, _ = response.Location()
-	if seconds, err := strconv.ParseUint(response.Header.Get("Retry-After"), 10, 16); err == nil {
-		e.retryAfter = time.Duration(seconds) * time.Second
-	}
+	e.retryAfter = retryafter.Wait(response.Header, time.Now())
 	body, _ := io.ReadAll(io.LimitReader(response.Body, maxReply))
 	e.message = Explain(body)
 	return e

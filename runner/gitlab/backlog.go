@@ -3,55 +3,60 @@ package gitlab
 import (
 	"context"
 	"hash/crc32"
-	"slices"
+	"os"
 	"sync"
+
+	"github.com/sirupsen/logrus"
 )
 
-// maxBacklog holds a writer back, and is the most that one call carries.
-const maxBacklog = 1 << 20
+// maxInMemory holds a writer back while the disk takes no more.
+const maxInMemory = 1 << 20
 
-// backlog is the part of a job's log that GitLab does not have yet. Offsets
-// count from the start of the log, which another runner may have written.
+// backlog is a job's log, and how much of it GitLab has. It keeps the part that
+// was sent too, as GitLab can lose it. Offsets count from the start of the log,
+// which another runner may have written.
 type backlog struct {
+	log *logrus.Entry
 	// added has a token in it after a write.
 	added chan struct{}
 
-	mu   sync.Mutex
-	room chan struct{} // closed when data shrinks; nil while nobody waits
-	data []byte
-	// start is the offset of data. stored is past it only while data is empty.
-	start, stored int64
+	mu         sync.Mutex
+	store      logStore
+	closed     bool
+	diskFailed bool
+	spaceFreed chan struct{} // closed when GitLab has more; nil while nobody waits
+	// stored is the size of GitLab's log. It may lie before the store's start, or past its end.
+	stored int64
 	// offered is the end of the furthest chunk that was taken for sending.
 	offered int64
-	// lost is how many bytes GitLab had and has no more. Its offsets are lower by that.
-	lost int64
 
 	crc uint32
-	// foreign means that GitLab's log is not known to be the bytes that went through crc.
-	foreign bool
+	// checksumUnknown means that GitLab's log is not known to be the bytes that went through crc.
+	checksumUnknown bool
 }
 
 func (b *backlog) write(ctx context.Context, p []byte) error {
 	b.mu.Lock()
-	for len(b.data) >= maxBacklog {
-		if b.room == nil {
-			b.room = make(chan struct{})
+	for !b.makeRoom() {
+		if b.spaceFreed == nil {
+			b.spaceFreed = make(chan struct{})
 		}
-		room := b.room
+		spaceFreed := b.spaceFreed
 		b.mu.Unlock()
 		select {
-		case <-room:
+		case <-spaceFreed:
 		case <-ctx.Done():
 			return context.Cause(ctx)
 		}
 		b.mu.Lock()
 	}
 	defer b.mu.Unlock()
+	if b.closed {
+		return os.ErrClosed
+	}
 
 	b.crc = crc32.Update(b.crc, crc32.IEEETable, p)
-	known := min(int64(len(p)), b.stored-b.start)
-	b.start += known
-	b.data = append(b.data, p[known:]...)
+	b.store.memory = append(b.store.memory, p...)
 	select {
 	case b.added <- struct{}{}:
 	default:
@@ -59,61 +64,109 @@ func (b *backlog) write(ctx context.Context, p []byte) error {
 	return nil
 }
 
+// makeRoom reports whether the memory takes more. With no disk, what GitLab has gives way.
+func (b *backlog) makeRoom() bool {
+	if err := b.store.moveToDisk(); err != nil {
+		if !b.diskFailed {
+			b.log.Warnf("Cannot keep the job's log on disk, so it waits in the pod whenever GitLab is behind: %v. Point TMPDIR to a folder with room", err)
+		}
+		b.diskFailed = true
+		if len(b.store.memory) >= maxInMemory {
+			b.store.discard(b.stored)
+		}
+	}
+	return len(b.store.memory) < maxInMemory
+}
+
+func (b *backlog) wakeWriters() {
+	if b.spaceFreed != nil {
+		close(b.spaceFreed)
+		b.spaceFreed = nil
+	}
+}
+
+// read gives up a file that cannot be read. Its part of the log is then missing like any other.
+func (b *backlog) read(from, to int64) []byte {
+	data, err := b.store.read(from, to)
+	if err != nil {
+		b.log.Warnf("Cannot read the job's log back from disk: %v", err)
+		b.store.discard(b.store.start + b.store.inFile)
+		data, _ = b.store.read(from, to)
+	}
+	return data
+}
+
 func (b *backlog) unsent() (offset int64, data []byte) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	return b.start, slices.Clone(b.data)
+	data = b.read(b.stored, b.store.end())
+	return b.store.end() - int64(len(data)), data
 }
 
-func (b *backlog) size() int {
+// size is how many bytes GitLab lacks.
+func (b *backlog) size() int64 {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	return len(b.data)
+	return max(b.store.end()-b.stored, 0)
 }
 
-// next returns a chunk to send, and where it goes in GitLab's log. The chunk's bytes never change.
-func (b *backlog) next(limit int) (first int64, chunk []byte) {
+// chunk is what GitLab needs next: from the offset first on, gone bytes that are not here, and then data.
+type chunk struct {
+	first, gone int64
+	data        []byte
+}
+
+func (b *backlog) next(limit int) chunk {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	chunk = b.data[:min(len(b.data), limit)]
-	b.offered = max(b.offered, b.start+int64(len(chunk)))
-	return b.stored - b.lost, chunk
+	data := b.read(b.stored, max(b.stored, b.store.start)+int64(limit))
+	gone := max(b.store.start-b.stored, 0)
+	b.offered = max(b.offered, b.stored+gone+int64(len(data)))
+	return chunk{b.stored, gone, data}
+}
+
+// around returns the size of GitLab's log, the bytes before that, and the last of the bytes after it.
+func (b *backlog) around(limit int64) (stored int64, before, last []byte) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.stored, b.read(b.stored-limit, b.stored), b.read(max(b.stored, b.store.end()-limit), b.store.end())
 }
 
 // beginAt takes a log over at GitLab's size.
 func (b *backlog) beginAt(size int64) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	b.start, b.stored, b.foreign = size, size, size > 0
+	b.store.start, b.stored, b.checksumUnknown = size, size, size > 0
 }
 
-// settle takes note of the size of GitLab's log, and returns by how much that has shrunk.
-// Bytes past those sent from here are this same log, as another runner carried it.
-func (b *backlog) settle(size int64) (lost int64) {
+// acknowledge takes note of the size of GitLab's log. Bytes past those sent
+// from here are this same log, as another runner carried it.
+func (b *backlog) acknowledge(size int64) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if lost = b.stored - b.lost - size; lost > 0 {
-		b.lost += lost
-		b.foreign = true
-		return lost
-	}
-	b.stored = size + b.lost
-	b.foreign = b.foreign || b.stored > b.offered
-	safe := min(b.stored-b.start, int64(len(b.data)))
-	b.start += safe
-	if b.data = b.data[safe:]; len(b.data) == 0 {
-		b.data = nil
-	}
-	if b.room != nil {
-		close(b.room)
-		b.room = nil
-	}
-	return 0
+	b.stored = size
+	b.checksumUnknown = b.checksumUnknown || size > b.offered
+	b.wakeWriters()
 }
 
 // digest describes the whole log, if all of it came through here.
 func (b *backlog) digest() (crc uint32, size int64, ok bool) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	return b.crc, b.start + int64(len(b.data)), !b.foreign
+	return b.crc, b.store.end(), !b.checksumUnknown
+}
+
+// forgetChecksum is for a log of which GitLab may have other bytes than were written.
+func (b *backlog) forgetChecksum() {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.checksumUnknown = true
+}
+
+func (b *backlog) close() {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.closed = true
+	b.store.discard(b.store.end())
+	b.wakeWriters()
 }

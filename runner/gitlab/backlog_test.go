@@ -8,7 +8,7 @@ import (
 	"pgregory.net/rapid"
 )
 
-// Whatever is lost on the way, and whatever another runner sends of the same
+// Whatever is lost on the way or in GitLab, and whatever another runner sends of the same
 // log, GitLab ends with each byte once.
 func TestBacklogKeepsTheLogWhole(t *testing.T) {
 	rapid.Check(t, func(rt *rapid.T) {
@@ -22,20 +22,25 @@ func TestBacklogKeepsTheLogWhole(t *testing.T) {
 			written += n
 		}
 		send := func(limit int, answered bool) {
-			first, chunk := b.next(limit)
+			next := b.next(limit)
+			first, chunk := next.first, next.data
 			if len(chunk) > 0 && int(first) == stored {
 				require.Equal(rt, log[stored:stored+len(chunk)], chunk)
 				stored += len(chunk)
 			}
 			if answered {
-				require.Zero(rt, b.settle(int64(stored)))
+				b.acknowledge(int64(stored))
 			}
 		}
-		adopted := stored > 0
+		start := stored
 		rt.Repeat(map[string]func(*rapid.T){
 			"write": func(rt *rapid.T) { write(rapid.IntRange(0, len(log)-written).Draw(rt, "bytes")) },
 			"send":  func(rt *rapid.T) { send(rapid.IntRange(1, 50).Draw(rt, "limit"), rapid.Bool().Draw(rt, "answered")) },
 			"rival": func(rt *rapid.T) { stored = rapid.IntRange(stored, len(log)).Draw(rt, "stored") },
+			"loss": func(rt *rapid.T) {
+				stored = rapid.IntRange(start, stored).Draw(rt, "stored")
+				b.acknowledge(int64(stored))
+			},
 			"": func(rt *rapid.T) {
 				offset, data := b.unsent()
 				require.LessOrEqual(rt, int(offset), stored)
@@ -47,7 +52,7 @@ func TestBacklogKeepsTheLogWhole(t *testing.T) {
 		}
 		require.Equal(rt, len(log), stored)
 		if crc, size, ok := b.digest(); ok {
-			require.False(rt, adopted)
+			require.Zero(rt, start)
 			require.Equal(rt, crc32.ChecksumIEEE(log), crc)
 			require.EqualValues(rt, len(log), size)
 		}

@@ -140,7 +140,7 @@ func (c *Client) open(ctx context.Context, call call) (*http.Response, error) {
 	}
 
 	began, status := time.Now(), 0
-	client := http.Client{Transport: c.connections.transport(), CheckRedirect: keepTokensHome}
+	client := http.Client{Transport: c.connections.transport(), CheckRedirect: followSameHostOnly}
 	response, err := client.Do(request)
 	if err == nil {
 		status = response.StatusCode
@@ -157,8 +157,8 @@ func (c *Client) open(ctx context.Context, call call) (*http.Response, error) {
 // Firewalls and proxies in front of GitLab know a runner by this prefix.
 var userAgent = fmt.Sprintf("gitlab-runner %s (podrunner %s; %s/%s)", version.GitLabRunner, version.Version, runtime.GOOS, runtime.GOARCH)
 
-// keepTokensHome follows only a redirect that repeats the call, on GitLab's host and no less safely.
-func keepTokensHome(next *http.Request, via []*http.Request) error {
+// followSameHostOnly follows only a redirect that repeats the call, on GitLab's host and no less safely.
+func followSameHostOnly(next *http.Request, via []*http.Request) error {
 	first := via[0]
 	if len(via) > 3 || next.Method != first.Method || next.URL.Hostname() != first.URL.Hostname() ||
 		(first.URL.Scheme == "https" && next.URL.Scheme != "https") {

@@ -158,19 +158,9 @@ func TestRedirectsTakeNoTokenToAnotherHost(t *testing.T) {
 	assert.Zero(t, elsewhere.Load())
 }
 
-func TestRetryAfter(t *testing.T) {
-	soon := time.Now().Add(time.Minute).UTC().Format(http.TimeFormat)
-	for name, test := range map[string]struct {
-		header http.Header
-		want   time.Duration
-	}{
-		"none":     {http.Header{}, 0},
-		"seconds":  {http.Header{"Retry-After": {"60"}}, time.Minute},
-		"date":     {http.Header{"Ratelimit-Resettime": {soon}}, time.Minute},
-		"negative": {http.Header{"Retry-After": {"-5"}}, 0},
-		"for ever": {http.Header{"Retry-After": {"99999999999999999999"}}, longestRetryAfter},
-	} {
-		assert.InDelta(t, test.want, retryAfter(test.header), float64(test.want/2), name)
+func TestRetryAfterIsBounded(t *testing.T) {
+	for asked, want := range map[string]time.Duration{"60": time.Minute, "86400": longestRetryAfter} {
+		assert.Equal(t, want, RetryAfter(answer{status: http.StatusTooManyRequests, header: http.Header{"Retry-After": {asked}}}.err()))
 	}
 }
 

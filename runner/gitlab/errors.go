@@ -8,9 +8,10 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
-	"strconv"
 	"strings"
 	"time"
+
+	"github.com/podrunner/gitlab-runner/common/retryafter"
 )
 
 // ErrRejected means that GitLab does not take a runner's or a registration token.
@@ -35,7 +36,8 @@ func (e *statusError) Error() string {
 func (e *statusError) RequestID() string { return e.requestID }
 
 func (a answer) err() error {
-	return &statusError{status: a.status, detail: a.detail(), requestID: a.header.Get("X-Request-Id"), retryAfter: retryAfter(a.header)}
+	wait := min(retryafter.Wait(a.header, time.Now()), longestRetryAfter)
+	return &statusError{status: a.status, detail: a.detail(), requestID: a.header.Get("X-Request-Id"), retryAfter: wait}
 }
 
 // runnerErr is err for a call made under a runner's token.
@@ -50,28 +52,18 @@ func (a answer) detail() string {
 	if to, err := url.Parse(a.header.Get("Location")); err == nil && a.status/100 == 3 {
 		return fmt.Sprintf(", and points to %s://%s%s: set url to GitLab's own address", to.Scheme, to.Host, to.EscapedPath())
 	}
-	// Proxies answer in HTML, which says no more than the status.
-	var body struct{ Message, Error json.RawMessage }
-	_ = json.Unmarshal(a.body, &body)
-	message := strings.Join(strings.Fields(strings.Trim(cmp.Or(string(body.Message), string(body.Error)), `"`)), " ")
-	message = strings.TrimLeft(strings.TrimPrefix(message, fmt.Sprintf("%d %s", a.status, http.StatusText(a.status))), " -")
+	message := strings.TrimLeft(strings.TrimPrefix(a.message(), fmt.Sprintf("%d %s", a.status, http.StatusText(a.status))), " -")
 	if message == "" {
 		return ""
 	}
 	return fmt.Sprintf(": %.300s", message)
 }
 
-func retryAfter(header http.Header) time.Duration {
-	wait := seconds(header.Get("Retry-After"))
-	if reset, err := http.ParseTime(cmp.Or(header.Get("RateLimit-ResetTime"), header.Get("Retry-After"))); err == nil && wait == 0 {
-		wait = time.Until(reset)
-	}
-	return min(max(wait, 0), longestRetryAfter)
-}
-
-func seconds(text string) time.Duration {
-	count, _ := strconv.ParseUint(text, 10, 31)
-	return time.Duration(count) * time.Second
+// message is the text of an error in GitLab's JSON. Proxies answer in HTML, which says no more than the status.
+func (a answer) message() string {
+	var body struct{ Message, Error json.RawMessage }
+	_ = json.Unmarshal(a.body, &body)
+	return strings.Join(strings.Fields(strings.Trim(cmp.Or(string(body.Message), string(body.Error)), `"`)), " ")
 }
 
 // RetryAfter returns how long GitLab asked to be left alone, or zero.

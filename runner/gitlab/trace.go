@@ -3,7 +3,6 @@ package gitlab
 import (
 	"context"
 	"errors"
-	"fmt"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -13,21 +12,22 @@ import (
 
 	"github.com/podrunner/gitlab-runner/common/job"
 	"github.com/podrunner/gitlab-runner/common/latch"
-	"github.com/podrunner/gitlab-runner/runner/internal/retry"
 )
 
 const (
-	// logInterval is how long output gathers after a call.
-	logInterval = time.Second
-	// keepAliveInterval bounds how late a cancel is seen: GitLab tells of one only in an answer.
-	keepAliveInterval = 3 * time.Second
-	// GitLab allows a job 200 appends a minute. These give 195 at most.
-	appendRate, appendBurst = 3, 15
+	// logPatience is how long a result or a takeover waits for a log that is held up, while GitLab answers.
+	logPatience = 2 * time.Minute
+	// cancelPatience takes its place in the takeover of a job that is canceled.
+	cancelPatience = 10 * time.Second
+	// resultTime is kept free of the log at the end of a token's life.
+	resultTime = logEndTimeout + 10*time.Second
 )
 
 // ErrJobClosed means that GitLab takes nothing more for a job: it was dropped,
 // canceled by force or finished by another runner, or its token has expired.
 var ErrJobClosed = errors.New("GitLab has closed the job")
+
+var errLogHeldUp = errors.New("GitLab answers for the job, but not for its log")
 
 // TraceOptions say how a job is reported.
 type TraceOptions struct {
@@ -36,79 +36,99 @@ type TraceOptions struct {
 	OnClosed func(error)
 	// Relaxed sends at the pace that GitLab advises, up to a minute apart, and sees a cancel that late.
 	Relaxed bool
-	// FinalAttempts limits the failed calls of Finish. Zero allows them while the job's token lives.
+	// FinalAttempts limits the failed calls of Finish, for the log and for the result.
+	// Zero allows them while the job's token lives.
 	FinalAttempts int
 }
 
-// Trace is a running job's line to GitLab: it carries the log, hears of a
-// cancel, and delivers the result. It has one call in flight at a time.
+// Trace reports a running job to GitLab: it carries the log, hears of a cancel,
+// and delivers the result. The log and the job's state each have a caller of their own.
 type Trace struct {
-	client   *Client
-	ticket   job.Ticket
-	options  TraceOptions
-	writing  context.Context
-	backlog  backlog
-	debug    atomic.Bool
-	guard    atomic.Pointer[func() bool]
-	canceled chan struct{}
+	client  *Client
+	ticket  job.Ticket
+	options TraceOptions
+	writing context.Context
+	log     *logSender
+	state   *caller
 
-	// calls ends the call in flight. stopStream lets it finish, and is nil without a stream.
-	calls      context.Context
-	endCalls   context.CancelFunc
-	stopStream context.CancelFunc
-	stream     sync.WaitGroup
+	debug     atomic.Bool
+	guard     atomic.Pointer[func() bool]
+	advised   atomic.Int64 // a time.Duration
+	stateSeen atomic.Pointer[time.Time]
+	canceled  latch.Latch
+	closeOnce sync.Once
+	// waitingForLog suspends the relaxed pace, which would not show whether GitLab answers.
+	waitingForLog atomic.Bool
 
-	// The rest belongs to whoever makes the calls: the stream, and after it Flush and Finish.
-	failures   retry.FailureTracker
-	appends    *rate.Limiter
-	chunkLimit int
-	advised    time.Duration
-	quietUntil time.Time
-	closed     error
+	// calls ends all calls, and logCalls those that send the log.
+	calls, logCalls       context.Context
+	endCalls, endLogCalls context.CancelCauseFunc
 }
 
 // NewTrace starts to report a job that was just handed out. Write blocks only while ctx lives.
 func (c *Client) NewTrace(ctx context.Context, ticket job.Ticket, options TraceOptions) *Trace {
 	t := c.newTrace(ctx, ticket, options)
-	t.startStream(keepAliveInterval)
+	t.stateSeen.Store(new(time.Now()))
+	t.state.start(t.watchState)
+	t.startLog()
 	return t
 }
 
 // ResumeTrace goes on from the end of the log that GitLab has. It waits for GitLab while ctx lives.
+// If only the log's calls keep failing, it goes on from the log's start, and GitLab skips what it has.
 func (c *Client) ResumeTrace(ctx context.Context, ticket job.Ticket, options TraceOptions) (*Trace, error) {
 	t := c.newTrace(ctx, ticket, options)
-	defer context.AfterFunc(ctx, t.endCalls)()
-	if err := t.persist(ctx, 0, t.findEnd); err != nil {
+	defer t.endCallsWith(ctx)()
+	t.stateSeen.Store(&time.Time{}) // The job may have been canceled while nobody watched.
+	t.state.start(t.watchState)
+
+	finding, giveUp := context.WithCancelCause(t.calls)
+	defer giveUp(nil)
+	t.log.heldUp.Store(true)
+	stopWaiting := t.limitWaitForLog(giveUp, cancelPatience)
+	err := t.log.persist(finding, 0, t.log.findEnd)
+	stopWaiting()
+	switch {
+	case errors.Is(err, errLogHeldUp):
+		t.log.backlog.forgetChecksum()
+		t.log.untold = takeoverNotice
+	case err != nil:
 		t.Close()
 		return nil, err
 	}
-	t.startStream(0) // The job may have been canceled while nobody watched.
+	t.startLog()
 	return t, nil
 }
 
 func (c *Client) newTrace(ctx context.Context, ticket job.Ticket, options TraceOptions) *Trace {
-	t := &Trace{
-		client: c, ticket: ticket, options: options, writing: ctx,
-		backlog:  backlog{added: make(chan struct{}, 1)},
-		canceled: make(chan struct{}),
-		failures: retry.FailureTracker{Log: options.Log, Failing: "Cannot report on the job, and will keep trying", Recovered: "Reporting on the job again"},
-		appends:  rate.NewLimiter(appendRate, appendBurst), chunkLimit: maxBacklog,
+	t := &Trace{client: c, ticket: ticket, options: options, writing: ctx, canceled: latch.New()}
+	t.calls, t.endCalls = context.WithCancelCause(context.Background())
+	t.logCalls, t.endLogCalls = context.WithCancelCause(t.calls)
+	t.state = t.newCaller("", "state")
+	t.log = &logSender{
+		caller:  t.newCaller("trace", "log"),
+		backlog: &backlog{log: options.Log, added: make(chan struct{}, 1)},
+		appends: rate.NewLimiter(appendRate, appendBurst), chunkLimit: maxChunk,
 	}
-	t.calls, t.endCalls = context.WithCancel(context.Background())
 	t.debug.Store(ticket.DebugTrace)
 	return t
 }
 
-// Write adds to the log. It blocks while GitLab is a mebibyte behind.
+func (t *Trace) startLog() {
+	t.log.start(func(ctx context.Context) { t.log.stream(ctx, t.logCalls) })
+}
+
+// Write adds to the log. It blocks only if the disk is full, and GitLab is a mebibyte behind.
 func (t *Trace) Write(p []byte) (int, error) {
-	if err := t.backlog.write(t.writing, p); err != nil {
+	if err := t.log.backlog.write(t.writing, p); err != nil {
 		return 0, err
 	}
 	return len(p), nil
 }
 
 // Unsent returns a copy of what GitLab does not have yet, and its offset in the log.
-func (t *Trace) Unsent() (offset int64, data []byte) { return t.backlog.unsent() }
+// After an outage, that can be the whole log.
+func (t *Trace) Unsent() (offset int64, data []byte) { return t.log.backlog.unsent() }
 
 // MarkDebug has GitLab restrict who may read the log, as it is about to show variables.
 func (t *Trace) MarkDebug() { t.debug.Store(true) }
@@ -116,138 +136,97 @@ func (t *Trace) MarkDebug() { t.debug.Store(true) }
 // Guard holds the log back whenever maySend says so, until Finish.
 func (t *Trace) Guard(maySend func() bool) { t.guard.Store(&maySend) }
 
-// sendable is the size of the backlog, or 0 while it is held back.
-func (t *Trace) sendable() int {
-	if maySend := t.guard.Load(); maySend != nil && !(*maySend)() {
-		return 0
-	}
-	return t.backlog.size()
-}
-
 // Canceled is closed when the user has asked for a graceful cancel.
-func (t *Trace) Canceled() <-chan struct{} { return t.canceled }
+func (t *Trace) Canceled() <-chan struct{} { return t.canceled.Done }
 
 // Flush sends the rest of the log, and leaves the job running. Only Close may follow.
 func (t *Trace) Flush(ctx context.Context) error {
-	return t.conclude(ctx, 0, func() (bool, error) { return true, nil })
+	defer t.endCallsWith(ctx)()
+	return t.drain(0, t.log.sendRest)
 }
 
-// Finish sends the rest of the log and then the result, nil for success. Only Close may follow.
+// Finish sends the rest of the log and then the result, nil for success.
+// It gives up a log that would keep the result back. Only Close may follow.
 func (t *Trace) Finish(ctx context.Context, failure *job.Failure) error {
+	defer t.endCallsWith(ctx)()
 	t.guard.Store(nil)
-	return t.conclude(ctx, t.options.FinalAttempts, func() (bool, error) { return t.sendResult(failure) })
+	err := t.drain(t.options.FinalAttempts, t.log.sendRestAndNotice)
+	if err != nil && t.calls.Err() == nil {
+		t.options.Log.Warnf("The last %d bytes of the job's log are given up, so that its result arrives: %v", t.log.backlog.size(), err)
+		t.log.sendEnd(t.calls)
+	}
+	return t.state.persist(t.calls, t.options.FinalAttempts, func(ctx context.Context) (bool, error) { return t.sendResult(ctx, failure) })
 }
 
-// Close stops all calls at once.
+// Close stops all calls at once, and frees the log.
 func (t *Trace) Close() {
-	t.endCalls()
-	t.haltStream()
+	t.endCalls(nil)
+	t.log.stop()
+	t.state.stop()
+	t.log.backlog.close()
 }
 
-func (t *Trace) conclude(ctx context.Context, attempts int, last step) error {
-	defer context.AfterFunc(ctx, t.endCalls)()
-	t.haltStream()
-	return t.persist(ctx, attempts, func() (bool, error) {
-		if t.sendable() > 0 {
-			return false, t.appendLog()
-		}
-		return last()
-	})
+// drain ends the calls in the background, and sends the rest of the log.
+func (t *Trace) drain(attempts int, send step) error {
+	defer t.state.stop()
+	defer t.limitWaitForLog(t.endLogCalls, logPatience)()
+	t.log.stop()
+	return t.log.persist(t.logCalls, attempts, send)
 }
 
-func (t *Trace) startStream(firstKeepAlive time.Duration) {
-	ctx, stop := context.WithCancel(t.calls)
-	t.stopStream = stop
-	t.stream.Go(func() {
-		for gather, keepAlive := time.Duration(0), firstKeepAlive; t.awaitTurn(ctx, gather, keepAlive); gather, keepAlive = t.pace() {
-			if t.persist(ctx, 0, t.touch) != nil {
+// limitWaitForLog calls giveUp once the log has been held up for too long. An outage of all
+// GitLab does not count, since nothing else could get through either.
+func (t *Trace) limitWaitForLog(giveUp context.CancelCauseFunc, ifCanceled time.Duration) (stop func()) {
+	ctx, cancel := context.WithCancel(t.calls)
+	t.waitingForLog.Store(true)
+	go func() {
+		for waited := time.Duration(0); latch.Sleep(ctx, time.Second); {
+			if t.sinceStateSeen() > 2*keepAliveInterval {
+				continue
+			}
+			if t.log.heldUp.Load() {
+				waited += time.Second
+			}
+			if waited >= logPatience || waited >= ifCanceled && t.canceled.IsSet() || time.Until(t.tokenExpiry()) < resultTime {
+				giveUp(errLogHeldUp)
 				return
 			}
 		}
+	}()
+	return func() {
+		t.waitingForLog.Store(false)
+		cancel()
+	}
+}
+
+func (t *Trace) endCallsWith(ctx context.Context) (stop func() bool) {
+	return context.AfterFunc(ctx, func() { t.endCalls(context.Cause(ctx)) })
+}
+
+// sendable is how much of the log GitLab lacks, or 0 while that is held back.
+func (t *Trace) sendable() int64 {
+	if maySend := t.guard.Load(); maySend != nil && !(*maySend)() {
+		return 0
+	}
+	return t.log.backlog.size()
+}
+
+// pace gives the time between two calls.
+func (t *Trace) pace(usual time.Duration) time.Duration {
+	if t.options.Relaxed && !t.waitingForLog.Load() {
+		return min(max(time.Duration(t.advised.Load()), keepAliveInterval), time.Minute)
+	}
+	return usual
+}
+
+func (t *Trace) tokenExpiry() time.Time { return t.ticket.Deadline().Add(job.TokenGrace) }
+
+// closeJob ends all calls for a job that GitLab has closed.
+func (t *Trace) closeJob(err error) {
+	t.closeOnce.Do(func() {
+		t.endCalls(err)
+		if t.options.OnClosed != nil {
+			t.options.OnClosed(err)
+		}
 	})
-}
-
-func (t *Trace) haltStream() {
-	if t.stopStream != nil {
-		t.stopStream()
-	}
-	t.stream.Wait()
-}
-
-func (t *Trace) pace() (gather, keepAlive time.Duration) {
-	if t.options.Relaxed {
-		interval := min(max(t.advised, keepAliveInterval), time.Minute)
-		return interval, interval
-	}
-	return logInterval, keepAliveInterval
-}
-
-// awaitTurn waits until the next call is due, and reports whether the stream goes on.
-func (t *Trace) awaitTurn(ctx context.Context, gather, keepAlive time.Duration) bool {
-	for began := time.Now(); ctx.Err() == nil; {
-		due := keepAlive
-		if size := t.sendable(); size >= t.chunkLimit {
-			due = 0
-		} else if size > 0 {
-			due = gather
-		}
-		if due -= time.Since(began); due <= 0 {
-			return true
-		}
-		select {
-		case <-time.After(due):
-		case <-t.backlog.added:
-		case <-ctx.Done():
-		}
-	}
-	return false
-}
-
-func (t *Trace) touch() (bool, error) {
-	if t.sendable() > 0 {
-		return true, t.appendLog()
-	}
-	return true, t.keepAlive()
-}
-
-// step makes one call, and reports whether it was the last that is needed.
-type step func() (done bool, err error)
-
-// persist repeats a step until it is done. Only GitLab's refusal or the token's
-// age ends a job: all other faults may pass.
-func (t *Trace) persist(ctx context.Context, attempts int, next step) error {
-	var pause time.Duration
-	for failed := 0; t.closed == nil; {
-		if !latch.Sleep(ctx, max(pause, time.Until(t.quietUntil))) {
-			return context.Cause(ctx)
-		}
-		done, err := next()
-		switch {
-		case err == nil:
-			t.failures.Succeeded()
-			if pause = 0; done {
-				return nil
-			}
-		case errors.Is(err, ErrJobClosed):
-			t.close(err)
-		case t.calls.Err() != nil:
-			return errors.Join(context.Cause(ctx), err)
-		case time.Now().After(t.ticket.Deadline().Add(job.TokenGrace)):
-			t.close(fmt.Errorf("%w: its token expired during a fault: %w", ErrJobClosed, err))
-		default:
-			if failed++; failed == attempts {
-				return fmt.Errorf("job_status_final_update_retry_limit is reached: %w", err)
-			}
-			pause = t.failures.Failed(err)
-			t.quietUntil = time.Now().Add(RetryAfter(err))
-		}
-	}
-	return t.closed
-}
-
-func (t *Trace) close(err error) {
-	t.closed = err
-	if t.options.OnClosed != nil {
-		t.options.OnClosed(err)
-	}
 }

@@ -32,10 +32,13 @@ type reported struct {
 	cancel context.CancelCauseFunc
 }
 
+// traceLimit is the stand-in's, so that a test can pass it cheaply.
+const traceLimit = 8 << 20
+
 func withJob(t *testing.T, spec standin.JobSpec, test func(*reported)) {
 	synctest.Test(t, func(t *testing.T) {
 		r := &reported{T: t}
-		r.server, r.client = inMemory(t, standin.Options{})
+		r.server, r.client = inMemory(t, standin.Options{TraceLimit: traceLimit})
 		r.job = r.server.Take(spec)
 		r.ticket = job.Ticket{ID: r.job.ID, Token: r.job.Token, Taken: time.Now(), Timeout: 10 * time.Minute, FailureReasons: r.job.Payload().Features.FailureReasons}
 		r.ctx, r.cancel = context.WithCancelCause(t.Context())
@@ -130,54 +133,20 @@ func TestChattyAndHugeLogsKeepToTheRateLimit(t *testing.T) {
 	})
 }
 
-func TestWriterIsHeldBackDuringAnOutage(t *testing.T) {
-	withJob(t, standin.JobSpec{}, func(r *reported) {
-		trace := r.open()
-		r.server.Outage(true)
-		block := bytes.Repeat([]byte("0123456789abcde\n"), 4<<10)
-		done := make(chan error)
-		go func() {
-			var err error
-			for i := 0; i < 48 && err == nil; i++ {
-				_, err = trace.Write(block)
-			}
-			done <- err
-		}()
-		sleep(2 * time.Minute)
-		assert.Equal(r, maxBacklog, trace.backlog.size())
-		assert.Less(r, r.server.Calls(standin.AppendTrace), 25)
-
-		r.server.Outage(false)
-		require.NoError(r, <-done)
-		r.finish(trace, nil)
-		assert.True(r, bytes.Equal(bytes.Repeat(block, 48), r.job.Trace()))
-		assert.Len(r, r.logged.AllEntries(), 2, "one line for the fault, and one for its end")
-		assert.Nil(r, trace.backlog.data, "an idle trace holds no buffer")
-	})
-}
-
-func TestBlockedWriteEndsWithItsContext(t *testing.T) {
-	withJob(t, standin.JobSpec{}, func(r *reported) {
-		r.server.Outage(true)
-		trace := r.open()
-		r.write(trace, string(make([]byte, maxBacklog)))
-		time.AfterFunc(time.Second, func() { r.cancel(nil) })
-		_, err := trace.Write([]byte("more"))
-		assert.ErrorIs(r, err, context.Canceled)
-	})
-}
-
 func TestFaultsLoseNothing(t *testing.T) {
 	for _, route := range []standin.Route{standin.AppendTrace, standin.UpdateJob} {
 		for _, fault := range []standin.Fault{
-			{LoseAnswer: true}, {Delay: time.Minute + time.Second}, {Status: 404, Times: 3}, {Status: 409}, {Status: 412}, {Status: 416}, {Status: 500, Times: 15},
+			{LoseAnswer: true}, {Delay: time.Minute + time.Second}, {Status: 403, Times: 3}, {Status: 404, Times: 3}, {Status: 409}, {Status: 416}, {Status: 500, Times: 12},
+			{Status: 403, For: time.Minute}, {Status: 406, For: time.Minute}, {Status: 503, For: time.Minute},
+			{Status: 403, Body: `{"message":"Forbidden"}`}, {Status: 429, For: time.Minute, Header: map[string]string{"Retry-After": "60"}},
 		} {
 			fault.Route = route
-			t.Run(fmt.Sprintf("%+v", fault), func(t *testing.T) {
+			t.Run(fmt.Sprint(route, fault.Status, fault.Times, fault.For, fault.Delay), func(t *testing.T) {
 				withJob(t, standin.JobSpec{}, func(r *reported) {
 					r.server.Inject(fault)
 					trace := r.open()
 					r.write(trace, "one\n")
+					sleep(2 * keepAliveInterval)
 					r.write(trace, "two\n")
 					r.finish(trace, nil)
 					assert.Equal(r, "success one\ntwo\n", r.job.Outcome()+" "+r.job.Log())
@@ -271,18 +240,6 @@ func TestAnotherRunnerGoesOnFromGitLabsSize(t *testing.T) {
 
 		_, err := r.client.ResumeTrace(r.Context(), r.ticket, r.options)
 		assert.ErrorIs(r, err, ErrJobClosed)
-	})
-}
-
-func TestLogGoesOnAfterGitLabLostItsEnd(t *testing.T) {
-	withJob(t, standin.JobSpec{}, func(r *reported) {
-		trace := r.open()
-		r.write(trace, "one\ntwo\n")
-		r.job.TruncateTrace(4)
-		r.write(trace, "three\n")
-		r.finish(trace, nil)
-		assert.Equal(r, "one\nthree\n", r.job.Log())
-		assert.Contains(r, r.logged.LastEntry().Message, "lost 4 bytes")
 	})
 }
 

@@ -2,6 +2,7 @@ package gitlab
 
 import (
 	"bytes"
+	"cmp"
 	"io"
 	"maps"
 	"net/http"
@@ -15,19 +16,27 @@ type Fault struct {
 	Route Route
 	// Times is how many calls it spoils. Zero means one.
 	Times int
-	// Status is answered, with Header, in place of serving the call.
+	// For, in place of Times, is how long it spoils calls, from Inject on.
+	For time.Duration
+	// Containing limits it to appends or updates with that text in their body, as a firewall's rule does.
+	Containing string
+	// Status is answered in place of serving the call, with Header, and with Body or else a proxy's HTML.
 	Status int
 	Header map[string]string
+	Body   string
 	// LoseAnswer serves the call, and then cuts the connection.
 	LoseAnswer bool
 	// Delay serves the call, and holds the answer back that long.
 	Delay time.Duration
+
+	injected time.Time
 }
 
 // Inject queues a fault, behind the earlier ones of its route.
 func (s *Server) Inject(fault Fault) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	fault.injected = time.Now()
 	s.faults = append(s.faults, &fault)
 }
 
@@ -45,19 +54,21 @@ func (s *Server) Calls(route Route) int {
 	return s.calls[route]
 }
 
-func (s *Server) nextFault(route Route) *Fault {
+func (s *Server) nextFault(route Route, body []byte) *Fault {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.calls[route]++
 	if s.outage {
 		return &Fault{Status: http.StatusBadGateway}
 	}
-	i := slices.IndexFunc(s.faults, func(f *Fault) bool { return f.Route == route })
+	i := slices.IndexFunc(s.faults, func(f *Fault) bool {
+		return f.Route == route && bytes.Contains(body, []byte(f.Containing)) && (f.For == 0 || time.Since(f.injected) < f.For)
+	})
 	if i < 0 {
 		return nil
 	}
 	fault := s.faults[i]
-	if fault.Times--; fault.Times <= 0 {
+	if fault.Times--; fault.Times <= 0 && fault.For == 0 {
 		s.faults = slices.Delete(s.faults, i, i+1)
 	}
 	return fault
@@ -66,7 +77,15 @@ func (s *Server) nextFault(route Route) *Fault {
 func (s *Server) withFaults(route Route, next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set("X-Request-Id", r.Header.Get("X-Request-Id"))
-		fault := s.nextFault(route)
+		var body []byte
+		if route == AppendTrace || route == UpdateJob {
+			var err error
+			if body, err = io.ReadAll(r.Body); err != nil {
+				panic(http.ErrAbortHandler)
+			}
+			r.Body = io.NopCloser(bytes.NewReader(body))
+		}
+		fault := s.nextFault(route, body)
 		if fault == nil {
 			next.ServeHTTP(w, r)
 			return
@@ -74,7 +93,7 @@ func (s *Server) withFaults(route Route, next http.Handler) http.Handler {
 		held := httptest.NewRecorder()
 		if fault.Status != 0 {
 			_, _ = io.Copy(io.Discard, r.Body)
-			reply{fault.Status, fault.Header, []byte("<html>" + http.StatusText(fault.Status) + "</html>")}.write(held)
+			reply{fault.Status, fault.Header, []byte(cmp.Or(fault.Body, "<html>"+http.StatusText(fault.Status)+"</html>"))}.write(held)
 		} else {
 			next.ServeHTTP(held, r)
 		}

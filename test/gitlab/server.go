@@ -36,6 +36,8 @@ type Options struct {
 	RedirectArtifacts bool
 	// TokenLifetime makes registered and reset runner tokens expire.
 	TokenLifetime time.Duration
+	// TraceLimit is the size at which a log fails its job. The default is GitLab's.
+	TraceLimit int
 }
 
 // Server is one GitLab instance.

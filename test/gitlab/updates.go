@@ -57,9 +57,10 @@ func (s *Server) appendTrace(r *http.Request, data []byte) reply {
 		if last, _ := strconv.Atoi(bounds[2]); len(data) > 0 && last != first+len(data)-1 {
 			s.breachf("job %d: Content-Range %s does not fit %d bytes", j.ID, bounds[0], len(data))
 		}
-		if first+len(data) > traceLimit {
+		if first+len(data) > cmp.Or(s.options.TraceLimit, traceLimit) {
 			j.end("failed", "trace_size_exceeded")
-			return refusal(http.StatusForbidden, "Forbidden")
+			// This one refusal has the key "error", and no Job-Status.
+			return reply{status: http.StatusForbidden, body: map[string]string{"error": "403 Forbidden"}}
 		}
 		j.debug = j.debug || r.URL.Query().Get("debug_trace") == "true"
 		if first == len(j.trace) {

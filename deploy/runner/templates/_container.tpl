@@ -7,7 +7,7 @@ resources: {{ toJson .Values.resources }}
 env:
   {{- $url := .Values.gitlabUrl | required "gitlabUrl is required, such as https://gitlab.example.com" }}
   {{- $own := dict "CI_SERVER_URL" (tpl $url .) "RUNNER_EXECUTOR" "kubernetes" "LISTEN_ADDRESS" (print ":" (int .Values.metrics.port))
-    "CONFIG_FILE" "/home/gitlab-runner/.gitlab-runner/config.toml" }}
+    "CONFIG_FILE" "/home/gitlab-runner/.gitlab-runner/config.toml" "TMPDIR" "/var/tmp/podrunner" }}
   {{- range .Values.envVars }}
   {{- $_ := unset $own .name }}
   {{- if hasKey . "value" }}
@@ -21,6 +21,7 @@ env:
   {{- end }}
 volumeMounts:
   - {name: podrunner-config, mountPath: /home/gitlab-runner/.gitlab-runner}
+  - {name: podrunner-tmp, mountPath: /var/tmp/podrunner}
   - {name: podrunner-secrets, mountPath: /secrets, readOnly: true}
   {{- if .Values.certsSecretName }}
   - {name: podrunner-certs, mountPath: /home/gitlab-runner/.gitlab-runner/certs, readOnly: true}

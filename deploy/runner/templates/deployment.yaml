@@ -84,3 +84,6 @@ spec:
         {{- range .Values.volumes }}
         - {{ toJson . }}
         {{- end }}
+        # The running jobs' logs. A sizeLimit would have the kubelet evict the runner.
+        - name: podrunner-tmp
+          emptyDir: {}

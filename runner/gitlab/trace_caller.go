@@ -1,0 +1,99 @@
+package gitlab
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/podrunner/gitlab-runner/common/latch"
+	"github.com/podrunner/gitlab-runner/runner/internal/retry"
+)
+
+var errRetryLimit = errors.New("job_status_final_update_retry_limit is reached")
+
+// caller makes one kind of a job's calls, one at a time. Each kind has its own
+// pauses, so that one that fails or hangs holds no other up.
+type caller struct {
+	trace *Trace
+	// route is the calls' path in metrics.
+	route      string
+	failures   retry.FailureTracker
+	quietUntil time.Time
+
+	stopLoop context.CancelFunc
+	loop     sync.WaitGroup
+}
+
+func (t *Trace) newCaller(subpath, name string) *caller {
+	return &caller{
+		trace: t, route: strings.TrimSuffix("/api/v4/jobs/{id}/"+subpath, "/"), stopLoop: func() {},
+		failures: retry.FailureTracker{
+			Log:     t.options.Log.WithField("call", name),
+			Failing: "Cannot report on the job, and will keep trying", Recovered: "Reporting on the job again",
+		},
+	}
+}
+
+// start runs a loop of calls in the background, until stop.
+func (c *caller) start(loop func(context.Context)) {
+	ctx, stop := context.WithCancel(c.trace.calls)
+	c.stopLoop = stop
+	c.loop.Go(func() { loop(ctx) })
+}
+
+func (c *caller) stop() {
+	c.stopLoop()
+	c.loop.Wait()
+}
+
+func (c *caller) do(ctx context.Context, call call) (answer, error) {
+	client := c.trace.client
+	if observer := client.options.Observer; observer != nil && c.failures.Err() != nil {
+		observer.Retried(c.route, call.method)
+	}
+	return client.do(ctx, call)
+}
+
+// step makes a call, and reports whether it was the last that is needed.
+type step func(context.Context) (done bool, err error)
+
+// persist repeats a step until it is done, or has failed as often as attempts, if that is set.
+// Only GitLab's own refusal or the token's age ends a job: all other faults may pass.
+func (c *caller) persist(ctx context.Context, attempts int, next step) error {
+	t := c.trace
+	var pause time.Duration
+	for failed := 0; ; {
+		if closed := context.Cause(t.calls); errors.Is(closed, ErrJobClosed) {
+			return closed
+		}
+		if !latch.Sleep(ctx, max(pause, time.Until(c.quietUntil))) {
+			return context.Cause(ctx)
+		}
+		done, err := next(ctx)
+		switch {
+		case err == nil:
+			c.failures.Succeeded()
+			if pause = 0; done {
+				return nil
+			}
+		case errors.Is(err, ErrJobClosed):
+			t.closeJob(err)
+			return err
+		case ctx.Err() != nil || t.calls.Err() != nil:
+			return errors.Join(context.Cause(ctx), context.Cause(t.calls), err)
+		case time.Now().After(t.tokenExpiry()):
+			err = fmt.Errorf("%w: its token expired during a fault: %w", ErrJobClosed, err)
+			t.closeJob(err)
+			return err
+		default:
+			if failed++; failed == attempts {
+				return fmt.Errorf("%w: %w", errRetryLimit, err)
+			}
+			pause = c.failures.Failed(err)
+			c.quietUntil = time.Now().Add(RetryAfter(err))
+		}
+	}
+}
