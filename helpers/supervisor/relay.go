@@ -11,8 +11,8 @@ import (
 )
 
 const (
-	relayPatience = 30 * time.Second
-	relayRetry    = 5 * time.Millisecond
+	relayTimeout = 30 * time.Second
+	relayRetry   = 5 * time.Millisecond
 )
 
 func socket(logsDir string) string { return filepath.Join(logsDir, "runner.sock") }
@@ -21,7 +21,7 @@ func socket(logsDir string) string { return filepath.Join(logsDir, "runner.sock"
 func Relay(logsDir string, in io.Reader, out io.Writer) error {
 	conn, err := net.Dial("unix", socket(logsDir))
 	// The supervisor may have got its binary only a moment ago.
-	for end := time.Now().Add(relayPatience); err != nil && time.Now().Before(end); {
+	for end := time.Now().Add(relayTimeout); err != nil && time.Now().Before(end); {
 		time.Sleep(relayRetry)
 		conn, err = net.Dial("unix", socket(logsDir))
 	}

@@ -49,26 +49,26 @@ func Serve(dirs wire.Dirs) error {
 	if err := os.MkdirAll(home, 0o700); err != nil {
 		return err
 	}
-	log, err := newSpool(filepath.Join(dirs.Logs, "log"))
+	log, err := os.OpenFile(filepath.Join(dirs.Logs, "log"), os.O_RDWR|os.O_CREATE|os.O_TRUNC, 0o600)
 	if err != nil {
 		return err
 	}
 
-	s := newSupervisor(log, terminated.Done(), pod{
+	s := newSupervisor(&spool{file: log}, terminated.Done(), pod{
 		warm: os.Getenv(wire.WarmVariable) != "",
 		play: func(ctx context.Context, setup stages.Setup) *job.Failure {
 			setup.Agent, setup.ScriptsDir, setup.Home = build, dirs.Scripts, home
 			return stages.Play(ctx, setup)
 		},
-		giveUpOnBuild: func() { build.Close() },
+		stopWaitingForBuild: func() { build.Close() },
 		// Both records are extras: the stream tells the same to an attached runner.
 		recordStage: func(stage string) { _ = os.WriteFile(dirs.StageFile(), []byte(stage+"\n"), 0o600) },
 		recordResult: func(result wire.Result) {
-			message, _ := json.Marshal(abridged(result))
+			message, _ := json.Marshal(withoutMessage(result))
 			_ = os.WriteFile(terminationMessage, message, 0o600)
 		},
 	})
-	if err := obeySecret(s, dirs); err != nil {
+	if err := readSecret(s, dirs); err != nil {
 		return err
 	}
 	runners, err := net.Listen("unix", socket(dirs.Logs))
@@ -81,8 +81,8 @@ func Serve(dirs wire.Dirs) error {
 	return nil
 }
 
-// obeySecret takes the orders that the runner left in the job's Secret.
-func obeySecret(s *supervisor, dirs wire.Dirs) error {
+// readSecret takes the commands that the runner left in the job's Secret.
+func readSecret(s *supervisor, dirs wire.Dirs) error {
 	encoded, err := os.ReadFile(filepath.Join(dirs.Plan, wire.PlanFile))
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil // a warm pod
@@ -90,7 +90,7 @@ func obeySecret(s *supervisor, dirs wire.Dirs) error {
 	if err != nil {
 		return err
 	}
-	s.obey(wire.Command{Plan: encoded})
+	s.execute(wire.Command{Plan: encoded})
 	// Without that file, the runner gives the word.
 	if start, _ := os.ReadFile(filepath.Join(dirs.Plan, wire.StartFile)); len(start) > 0 {
 		go startOnceConfirmed(s, dirs.ConfirmedFile())
@@ -103,7 +103,7 @@ func obeySecret(s *supervisor, dirs wire.Dirs) error {
 func startOnceConfirmed(s *supervisor, path string) {
 	for !s.started.IsSet() && s.ctx.Err() == nil {
 		if _, err := os.Stat(path); err == nil {
-			s.obey(wire.Command{Start: true})
+			s.execute(wire.Command{Start: true})
 			return
 		}
 		time.Sleep(confirmationPoll)
@@ -123,8 +123,8 @@ func install(path string) error {
 	return atomicfile.Copy(path, 0o755, self)
 }
 
-// abridged keeps a failure's words out of the pod's status: they are not masked.
-func abridged(result wire.Result) wire.Result {
+// withoutMessage keeps a failure's words out of the pod's status: they are not masked.
+func withoutMessage(result wire.Result) wire.Result {
 	if result.Failure != nil {
 		failure := *result.Failure
 		failure.Message = ""

@@ -15,10 +15,10 @@ import (
 	"github.com/podrunner/gitlab-runner/common/wire"
 )
 
-// runnerPatience is how long a request to the runner waits for one to attach.
-const runnerPatience = 5 * time.Second
+// attachTimeout is how long a request to the runner waits for one to attach.
+const attachTimeout = 5 * time.Second
 
-type control = wire.Control[wire.Report, wire.Command]
+type controlStream = wire.Control[wire.Report, wire.Command]
 
 func (s *supervisor) accept(runners net.Listener) {
 	for {
@@ -27,12 +27,12 @@ func (s *supervisor) accept(runners net.Listener) {
 			return
 		}
 		// A broken stream is the runner's to mend, by coming back.
-		go func() { _ = s.attend(conn) }()
+		go func() { _ = s.serveRunner(conn) }()
 	}
 }
 
-// attend serves one runner until its stream ends.
-func (s *supervisor) attend(conn io.ReadWriteCloser) error {
+// serveRunner serves one runner until its stream ends.
+func (s *supervisor) serveRunner(conn io.ReadWriteCloser) error {
 	defer conn.Close()
 	s.update(func() { s.connections++ })
 	defer s.update(func() { s.connections-- })
@@ -46,14 +46,14 @@ func (s *supervisor) attend(conn io.ReadWriteCloser) error {
 	if err != nil {
 		return err
 	}
-	orders := wire.NewControl[wire.Report, wire.Command](stream)
-	first, err := orders.Receive()
+	control := wire.NewControl[wire.Report, wire.Command](stream)
+	first, err := control.Receive()
 	if err != nil || first.Hello == nil {
 		return err
 	}
 	hello := first.Hello
-	if !s.admit(session, hello) {
-		if err := orders.Send(wire.Report{Refused: true}); err != nil {
+	if !s.checkEpoch(session, hello) {
+		if err := control.Send(wire.Report{Refused: true}); err != nil {
 			return err
 		}
 		<-session.CloseChan() // closing first could lose the answer
@@ -62,16 +62,16 @@ func (s *supervisor) attend(conn io.ReadWriteCloser) error {
 
 	ctx, stop := context.WithCancel(context.Background())
 	defer stop()
-	go s.report(ctx, orders)
+	go s.report(ctx, control)
 	go s.sendLog(ctx, session, hello.Offset+int64(len(hello.Unsent)))
-	for order := first; err == nil; order, err = orders.Receive() {
-		s.obey(order)
+	for command := first; err == nil; command, err = control.Receive() {
+		s.execute(command)
 	}
 	return err
 }
 
-// admit makes session the one runner of this job, unless a later holder has been here.
-func (s *supervisor) admit(session *yamux.Session, hello *wire.Hello) bool {
+// checkEpoch makes session the one runner of this job, unless a later holder has been here.
+func (s *supervisor) checkEpoch(session *yamux.Session, hello *wire.Hello) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if hello.Epoch < s.epoch {
@@ -82,12 +82,12 @@ func (s *supervisor) admit(session *yamux.Session, hello *wire.Hello) bool {
 	}
 	s.epoch, s.runner = hello.Epoch, session
 	s.moveDeadline(hello.Remaining)
-	s.spool.anchor(hello.Offset, hello.Unsent)
+	s.spool.setLogPrefix(hello.Offset, hello.Unsent)
 	s.changed.notify()
 	return true
 }
 
-func (s *supervisor) report(ctx context.Context, to *control) {
+func (s *supervisor) report(ctx context.Context, to *controlStream) {
 	for {
 		s.mu.Lock()
 		report := wire.Report{NeedsPlan: s.plan == nil, Stage: s.stage, Result: s.result, LogEnd: s.spool.end()}
@@ -117,7 +117,7 @@ func (s *supervisor) transport() http.RoundTripper {
 }
 
 func (s *supervisor) dialRunner(ctx context.Context, _, _ string) (net.Conn, error) {
-	ctx, stop := context.WithTimeout(ctx, runnerPatience)
+	ctx, stop := context.WithTimeout(ctx, attachTimeout)
 	defer stop()
 	for {
 		s.mu.Lock()

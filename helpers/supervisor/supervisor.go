@@ -17,16 +17,16 @@ import (
 	"github.com/podrunner/gitlab-runner/helpers/stages"
 )
 
-// warmPatience is how long a warm pod waits with no runner connected.
-const warmPatience = 30 * time.Second
+// warmTimeout is how long a warm pod waits with no runner connected.
+const warmTimeout = 30 * time.Second
 
 // pod is what a supervisor needs of the place where it runs.
 type pod struct {
-	warm          bool
-	play          func(context.Context, stages.Setup) *job.Failure
-	giveUpOnBuild func()
-	recordStage   func(string)
-	recordResult  func(wire.Result)
+	warm                bool
+	play                func(context.Context, stages.Setup) *job.Failure
+	stopWaitingForBuild func()
+	recordStage         func(string)
+	recordResult        func(wire.Result)
 }
 
 type supervisor struct {
@@ -42,7 +42,7 @@ type supervisor struct {
 	changed     broadcast
 	plan        *plan.Plan
 	log         *joblog.Log
-	said        map[string]bool
+	printed     map[string]bool
 	deadline    time.Time
 	timeout     *time.Timer
 	stage       string
@@ -56,7 +56,7 @@ func newSupervisor(log *spool, terminated <-chan struct{}, pod pod) *supervisor 
 	s := &supervisor{
 		pod: pod, spool: log, terminated: terminated,
 		started: latch.New(), canceled: latch.New(), release: latch.New(),
-		log: joblog.New(log, plan.Log{}), said: map[string]bool{},
+		log: joblog.New(log, plan.Log{}), printed: map[string]bool{},
 	}
 	s.ctx, s.abort = context.WithCancelCause(context.Background())
 	return s
@@ -67,7 +67,7 @@ func (s *supervisor) run() {
 	if !s.awaitPlan() {
 		return
 	}
-	s.conclude(s.play())
+	s.setResult(s.play())
 	s.awaitRelease()
 }
 
@@ -80,15 +80,15 @@ func (s *supervisor) awaitPlan() bool {
 		if planned {
 			return true
 		}
-		var forgotten <-chan time.Time
+		var unclaimed <-chan time.Time
 		if s.pod.warm && alone {
-			forgotten = time.After(warmPatience)
+			unclaimed = time.After(warmTimeout)
 		}
 		select {
 		case <-changed:
 		case <-s.ctx.Done():
 			return true
-		case <-forgotten:
+		case <-unclaimed:
 			return false
 		case <-s.terminated:
 			return false
@@ -112,16 +112,16 @@ func (s *supervisor) play() *job.Failure {
 		return job.Failf(job.Canceled, "canceled")
 	}
 	return s.pod.play(s.ctx, stages.Setup{
-		Plan: s.plan, Log: s.log, Cancel: s.canceled.Done, Runner: s.transport(), OnStage: s.enter,
+		Plan: s.plan, Log: s.log, Cancel: s.canceled.Done, Runner: s.transport(), OnStage: s.setStage,
 	})
 }
 
-func (s *supervisor) enter(stage string) {
+func (s *supervisor) setStage(stage string) {
 	s.pod.recordStage(stage)
 	s.update(func() { s.stage = stage })
 }
 
-func (s *supervisor) conclude(failure *job.Failure) {
+func (s *supervisor) setResult(failure *job.Failure) {
 	result := wire.Result{Failure: failure, Disrupted: latch.Closed(s.terminated)}
 	s.pod.recordResult(result)
 	s.update(func() { s.result = &result })

@@ -7,6 +7,7 @@ import (
 	"context"
 	"io"
 	"net"
+	"os"
 	"path/filepath"
 	"testing"
 	"testing/synctest"
@@ -37,11 +38,11 @@ type world struct {
 }
 
 func newWorld(t *testing.T, warm bool) *world {
-	log, err := newSpool(filepath.Join(t.TempDir(), "log"))
+	log, err := os.Create(filepath.Join(t.TempDir(), "log"))
 	require.NoError(t, err)
 	terminated, terminate := context.WithCancel(context.Background())
 	w := &world{t: t, finish: make(chan *job.Failure), terminate: terminate, exited: make(chan time.Time, 1)}
-	w.supervisor = newSupervisor(log, terminated.Done(), pod{
+	w.supervisor = newSupervisor(&spool{file: log}, terminated.Done(), pod{
 		warm: warm,
 		play: func(ctx context.Context, setup stages.Setup) *job.Failure {
 			w.plays++
@@ -61,8 +62,8 @@ func newWorld(t *testing.T, warm bool) *world {
 	}()
 	t.Cleanup(func() {
 		terminate()
-		w.obey(wire.Command{Release: true})
-		log.file.Close()
+		w.execute(wire.Command{Release: true})
+		log.Close()
 	})
 	return w
 }
@@ -70,7 +71,7 @@ func newWorld(t *testing.T, warm bool) *world {
 func (w *world) planned(start bool) *world {
 	encoded, err := (&plan.Plan{Deadline: time.Now().Add(timeout), Timeout: timeout, Log: plan.Log{Masks: []string{"secret"}}}).Encode()
 	require.NoError(w.t, err)
-	w.obey(wire.Command{Plan: encoded, Start: start})
+	w.execute(wire.Command{Plan: encoded, Start: start})
 	synctest.Wait()
 	return w
 }
@@ -79,7 +80,7 @@ func TestTheJobWaitsForItsStart(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		w := newWorld(t, false).planned(false)
 		assert.Zero(t, w.plays)
-		w.obey(wire.Command{Start: true, Cancel: true})
+		w.execute(wire.Command{Start: true, Cancel: true})
 		synctest.Wait()
 		assert.Zero(t, w.plays)
 		assert.Equal(t, job.Canceled, w.recorded.Failure.Reason)
@@ -107,7 +108,7 @@ func TestALonePodEnds(t *testing.T) {
 	}
 	synctest.Test(t, func(t *testing.T) {
 		began := time.Now()
-		assert.Equal(t, warmPatience, (<-newWorld(t, true).exited).Sub(began), "a warm one")
+		assert.Equal(t, warmTimeout, (<-newWorld(t, true).exited).Sub(began), "a warm one")
 	})
 }
 
@@ -120,7 +121,7 @@ type runner struct {
 
 func (w *world) attach(hello wire.Hello) runner {
 	ours, theirs := net.Pipe()
-	go func() { _ = w.attend(theirs) }()
+	go func() { _ = w.serveRunner(theirs) }()
 	reader := bufio.NewReader(ours)
 	greeting, err := reader.ReadString('\n')
 	require.NoError(w.t, err)

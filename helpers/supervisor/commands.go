@@ -11,44 +11,44 @@ import (
 	"github.com/podrunner/gitlab-runner/common/wire"
 )
 
-func (s *supervisor) obey(order wire.Command) {
-	if len(order.Plan) > 0 {
-		s.update(func() { s.takePlan(order.Plan) })
+func (s *supervisor) execute(command wire.Command) {
+	if len(command.Plan) > 0 {
+		s.update(func() { s.setPlan(command.Plan) })
 	}
-	if order.Say != nil {
-		s.say(*order.Say)
+	if command.Say != nil {
+		s.printLine(*command.Say)
 	}
-	if order.Abort != nil {
-		s.abort(order.Abort)
+	if command.Abort != nil {
+		s.abort(command.Abort)
 	}
-	if order.Cancel {
+	if command.Cancel {
 		s.canceled.Set()
 	}
-	if order.BuildEnded {
-		s.pod.giveUpOnBuild()
+	if command.BuildEnded {
+		s.pod.stopWaitingForBuild()
 	}
-	if order.Start {
+	if command.Start {
 		s.started.Set()
 	}
-	if order.Seal != nil {
-		s.update(func() { s.seal(order.Seal.Failure) })
+	if command.Seal != nil {
+		s.update(func() { s.seal(command.Seal.Failure) })
 	}
-	if order.Release {
+	if command.Release {
 		s.release.Set()
 		s.abort(job.Failf(job.Canceled, "the runner gave the job up"))
 	}
 }
 
-func (s *supervisor) say(line wire.Line) {
+func (s *supervisor) printLine(line wire.Line) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if !s.said[line.Once] {
-		s.said[line.Once] = line.Once != ""
+	if !s.printed[line.Once] {
+		s.printed[line.Once] = line.Once != ""
 		line.Print(s.log.Stream(joblog.Runner))
 	}
 }
 
-func (s *supervisor) takePlan(encoded []byte) {
+func (s *supervisor) setPlan(encoded []byte) {
 	if s.plan != nil {
 		return
 	}
