@@ -1,11 +1,14 @@
 package joblog
 
 import (
+	"encoding/base64"
 	"errors"
 	"fmt"
 	"io"
 	"math/rand/v2"
 	"regexp"
+	"slices"
+	"strconv"
 	"strings"
 	"sync"
 	"testing"
@@ -228,5 +231,31 @@ func BenchmarkIdleLog(b *testing.B) {
 	b.ReportAllocs()
 	for b.Loop() {
 		New(io.Discard, settings).Stream(Runner).Printf("Preparing")
+	}
+}
+
+// BenchmarkMasks shows how the cost grows with the number of masks, for text that looks like them.
+func BenchmarkMasks(b *testing.B) {
+	random := rand.NewChaCha8([32]byte{})
+	token := func(size int) string {
+		raw := make([]byte, size)
+		_, _ = random.Read(raw)
+		return base64.StdEncoding.EncodeToString(raw)
+	}
+	text := []byte(token(3 << 18))
+	for _, count := range []int{50, 500, 5000} {
+		b.Run(strconv.Itoa(count), func(b *testing.B) {
+			var settings plan.Log
+			for range count {
+				settings.Masks = append(settings.Masks, token(24))
+			}
+			stream := New(io.Discard, settings).Stream(Job)
+			b.SetBytes(int64(len(text)))
+			for b.Loop() {
+				for piece := range slices.Chunk(text, 32<<10) {
+					_, _ = stream.Write(piece)
+				}
+			}
+		})
 	}
 }

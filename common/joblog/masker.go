@@ -54,10 +54,9 @@ func (m *masker) append(dst, text []byte, last bool) []byte {
 func (m *masker) scan(text []byte, last bool) (settled int) {
 	for i := m.rules.skip(text, 0); i < len(text); i = m.rules.skip(text, i+1) {
 		known := len(m.spans)
-		for _, n := range m.rules.startingWith(text[i]) {
+		for n := range m.rules.agreeing(text[i:]) {
 			end := i + len(n.text)
 			switch {
-			case !n.agrees(text[i:]):
 			case end > len(text) || end == len(text) && n.secret != nil:
 				if !last {
 					m.spans = m.spans[:known]

@@ -105,7 +105,7 @@ func split(t *rapid.T, text string) (pieces []string) {
 
 func TestMaskHoldsForAnySplit(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
-		values, prefixes := rapid.SliceOfN(words(1, 4), 0, 4).Draw(t, "values"), rapid.SliceOfN(words(1, 3), 0, 3).Draw(t, "prefixes")
+		values, prefixes := rapid.SliceOfN(words(1, 4), 0, 4*fewEnoughToTry).Draw(t, "values"), rapid.SliceOfN(words(1, 3), 0, 3).Draw(t, "prefixes")
 		text := words(0, 40).Draw(t, "text")
 		require.Equal(t, maskSlowly(text, values, prefixes), maskInPieces(newRules(values, prefixes), split(t, text)...))
 	})

@@ -2,7 +2,11 @@ package joblog
 
 import (
 	"cmp"
+	"encoding/binary"
+	"iter"
+	"math/bits"
 	"slices"
+	"sort"
 	"strings"
 )
 
@@ -63,17 +67,25 @@ func lower(b byte) byte {
 	return b
 }
 
-// rules are all that one log masks. They find needles by their first two bytes,
-// not with an automaton, whose size would grow with that of the secrets.
+// rules are all that one log masks. A filter finds where a needle may start, and a search among
+// the sorted needles finds which. An automaton's size would grow with that of the secrets.
 type rules struct {
-	needles []needle // sorted
-	// pairs has bit b%32 of entry a set if a needle may start with the bytes a, b.
-	// The two cases of a letter share a bit.
-	pairs [256]uint32
+	needles []needle // sorted, and without parameterNeedles
+	// starts has the bit of each needle's first four bytes. It is sparse however many needles there are.
+	starts []uint64
+	shift  int
+	// short holds the first bytes of needles that have no four.
+	short byteSet
 }
 
+const (
+	startSize      = 4
+	bitsPerNeedle  = 256
+	fewEnoughToTry = 4
+)
+
 func newRules(values, prefixes []string) *rules {
-	r := &rules{needles: slices.Grow(slices.Clone(parameterNeedles), len(values)+len(prefixes))}
+	r := &rules{needles: make([]needle, 0, len(values)+len(prefixes))}
 	add := func(texts []string, secret *byteSet) {
 		for _, text := range texts {
 			if text = strings.TrimSpace(text); text != "" {
@@ -84,33 +96,73 @@ func newRules(values, prefixes []string) *rules {
 	add(values, nil)
 	add(prefixes, tokenBytes)
 	slices.SortFunc(r.needles, func(a, b needle) int { return cmp.Compare(a.text, b.text) })
-	for _, n := range r.needles {
-		if len(n.text) == 1 {
-			r.pairs[n.text[0]] = ^uint32(0)
-		} else {
-			r.pairs[n.text[0]] |= 1 << (n.text[1] % 32)
+
+	width := bits.Len(uint((len(r.needles) + len(parameterNeedles)) * bitsPerNeedle / 2))
+	r.starts, r.shift = make([]uint64, 1<<width/64), 64-width
+	for _, needles := range [][]needle{r.needles, parameterNeedles} {
+		for _, n := range needles {
+			if len(n.text) < startSize {
+				r.short[n.text[0]] = true
+			} else {
+				bit := r.startBit([]byte(n.text[:startSize]))
+				r.starts[bit/64] |= 1 << (bit % 64)
+			}
 		}
 	}
 	return r
 }
 
+// startBit hashes the first bytes of a text. The two cases of a letter give the same bit.
+func (r *rules) startBit(text []byte) uint64 {
+	const anyCase, goldenRatio = 0x20202020, 0x9e3779b97f4a7c15
+	return uint64(binary.LittleEndian.Uint32(text)|anyCase) * goldenRatio >> (r.shift & 63)
+}
+
 // skip returns the first offset from i on at which a needle may start, or len(text).
 func (r *rules) skip(text []byte, i int) int {
-	for ; i < len(text)-1; i++ {
-		if r.pairs[text[i]]>>(text[i+1]%32)&1 != 0 {
+	for ; i+startSize <= len(text); i++ {
+		if bit := r.startBit(text[i : i+startSize]); r.starts[bit/64]>>(bit%64)&1 != 0 || r.short[text[i]] {
 			return i
 		}
 	}
 	return i
 }
 
-func (r *rules) startingWith(b byte) []needle {
-	first, _ := slices.BinarySearchFunc(r.needles, b, func(n needle, b byte) int { return int(n.text[0]) - int(b) })
-	end := first
-	for end < len(r.needles) && r.needles[end].text[0] == b {
-		end++
+// agreeing gives the needles that agree with a text.
+func (r *rules) agreeing(text []byte) iter.Seq[*needle] {
+	return func(yield func(*needle) bool) {
+		try := func(needles []needle) bool {
+			for i := range needles {
+				if needles[i].agrees(text) && !yield(&needles[i]) {
+					return false
+				}
+			}
+			return true
+		}
+		if (text[0] == '?' || text[0] == '&') && !try(parameterNeedles) {
+			return
+		}
+		// The needles that are left start with text[:depth], and the shortest come first.
+		needles := r.needles
+		for depth := 0; len(needles) > fewEnoughToTry && depth < len(text); {
+			if len(needles[0].text) > depth {
+				needles = withByte(needles, depth, text[depth])
+				depth++
+			} else if try(needles[:1]) {
+				needles = needles[1:]
+			} else {
+				return
+			}
+		}
+		try(needles)
 	}
-	return r.needles[first:end]
+}
+
+// withByte picks, of needles that are the same up to an offset, those that have b there.
+func withByte(needles []needle, offset int, b byte) []needle {
+	first := sort.Search(len(needles), func(i int) bool { return needles[i].text[offset] >= b })
+	needles = needles[first:]
+	return needles[:sort.Search(len(needles), func(i int) bool { return needles[i].text[offset] > b })]
 }
 
 // mask masks a text that is complete.
