@@ -1,6 +1,8 @@
 package job
 
 import (
+	"fmt"
+	"os"
 	"strings"
 	"testing"
 
@@ -30,14 +32,16 @@ func TestExpanderGivesAFileVariablesPath(t *testing.T) {
 	assert.Equal(t, "mine", e.ExpandWith("$KEY", map[string]string{"KEY": "mine"}))
 }
 
-func TestExpanderStopsAtItsLimit(t *testing.T) {
-	e := NewExpander(Variables{{Key: "MIB", Value: strings.Repeat("x", 1<<20)}})
-	for range MaxExpansion >> 20 {
-		require.Len(t, e.Expand("$MIB"), 1<<20)
+func TestExpanderStopsAtItsLimits(t *testing.T) {
+	for mebibytes, expand := range map[int]func(*Expander, string, map[string]string) string{64: (*Expander).ExpandValue, 2: (*Expander).ExpandWith} {
+		e := NewExpander(Variables{{Key: "MIB", Value: strings.Repeat("x", 1<<20)}})
+		for range mebibytes {
+			require.Len(t, expand(e, "$MIB", nil), 1<<20)
+		}
+		require.NoError(t, e.Err())
+		assert.Empty(t, expand(e, strings.Repeat("$MIB", 100_000), nil))
+		assert.ErrorContains(t, e.Err(), fmt.Sprintf("more than %d MiB", mebibytes))
 	}
-	require.NoError(t, e.Err())
-	assert.Empty(t, e.Expand(strings.Repeat("$MIB", 100_000)))
-	assert.ErrorContains(t, e.Err(), "more than 64 MiB")
 }
 
 func TestRefers(t *testing.T) {
@@ -48,10 +52,23 @@ func TestRefers(t *testing.T) {
 }
 
 func FuzzExpand(f *testing.F) {
-	f.Add("$A ${A} $$ ${ $")
+	for _, text := range []string{"$A ${A} $$ ${ $", "${}${$}${1}$12$*$-a$é$_a.b", "} ${a ${b $c", "${a${b}}$", "$\xff${*}"} {
+		f.Add(text)
+	}
 	f.Fuzz(func(t *testing.T, text string) {
 		variables := Variables{{Key: "A", Value: text}}
 		assert.Equal(t, text, variables.Expand(strings.ReplaceAll(text, "$", "$$")), "doubling protects any text")
 		assert.Equal(t, text, variables.Expand("${A}"), "a value is not read again")
+
+		bracketed := func(key string) string { return "[" + key + "]" }
+		assert.Equal(t, os.Expand(text, func(key string) string {
+			switch {
+			case key == "$":
+				return key
+			case len(key) == 1 && strings.Contains("0123456789", key):
+				return ""
+			}
+			return bracketed(key)
+		}), Expand(text, bracketed))
 	})
 }

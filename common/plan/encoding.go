@@ -1,58 +1,153 @@
 package plan
 
 import (
+	"bufio"
 	"bytes"
+	"cmp"
 	"compress/gzip"
 	"encoding/json"
+	"errors"
 	"fmt"
+	"io"
+	"slices"
+	"strings"
 )
 
-// Version is the format of a stored plan. Adding a field that an older helper
-// may ignore does not raise it.
-const Version = 1
+// The formats of a stored plan. Adding a field that an older helper may ignore does not raise them.
+//
+//	1  An envelope as JSON, in gzip.
+//	2  The same, but the variables' values and the masks are empty in the JSON, and follow its line as they are.
+//
+// Format 2 is for large values alone: JSON is written and read whole, in up to six bytes a character.
+const (
+	OldestVersion = 1
+	Version       = 2
+)
+
+const (
+	// maxTextsInJSON is the most that format 1 is written with.
+	maxTextsInJSON = 1 << 20
+	// maxText is above any value: the largest payload, and all that references may yield.
+	maxText = 128 << 20
+)
 
 type envelope struct {
 	Version int   `json:"version"`
 	Plan    *Plan `json:"plan"`
+	// Sizes are those of the texts that follow.
+	Sizes []int `json:"sizes,omitempty"`
 }
 
-// Encode gives the plan as it is stored and sent: JSON in gzip.
+// texts points to the parts of a plan that references can make large.
+func (p *Plan) texts() (texts []*string) {
+	for i := range p.Variables {
+		texts = append(texts, &p.Variables[i].Value)
+	}
+	for i := range p.Log.Masks {
+		texts = append(texts, &p.Log.Masks[i])
+	}
+	return texts
+}
+
+// Encode gives the plan as it is stored and sent.
 func (p *Plan) Encode() ([]byte, error) {
-	return Pack(envelope{Version, p})
+	total := 0
+	for _, text := range p.texts() {
+		total += len(*text)
+	}
+	if total <= maxTextsInJSON {
+		return Pack(envelope{Version: 1, Plan: p})
+	}
+	e := envelope{Version: 2, Plan: new(*p)}
+	e.Plan.Variables, e.Plan.Log.Masks = slices.Clone(p.Variables), slices.Clone(p.Log.Masks)
+	var texts []string
+	for _, text := range e.Plan.texts() {
+		texts, e.Sizes = append(texts, *text), append(e.Sizes, len(*text))
+		*text = ""
+	}
+	return pack(e, texts)
 }
 
-// Decode is the inverse of Encode.
+// Decode is the inverse of Encode, for each format from OldestVersion to Version.
 func Decode(data []byte) (*Plan, error) {
-	e, err := Unpack[envelope](data)
+	e, rest, err := unpack[envelope](data)
+	if e.Version != 0 && (e.Version < OldestVersion || e.Version > Version) {
+		return nil, fmt.Errorf("the plan has format %d, and this release reads formats %d to %d", e.Version, OldestVersion, Version)
+	}
+	if err == nil {
+		err = e.complete(rest)
+	}
 	if err != nil {
 		return nil, fmt.Errorf("reading the plan: %w", err)
-	}
-	if e.Version != Version || e.Plan == nil {
-		return nil, fmt.Errorf("the plan has format %d, and this helper reads format %d", e.Version, Version)
 	}
 	return e.Plan, nil
 }
 
+// complete reads the texts that follow the JSON.
+func (e envelope) complete(rest io.Reader) error {
+	if e.Version == 0 || e.Plan == nil {
+		return errors.New("it lacks its version or its content")
+	}
+	if e.Version == 1 {
+		return nil
+	}
+	texts := e.Plan.texts()
+	if len(e.Sizes) != len(texts) {
+		return fmt.Errorf("it has %d sizes for %d texts", len(e.Sizes), len(texts))
+	}
+	if _, err := io.CopyN(io.Discard, rest, int64(len("\n"))); err != nil {
+		return err
+	}
+	buffer := make([]byte, 32<<10)
+	for i, size := range e.Sizes {
+		if size < 0 || size > maxText {
+			return fmt.Errorf("it has a text of %d bytes", size)
+		}
+		var text strings.Builder
+		text.Grow(size)
+		if _, err := io.CopyBuffer(&text, io.LimitReader(rest, int64(size)), buffer); err != nil || text.Len() < size {
+			return cmp.Or(err, io.ErrUnexpectedEOF)
+		}
+		*texts[i] = text.String()
+	}
+	return nil
+}
+
 // Pack writes a value as JSON in gzip.
-func Pack[T any](value T) ([]byte, error) {
+func Pack[T any](value T) ([]byte, error) { return pack(value, nil) }
+
+// Unpack is the inverse of Pack.
+func Unpack[T any](data []byte) (T, error) {
+	value, _, err := unpack[T](data)
+	return value, err
+}
+
+func pack[T any](value T, texts []string) ([]byte, error) {
 	var packed bytes.Buffer
 	zip, err := gzip.NewWriterLevel(&packed, gzip.BestSpeed)
 	if err != nil {
 		return nil, err
 	}
-	if err := json.NewEncoder(zip).Encode(value); err != nil {
+	// The buffer passes a text on in pieces, where gzip alone would need a copy of it.
+	out := bufio.NewWriter(zip)
+	encoder := json.NewEncoder(out)
+	encoder.SetEscapeHTML(false)
+	if err := encoder.Encode(value); err != nil {
 		return nil, err
 	}
-	err = zip.Close()
+	for _, text := range texts {
+		_, _ = out.WriteString(text) // Flush reports it.
+	}
+	err = errors.Join(out.Flush(), zip.Close())
 	return packed.Bytes(), err
 }
 
-// Unpack is the inverse of Pack.
-func Unpack[T any](data []byte) (value T, err error) {
+func unpack[T any](data []byte) (value T, rest io.Reader, err error) {
 	zip, err := gzip.NewReader(bytes.NewReader(data))
 	if err != nil {
-		return value, err
+		return value, nil, err
 	}
-	err = json.NewDecoder(zip).Decode(&value)
-	return value, err
+	decoder := json.NewDecoder(zip)
+	err = decoder.Decode(&value)
+	return value, io.MultiReader(decoder.Buffered(), zip), err
 }

@@ -67,7 +67,7 @@ func (p *planner) container(image job.Image, inConfig bool) job.Container {
 		private := v.Masked || !v.Public
 		if !v.Raw {
 			private = private || job.Refers(v.Value, vs.private) || job.Refers(v.Value, earlierPrivate)
-			v.Value = vs.ExpandWith(v.Value, earlier)
+			v.Value = vs.expandVariable(v, earlier)
 		}
 		earlier[v.Key], earlierPrivate[v.Key] = v.Value, private
 		c.Image.Variables = append(c.Image.Variables, v)

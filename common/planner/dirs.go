@@ -12,6 +12,9 @@ import (
 	"github.com/podrunner/gitlab-runner/common/job"
 )
 
+// maxPath is Linux's.
+const maxPath = 4096
+
 type dirs struct {
 	builds, project string
 	// shared means that builds is on a volume that other pods see too.
@@ -47,6 +50,9 @@ func (p *planner) chooseDirs() error {
 func (p *planner) useClonePath(custom string) error {
 	if !p.Runner.CustomBuildDir.EffectiveEnabled() {
 		return refusef("GIT_CLONE_PATH is not allowed on this runner; unset it, or set custom_build_dir.enabled = true")
+	}
+	if len(custom) > maxPath {
+		return refusef("GIT_CLONE_PATH is longer than %d bytes, which no path can be; shorten it", maxPath)
 	}
 	p.dirs.project, p.dirs.origin = path.Clean(custom), fromJob
 	// builds_dir itself will not do, since <project dir>.tmp would be off the volume.

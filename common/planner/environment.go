@@ -54,12 +54,13 @@ func (e *environments) complete(c *job.Container) (leftOut []string) {
 		rank[own.Key] = -1
 	}
 	wanted := lastOfEach(slices.Concat(e.shared, c.Env), func(v job.Env) string { return v.Key })
-	byPriority := slices.SortedStableFunc(slices.Values(wanted), func(a, b job.Env) int {
+	byPriority := slices.DeleteFunc(slices.Clone(wanted), func(v job.Env) bool { return len(v.Value) > maxEnvValue })
+	slices.SortStableFunc(byPriority, func(a, b job.Env) int {
 		return cmp.Or(rank[a.Key]-rank[b.Key], envCost(a)-envCost(b))
 	})
 	fits, room := map[string]bool{}, e.budget
 	for _, v := range byPriority {
-		if envCost(v) <= room && len(v.Value) <= maxEnvValue && envName.MatchString(v.Key) && !strings.Contains(v.Value, "\x00") {
+		if envCost(v) <= room && envName.MatchString(v.Key) && !strings.Contains(v.Value, "\x00") {
 			fits[v.Key], room = true, room-envCost(v)
 		}
 	}

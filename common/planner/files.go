@@ -8,6 +8,8 @@ import (
 	"github.com/podrunner/gitlab-runner/common/plan"
 )
 
+const fallbackKeyVariable = "CACHE_FALLBACK_KEY"
+
 var cachePolicies = []string{"", "pull", "push", "pull-push"}
 
 // cache expands keys and policies. Paths are left to the pod, where $GITLAB_ENV counts.
@@ -25,14 +27,16 @@ func (p *planner) cache() plan.Cache {
 		}
 		entry.Policy = p.variables.Expand(entry.Policy)
 		if !slices.Contains(cachePolicies, entry.Policy) {
-			p.warnf("The cache %q is not used: its policy %q is none of pull, push and pull-push.", entry.Key, entry.Policy)
+			p.warnf("The cache %.200q is not used: its policy %.200q is none of pull, push and pull-push.", entry.Key, entry.Policy)
 			continue
 		}
 		var fallbacks []string
 		for _, key := range entry.FallbackKeys {
 			fallbacks = append(fallbacks, p.variables.Expand(key))
 		}
-		entry.FallbackKeys = slices.DeleteFunc(append(fallbacks, lastResort), func(key string) bool { return key == "" })
+		// As a reference, each use of that key counts towards the limit.
+		fallbacks = append(fallbacks, p.variables.ExpandWith("$KEY", map[string]string{"KEY": lastResort}))
+		entry.FallbackKeys = slices.DeleteFunc(fallbacks, func(key string) bool { return key == "" })
 		cache.Entries = append(cache.Entries, entry)
 	}
 	return cache
@@ -41,9 +45,9 @@ func (p *planner) cache() plan.Cache {
 // cacheFallbackKey is the one key to which GitLab adds no suffix, so it alone
 // could reach a protected branch's cache from another branch.
 func (p *planner) cacheFallbackKey() string {
-	key := p.variables.final.Get("CACHE_FALLBACK_KEY")
+	key := p.variables.final.Get(fallbackKeyVariable)
 	if strings.HasSuffix(plan.CleanCacheKey(key), "-protected") {
-		p.warnf("CACHE_FALLBACK_KEY=%q is not used: it may not end in -protected.", key)
+		p.warnf("CACHE_FALLBACK_KEY=%.200q is not used: it may not end in -protected.", key)
 		return ""
 	}
 	return key

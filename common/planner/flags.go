@@ -27,7 +27,7 @@ func (p *planner) debugSwitch(key string) bool {
 	on, err := strconv.ParseBool(value)
 	switch {
 	case err != nil && value != "":
-		p.warnf("%s=%q is neither true nor false, so it is off.", key, value)
+		p.warnf("%s=%.200q is neither true nor false, so it is off.", key, value)
 	case on && p.Runner.DebugTraceDisabled:
 		p.warnf("%s is ignored: this runner sets debug_trace_disabled.", key)
 		return false

@@ -13,6 +13,12 @@ import (
 	"github.com/podrunner/gitlab-runner/featureflags"
 )
 
+// Warnings must leave the log to the job's own output.
+const (
+	maxWarnings  = 100
+	moreWarnings = "The job has more warnings, which show once these are mended."
+)
+
 // Input is a job in the hands of one runner.
 type Input struct {
 	Runner  *config.Runner
@@ -133,7 +139,11 @@ func (p *planner) plan(spec *job.Spec) (*plan.Plan, error) {
 }
 
 func (p *planner) warnf(format string, args ...any) {
-	p.warnings = append(p.warnings, fmt.Sprintf(format, args...))
+	if len(p.warnings) < maxWarnings {
+		p.warnings = append(p.warnings, fmt.Sprintf(format, args...))
+	} else if p.warnings[len(p.warnings)-1] != moreWarnings {
+		p.warnings = append(p.warnings, moreWarnings)
+	}
 }
 
 func refusef(format string, args ...any) error {

@@ -230,3 +230,11 @@ func BenchmarkBuild(b *testing.B) {
 		require.NoError(b, err)
 	}
 }
+
+func TestWarningsAreBounded(t *testing.T) {
+	in := input(t, "")
+	in.Payload.Hooks = make([]job.Hook, 1000)
+	warnings := planned(t, in).Warnings
+	require.Len(t, warnings, maxWarnings+1)
+	assert.Equal(t, moreWarnings, warnings[maxWarnings])
+}

@@ -26,8 +26,12 @@ var (
 	errSensitive  = errors.New("a sensitive input can be used in scripts only")
 )
 
-// maxDepth is how far an expression reaches into an input.
-const maxDepth = 8
+const (
+	// maxDepth is how far an expression reaches into an input.
+	maxDepth = 8
+	// maxInputExpansion bounds the inputs that a job's expressions name, each as often as it is named.
+	maxInputExpansion = 4 << 20
+)
 
 // templates fills ${{ job.inputs.NAME }} in, and keeps its first error.
 type templates struct {
@@ -96,8 +100,8 @@ func (t *templates) evaluate(match string, allowSensitive bool) (string, error) 
 		return "", errSensitive
 	}
 	value := input.Value.Content
-	if t.yielded += len(value); t.yielded > job.MaxExpansion {
-		return "", fmt.Errorf("the job's inputs expand to more than %d MiB", job.MaxExpansion>>20)
+	if t.yielded += len(value); t.yielded > maxInputExpansion {
+		return "", fmt.Errorf("the job's inputs expand to more than %d MiB; name large ones less often", maxInputExpansion>>20)
 	}
 	for _, key := range keys[1:] {
 		if value, found = members(value)[key]; !found {

@@ -3,15 +3,16 @@ package planner
 import (
 	"path"
 	"slices"
+	"strings"
 
 	"github.com/podrunner/gitlab-runner/common/job"
+	"github.com/podrunner/gitlab-runner/common/plan"
 )
 
 // variables is the list of definitions after its one pass of expansion.
 type variables struct {
 	// Expander substitutes the expanded values in other texts.
 	*job.Expander
-	firstPass *job.Expander
 
 	// all has one entry for each definition, and final one for each key.
 	all, final job.Variables
@@ -30,14 +31,14 @@ func expandAll(definitions []definition) *variables {
 		private[d.Key], setByJob[d.Key] = isPrivate(d.Variable), d.origin == fromJob
 	}
 
-	vs := &variables{firstPass: job.NewExpander(unexpanded), private: map[string]bool{}, setByJob: map[string]bool{}}
+	vs := &variables{Expander: job.NewExpander(unexpanded), private: map[string]bool{}, setByJob: map[string]bool{}}
 	tempDir := unexpanded.Get(job.TempDirVariable)
 	for _, d := range definitions {
 		v := d.Variable
 		vs.private[v.Key] = isPrivate(v) || !v.Raw && !v.File && job.Refers(v.Value, private)
 		vs.setByJob[v.Key] = d.origin == fromJob || !v.Raw && job.Refers(v.Value, setByJob)
 		if !v.Raw {
-			v.Value = vs.firstPass.Expand(v.Value)
+			v.Value = vs.expandVariable(v, nil)
 		}
 		vs.all = append(vs.all, v)
 
@@ -49,19 +50,21 @@ func expandAll(definitions []definition) *variables {
 		}
 	}
 	vs.final = lastOfEach(vs.all, func(v job.Variable) string { return v.Key })
-	vs.Expander = job.NewExpander(vs.final)
+	vs.Define(vs.final)
 	return vs
 }
 
 // isPrivate is about what a reference yields, which for a file is only its path.
 func isPrivate(v job.Variable) bool { return !v.File && (v.Masked || !v.Public) }
 
-// Err reports whether either pass went past the limit.
-func (vs *variables) Err() error {
-	if err := vs.firstPass.Err(); err != nil {
-		return err
+// settings start the names of the variables that the runner reads itself.
+var settings = []string{"KUBERNETES_", "FF_", "CI_DEBUG_", "GIT_CLONE_PATH", "GIT_STRATEGY", "DOCKER_AUTH_CONFIG", fallbackKeyVariable, plan.PortVariable}
+
+func (vs *variables) expandVariable(v job.Variable, more map[string]string) string {
+	if slices.ContainsFunc(settings, func(start string) bool { return strings.HasPrefix(v.Key, start) }) {
+		return vs.ExpandWith(v.Value, more)
 	}
-	return vs.Expander.Err()
+	return vs.ExpandValue(v.Value, more)
 }
 
 // lastOfEach keeps, in order, the items whose key does not come again.

@@ -16,14 +16,19 @@ const (
 	maxEnvironment = 1 << 20
 )
 
+// maxWarnings leaves the log to the job's own output.
+const maxWarnings = 20
+
 // Environment is a job's variables, sorted by how they can reach a script.
 type Environment struct {
 	// Exported holds KEY=value entries.
 	Exported []string
 	// Locals are too large to export: with them, no program could start.
 	Locals job.Variables
-	// Warnings name each variable that does not arrive whole and exported.
+	// Warnings name the first variables that do not arrive whole and exported, and count the rest.
 	Warnings []string
+
+	unnamed int
 }
 
 // NewEnvironment takes the last value of each key.
@@ -46,6 +51,10 @@ func NewEnvironment(variables job.Variables) Environment {
 			env.warnf("Variable %.80q (%d bytes) does not fit in the environment, and is not set. "+
 				"Make it a file variable.", v.Key, len(v.Value))
 		}
+	}
+	if env.unnamed > 0 {
+		env.Warnings = append(env.Warnings, fmt.Sprintf("%d more variables are not exported whole, for the same reasons or because "+
+			"the environment holds %d MiB in all.", env.unnamed, maxEnvironment>>20))
 	}
 	return env
 }
@@ -71,7 +80,11 @@ func (e *Environment) usable(variables job.Variables) (usable job.Variables) {
 }
 
 func (e *Environment) warnf(format string, args ...any) {
-	e.Warnings = append(e.Warnings, fmt.Sprintf(format, args...))
+	if len(e.Warnings) < maxWarnings {
+		e.Warnings = append(e.Warnings, fmt.Sprintf(format, args...))
+	} else {
+		e.unnamed++
+	}
 }
 
 // IsName reports whether a shell takes key as the name of a variable.

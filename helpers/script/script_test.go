@@ -199,3 +199,15 @@ func TestFindPrefersBash(t *testing.T) {
 	require.NoError(t, err)
 	assert.Equal(t, filepath.Join(second, "bash"), found)
 }
+
+func TestWarningsAreBounded(t *testing.T) {
+	for _, format := range []string{"TOO_MANY_%d", "NO_NAME=%d"} {
+		var variables job.Variables
+		for i := range 2000 {
+			variables = append(variables, job.Variable{Key: fmt.Sprintf(format, i), Value: strings.Repeat("x", 1000)})
+		}
+		env := NewEnvironment(variables)
+		require.Len(t, env.Warnings, maxWarnings+1)
+		assert.Contains(t, env.Warnings[maxWarnings], fmt.Sprintf("%d more variables", len(variables)-len(env.Exported)-maxWarnings))
+	}
+}
