@@ -15,6 +15,7 @@ import (
 	"github.com/bmatcuk/doublestar/v4"
 	"k8s.io/apimachinery/pkg/util/validation"
 
+	"github.com/podrunner/gitlab-runner/common/config/internal/keys"
 	"github.com/podrunner/gitlab-runner/common/config/internal/tomldoc"
 )
 
@@ -68,36 +69,36 @@ var textChecks = map[string]func(text string) error{
 }
 
 // checkValue looks at a scalar, and gives a choice its proper letter case.
-func (d *decoder) checkValue(k *key, node *tomldoc.Node, value reflect.Value) {
+func (d *decoder) checkValue(k *keys.Key, node *tomldoc.Node, value reflect.Value) {
 	if n, ok := node.Scalar.(int64); ok {
-		if shapeOf(value.Type()) == durationShape && n > 0 && n < int64(time.Millisecond) {
-			d.warn(node, `%s is a bare number, which means %d nanoseconds: write "%ds" for seconds`, k.path(), n, n)
+		if keys.ShapeOf(value.Type()) == keys.DurationShape && n > 0 && n < int64(time.Millisecond) {
+			d.warn(node, `%s is a bare number, which means %d nanoseconds: write "%ds" for seconds`, k.Path(), n, n)
 		}
-		if most, err := strconv.ParseInt(k.tag.Get("max"), 10, 64); err == nil && n > most {
-			d.warn(node, "%s is over its limit, and %d is used instead", k.path(), most)
+		if most, err := strconv.ParseInt(k.Tag.Get("max"), 10, 64); err == nil && n > most {
+			d.warn(node, "%s is over its limit, and %d is used instead", k.Path(), most)
 			value.SetInt(most)
 		}
-		if k.tag.Get("check") == "positive" && n < 1 {
-			d.warn(node, "%s must be at least 1, which is used instead", k.path())
+		if k.Tag.Get("check") == "positive" && n < 1 {
+			d.warn(node, "%s must be at least 1, which is used instead", k.Path())
 		}
 	}
 	text := node.Text()
 	if text == "" {
 		return
 	}
-	if choices := k.choices(); len(choices) > 0 {
+	if choices := k.Choices(); len(choices) > 0 {
 		if i := slices.IndexFunc(choices, func(choice string) bool { return strings.EqualFold(choice, text) }); i >= 0 {
 			value.SetString(choices[i])
 		} else {
-			d.warn(node, "%s is %q, but must be one of: %s", k.path(), shorten(text), strings.Join(choices, ", "))
+			d.warn(node, "%s is %q, but must be one of: %s", k.Path(), shorten(text), strings.Join(choices, ", "))
 		}
 	}
-	if check := textChecks[k.tag.Get("check")]; check != nil {
+	if check := textChecks[k.Tag.Get("check")]; check != nil {
 		if err := check(text); err != nil {
-			d.warn(node, "%s %v", k.path(), err)
+			d.warn(node, "%s %v", k.Path(), err)
 		}
 	}
-	if name, setting, _ := strings.Cut(text, "="); k.parent == runnerKey() && k.name == "environment" && strings.HasPrefix(name, "FF_") {
+	if name, setting, _ := strings.Cut(text, "="); k.Parent == runnerKey() && k.Name == "environment" && strings.HasPrefix(name, "FF_") {
 		if on, err := strconv.ParseBool(setting); err == nil {
 			d.checkFlag(node, name, on, false)
 		}
@@ -105,23 +106,23 @@ func (d *decoder) checkValue(k *key, node *tomldoc.Node, value reflect.Value) {
 }
 
 // checkTable looks at keys that only make sense together.
-func (d *decoder) checkTable(k *key, node *tomldoc.Node, value reflect.Value) {
-	for _, child := range k.children {
-		if child.tag.Get("required") != "" && value.FieldByIndex(child.field).IsZero() {
-			d.warn(node, "%s needs %s", k.header(), child.name)
+func (d *decoder) checkTable(k *keys.Key, node *tomldoc.Node, value reflect.Value) {
+	for _, child := range k.Children {
+		if child.Tag.Get("required") != "" && value.FieldByIndex(child.Field).IsZero() {
+			d.warn(node, "%s needs %s", k.Header(), child.Name)
 		}
-		if stem, ok := strings.CutSuffix(child.name, "_request"); ok {
-			d.checkRequest(k, node.Child(child.name), node.Child(stem+"_limit"))
+		if stem, ok := strings.CutSuffix(child.Name, "_request"); ok {
+			d.checkRequest(k, node.Child(child.Name), node.Child(stem+"_limit"))
 		}
 	}
 	switch table := value.Addr().Interface().(type) {
 	case *Profile:
 		if table.Type == "Localhost" && table.LocalhostProfile == "" {
-			d.warn(node, "%s is ignored: the type Localhost needs localhost_profile", k.header())
+			d.warn(node, "%s is ignored: the type Localhost needs localhost_profile", k.Header())
 		}
 	case *Service:
 		if table.Name == "" {
-			d.warn(node, "%s is ignored: put its image in name", k.header())
+			d.warn(node, "%s is ignored: put its image in name", k.Header())
 		}
 	case *PodSpecPatch:
 		d.checkPatch(node, table)
@@ -130,11 +131,11 @@ func (d *decoder) checkTable(k *key, node *tomldoc.Node, value reflect.Value) {
 	}
 }
 
-func (d *decoder) checkRequest(table *key, request, limit *tomldoc.Node) {
+func (d *decoder) checkRequest(table *keys.Key, request, limit *tomldoc.Node) {
 	wanted, requestErr := ParseQuantity(request.Text())
 	most, limitErr := ParseQuantity(limit.Text())
 	if requestErr == nil && limitErr == nil && !most.IsZero() && wanted.Cmp(most) > 0 {
 		d.warn(request, "%s.%s (%s) is above %s (%s), so Kubernetes refuses the pod: lower the request or raise the limit",
-			table.path(), request.Name, request.Text(), limit.Name, limit.Text())
+			table.Path(), request.Name, request.Text(), limit.Name, limit.Text())
 	}
 }

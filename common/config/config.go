@@ -20,12 +20,14 @@
 // or zero. A method named Effective… gives a value with its default applied.
 package config
 
-//go:generate go test -run TestManual -update
+//go:generate go run ./internal/manual ../../docs
 
 import (
 	"cmp"
 	"math"
 	"time"
+
+	"github.com/podrunner/gitlab-runner/common/config/internal/keys"
 )
 
 // Config is a whole config.toml.
@@ -42,11 +44,11 @@ type Config struct {
 	Labels           map[string]string `toml:"labels" doc:"Labels that every runner reports to GitLab. They are not put on pods."`
 	Runners          []*Runner         `toml:"runners" doc:"One entry for each runner that is registered with GitLab."`
 
-	_ string        `toml:"user" unneeded:"Jobs never run on the runner's host."`
-	_ string        `toml:"sentry_dsn" unsupported:"Errors go to the runner's log only."`
-	_ sessionServer `toml:"session_server" unsupported:"Jobs have no web terminal and no service proxy."`
-	_ foreign       `toml:"experimental" unsupported:"No usage records are written."`
-	_ foreign       `toml:"machine"`
+	_ string         `toml:"user" unneeded:"Jobs never run on the runner's host."`
+	_ string         `toml:"sentry_dsn" unsupported:"Errors go to the runner's log only."`
+	_ sessionServer  `toml:"session_server" unsupported:"Jobs have no web terminal and no service proxy."`
+	_ keys.Unchecked `toml:"experimental" unsupported:"No usage records are written."`
+	_ keys.Unchecked `toml:"machine"`
 }
 
 // EffectiveConcurrent is concurrent, and at least 1.
@@ -81,4 +83,11 @@ func setOr[T any](value *T, fallback T) T {
 		return *value
 	}
 	return fallback
+}
+
+// sessionServer is spelt out, because `register` writes its timeout, which must get no warning.
+type sessionServer struct {
+	_ string `toml:"listen_address"`
+	_ string `toml:"advertise_address"`
+	_ int    `toml:"session_timeout" unneeded:"No terminal ever holds a finished job's pod."`
 }

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/podrunner/gitlab-runner/common/config/internal/keys"
 	"github.com/podrunner/gitlab-runner/common/config/internal/tomldoc"
 )
 
@@ -32,7 +33,7 @@ func DraftFromTemplate(path string) (*Draft, []Problem, error) {
 		return nil, nil, fmt.Errorf("%s: a template must hold exactly one [[runners]] entry", path)
 	}
 	for _, global := range d.doc.Root.Children {
-		if global != runners && rootKey().child(global.Name) != nil {
+		if global != runners && rootKey().Child(global.Name) != nil {
 			d.warn(global, "%s is ignored in a template: set it in config.toml", global.Name)
 		}
 	}
@@ -69,7 +70,7 @@ func (d *Draft) Set(setting Setting, values ...string) error {
 	if err != nil {
 		return err
 	}
-	table, nodes := d.table(setting.key.parent), []*tomldoc.Node{node}
+	table, nodes := d.table(setting.key.Parent), []*tomldoc.Node{node}
 	if node.Kind == tomldoc.Table {
 		table, nodes = d.table(setting.key), node.Children
 	}
@@ -80,15 +81,15 @@ func (d *Draft) Set(setting Setting, values ...string) error {
 }
 
 // table finds or makes the node for a key.
-func (d *Draft) table(k *key) *tomldoc.Node {
+func (d *Draft) table(k *keys.Key) *tomldoc.Node {
 	if k == runnerKey() {
 		return d.entry
 	}
-	parent := d.table(k.parent)
-	if node := parent.Child(k.name); node == nil || node.Kind != tomldoc.Table {
-		parent.Put(&tomldoc.Node{Name: k.name, Kind: tomldoc.Table})
+	parent := d.table(k.Parent)
+	if node := parent.Child(k.Name); node == nil || node.Kind != tomldoc.Table {
+		parent.Put(&tomldoc.Node{Name: k.Name, Kind: tomldoc.Table})
 	}
-	return parent.Child(k.name)
+	return parent.Child(k.Name)
 }
 
 // Text returns one of the entry's own keys as it is written, or "".

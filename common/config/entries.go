@@ -6,18 +6,19 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/validation"
 
+	"github.com/podrunner/gitlab-runner/common/config/internal/keys"
 	"github.com/podrunner/gitlab-runner/common/config/internal/tomldoc"
 	"github.com/podrunner/gitlab-runner/common/spelling"
 	"github.com/podrunner/gitlab-runner/featureflags"
 )
 
 // checkEntry looks at one entry of a table whose names are the user's.
-func (d *decoder) checkEntry(k *key, name string, entry *tomldoc.Node) {
+func (d *decoder) checkEntry(k *keys.Key, name string, entry *tomldoc.Node) {
 	if isMisplacedKey(k, entry) {
-		d.warn(entry, "%q is taken as an entry of %s%s", name, k.header(), misplacedKeyHint(k))
+		d.warn(entry, "%q is taken as an entry of %s%s", name, k.Header(), misplacedKeyHint(k))
 		return
 	}
-	switch k.name {
+	switch k.Name {
 	case "feature_flags":
 		d.checkFlag(entry, name, !entry.IsZero(), true)
 	case "node_selector":
@@ -34,24 +35,24 @@ func (d *decoder) checkEntry(k *key, name string, entry *tomldoc.Node) {
 			d.checkLabel(k, entry, "taint's key or key=value", key, value)
 		}
 		if effects := []string{"NoSchedule", "PreferNoSchedule", "NoExecute", ""}; !slices.Contains(effects, entry.Text()) {
-			d.warn(entry, `%s gives %q the effect %q, but it must be NoSchedule, PreferNoSchedule, NoExecute or ""`, k.path(), shorten(name), shorten(entry.Text()))
+			d.warn(entry, `%s gives %q the effect %q, but it must be NoSchedule, PreferNoSchedule, NoExecute or ""`, k.Path(), shorten(name), shorten(entry.Text()))
 		}
 	}
 }
 
 // isMisplacedKey spots a key of the outer table that was written below this one's header. A plain
 // word such as "image", or a value made of variables, is more likely meant as a label.
-func isMisplacedKey(k *key, entry *tomldoc.Node) bool {
-	return k.parent.child(entry.Name) != nil && strings.Contains(entry.Name, "_") && !strings.Contains(entry.Text(), "$")
+func isMisplacedKey(k *keys.Key, entry *tomldoc.Node) bool {
+	return k.Parent.Child(entry.Name) != nil && strings.Contains(entry.Name, "_") && !strings.Contains(entry.Text(), "$")
 }
 
-func misplacedKeyHint(k *key) string {
-	return ": as a setting it belongs in " + k.parent.header() + ", above that table's own tables"
+func misplacedKeyHint(k *keys.Key) string {
+	return ": as a setting it belongs in " + k.Parent.Header() + ", above that table's own tables"
 }
 
-func (d *decoder) checkLabel(k *key, entry *tomldoc.Node, kind, name, value string) {
+func (d *decoder) checkLabel(k *keys.Key, entry *tomldoc.Node, kind, name, value string) {
 	if faults := append(validation.IsQualifiedName(name), validation.IsValidLabelValue(value)...); len(faults) > 0 {
-		d.warn(entry, "%s has %q, which is no %s: %s", k.path(), shorten(entry.Name), kind, faults[0])
+		d.warn(entry, "%s has %q, which is no %s: %s", k.Path(), shorten(entry.Name), kind, faults[0])
 	}
 }
 

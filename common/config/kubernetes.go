@@ -5,6 +5,8 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+
+	"github.com/podrunner/gitlab-runner/common/config/internal/keys"
 )
 
 // Kubernetes is [runners.kubernetes].
@@ -24,17 +26,17 @@ type Kubernetes struct {
 	ServiceAccountOverwriteAllowed string `toml:"service_account_overwrite_allowed" check:"regexp" doc:"Lets a job set KUBERNETES_SERVICE_ACCOUNT_OVERWRITE to what this regular expression matches."`
 	AutomountServiceAccountToken   *bool  `toml:"automount_service_account_token" doc:"Whether the pod gets its service account's token."`
 
-	Image                             string    `toml:"image" doc:"The image for jobs that name none. Job variables are expanded."`
-	HelperImage                       string    `toml:"helper_image" default:"GitLab's helper image" doc:"The helper container's image: any with sh and git. Job variables are expanded."`
-	HelperImageFlavor                 string    `toml:"helper_image_flavor" default:"alpine" doc:"Which variant of the default helper image to use."`
-	HelperImageAutosetArchAndOS       bool      `toml:"helper_image_autoset_arch_and_os" doc:"Picks the default helper image for the runner's own architecture, not for amd64."`
-	AllowedImages                     []string  `toml:"allowed_images" check:"glob" default:"all" doc:"Patterns for the images that jobs may name. * stops at a slash, and ** does not."`
-	AllowedServices                   []string  `toml:"allowed_services" check:"glob" default:"all" doc:"Patterns for the services that jobs may name."`
-	PullPolicy                        OneOrMore `toml:"pull_policy" oneof:"always if-not-present never" default:"the cluster's" doc:"When images are pulled. With a list, the next is tried after a failed pull."`
-	AllowedPullPolicies               []string  `toml:"allowed_pull_policies" oneof:"always if-not-present never" default:"those in pull_policy" doc:"The pull policies that jobs may ask for."`
-	ImagePullSecrets                  []string  `toml:"image_pull_secrets" doc:"Existing Secrets to pull images with."`
-	UseServiceAccountImagePullSecrets bool      `toml:"use_service_account_image_pull_secrets" doc:"Pulls with the service account's Secrets alone, and not with the job's credentials."`
-	Services                          []Service `toml:"services" doc:"Services that every job gets, ahead of its own."`
+	Image                             string         `toml:"image" doc:"The image for jobs that name none. Job variables are expanded."`
+	HelperImage                       string         `toml:"helper_image" default:"GitLab's helper image" doc:"The helper container's image: any with sh and git. Job variables are expanded."`
+	HelperImageFlavor                 string         `toml:"helper_image_flavor" default:"alpine" doc:"Which variant of the default helper image to use."`
+	HelperImageAutosetArchAndOS       bool           `toml:"helper_image_autoset_arch_and_os" doc:"Picks the default helper image for the runner's own architecture, not for amd64."`
+	AllowedImages                     []string       `toml:"allowed_images" check:"glob" default:"all" doc:"Patterns for the images that jobs may name. * stops at a slash, and ** does not."`
+	AllowedServices                   []string       `toml:"allowed_services" check:"glob" default:"all" doc:"Patterns for the services that jobs may name."`
+	PullPolicy                        keys.OneOrMore `toml:"pull_policy" oneof:"always if-not-present never" default:"the cluster's" doc:"When images are pulled. With a list, the next is tried after a failed pull."`
+	AllowedPullPolicies               []string       `toml:"allowed_pull_policies" oneof:"always if-not-present never" default:"those in pull_policy" doc:"The pull policies that jobs may ask for."`
+	ImagePullSecrets                  []string       `toml:"image_pull_secrets" doc:"Existing Secrets to pull images with."`
+	UseServiceAccountImagePullSecrets bool           `toml:"use_service_account_image_pull_secrets" doc:"Pulls with the service account's Secrets alone, and not with the job's credentials."`
+	Services                          []Service      `toml:"services" doc:"Services that every job gets, ahead of its own."`
 
 	BuildResources   Resources `toml:",inline" doc:"the job's container"`
 	HelperResources  Resources `toml:"helper_,inline" doc:"the helper container"`
@@ -89,13 +91,10 @@ type Kubernetes struct {
 	PrintPodWarningEvents                *bool          `toml:"print_pod_warning_events" default:"true" doc:"Shows the pod's warning events in the log of a job that the cluster failed."`
 	WarmPool                             WarmPool       `toml:"warm_pool"`
 
-	_ foreign `toml:"autoscaler" unsupported:"No placeholder pods are made. [runners.kubernetes.warm_pool] keeps pods ready instead."`
-	_ string  `toml:"suspend_pvc_size" unsupported:"A job's files go with its pod."`
-	_ string  `toml:"suspend_pvc_storage_class" unsupported:"A job's files go with its pod."`
+	_ keys.Unchecked `toml:"autoscaler" unsupported:"No placeholder pods are made. [runners.kubernetes.warm_pool] keeps pods ready instead."`
+	_ string         `toml:"suspend_pvc_size" unsupported:"A job's files go with its pod."`
+	_ string         `toml:"suspend_pvc_storage_class" unsupported:"A job's files go with its pod."`
 }
-
-// OneOrMore is a list that may be written as a single string.
-type OneOrMore []string
 
 // Service is one [[runners.kubernetes.services]] entry.
 type Service struct {

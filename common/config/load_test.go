@@ -16,6 +16,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
+
+	"github.com/podrunner/gitlab-runner/common/config/internal/keys"
 )
 
 func writeConfig(t *testing.T, text string) string {
@@ -78,7 +80,7 @@ func everyShapeConfig() *Config {
 		Kubernetes: Kubernetes{
 			Privileged:                    new(false),
 			CleanupGracePeriodSeconds:     new(int64(0)),
-			PullPolicy:                    OneOrMore{"always"},
+			PullPolicy:                    keys.OneOrMore{"always"},
 			BuildResources:                Resources{CPU: Resource{Limit: "1"}},
 			HelperResources:               Resources{Memory: Resource{Request: "64Mi"}},
 			ServiceResources:              Resources{EphemeralStorage: Resource{LimitOverwriteMaxAllowed: "1Gi"}},
@@ -181,9 +183,9 @@ func TestDefaultsAreTheDocumentedOnes(t *testing.T) {
 	} {
 		key := rootKey()
 		for name := range strings.SplitSeq(path, ".") {
-			key = key.child(name)
+			key = key.Child(name)
 		}
-		documented := key.tag.Get("default")
+		documented := key.Tag.Get("default")
 		if duration, err := time.ParseDuration(documented); err == nil {
 			documented = duration.String()
 		}

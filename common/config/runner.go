@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/podrunner/gitlab-runner/common/config/internal/keys"
 	"github.com/podrunner/gitlab-runner/featureflags"
 )
 
@@ -54,20 +55,20 @@ type Runner struct {
 	Cache                 Cache           `toml:"cache" env:"=CACHE"`
 	Kubernetes            Kubernetes      `toml:"kubernetes" env:"=KUBERNETES"`
 
-	_ bool    `toml:"proxy_exec" unsupported:"Scripts cannot add masks while they run."`
-	_ string  `toml:"step_runner_image" unsupported:"Jobs run as shell scripts."`
-	_ foreign `toml:"experimental" unsupported:"No trial job runs at start-up. Use 'gitlab-runner doctor --pod'."`
-	_ foreign `toml:"monitoring" unsupported:"No threshold is counted. Alert on gitlab_runner_job_queue_duration_seconds."`
+	_ bool           `toml:"proxy_exec" unsupported:"Scripts cannot add masks while they run."`
+	_ string         `toml:"step_runner_image" unsupported:"Jobs run as shell scripts."`
+	_ keys.Unchecked `toml:"experimental" unsupported:"No trial job runs at start-up. Use 'gitlab-runner doctor --pod'."`
+	_ keys.Unchecked `toml:"monitoring" unsupported:"No threshold is counted. Alert on gitlab_runner_job_queue_duration_seconds."`
 
-	_ foreign `toml:"autoscaler"`
-	_ foreign `toml:"custom"`
-	_ foreign `toml:"docker"`
-	_ foreign `toml:"instance"`
-	_ foreign `toml:"machine"`
-	_ foreign `toml:"parallels"`
-	_ foreign `toml:"referees"`
-	_ foreign `toml:"ssh"`
-	_ foreign `toml:"virtualbox"`
+	_ keys.Unchecked `toml:"autoscaler"`
+	_ keys.Unchecked `toml:"custom"`
+	_ keys.Unchecked `toml:"docker"`
+	_ keys.Unchecked `toml:"instance"`
+	_ keys.Unchecked `toml:"machine"`
+	_ keys.Unchecked `toml:"parallels"`
+	_ keys.Unchecked `toml:"referees"`
+	_ keys.Unchecked `toml:"ssh"`
+	_ keys.Unchecked `toml:"virtualbox"`
 }
 
 // CustomBuildDir is [runners.custom_build_dir].

@@ -11,6 +11,7 @@ import (
 	"time"
 	"unicode/utf8"
 
+	"github.com/podrunner/gitlab-runner/common/config/internal/keys"
 	"github.com/podrunner/gitlab-runner/common/config/internal/tomldoc"
 )
 
@@ -24,7 +25,7 @@ type Setting struct {
 	// NAME:VALUE for a table.
 	Switch, Repeats bool
 
-	key *key
+	key *keys.Key
 }
 
 // Settings returns every key of a [[runners]] entry that a flag can hold.
@@ -32,56 +33,56 @@ func Settings() []Setting {
 	return settingsUnder(runnerKey(), []string{""}, "RUNNER")
 }
 
-func settingsUnder(table *key, prefixes []string, envPrefix string) []Setting {
+func settingsUnder(table *keys.Key, prefixes []string, envPrefix string) []Setting {
 	var settings []Setting
-	for _, k := range table.children {
-		form := shapeOf(k.typ)
-		if k.tag.Get("flag") == "-" || form == foreignShape || form == listShape && len(k.children) > 0 {
+	for _, k := range table.Children {
+		form := keys.ShapeOf(k.Type)
+		if k.Tag.Get("flag") == "-" || form == keys.UncheckedShape || form == keys.ListShape && len(k.Children) > 0 {
 			continue
 		}
 		var flags []string
 		for _, prefix := range prefixes {
-			for _, spelling := range k.spellings() {
+			for _, spelling := range spellings(k) {
 				flags = append(flags, strings.TrimPrefix(prefix+"-"+spelling, "-"))
 			}
 		}
 		// An env tag that starts with = is the whole name.
-		env, whole := strings.CutPrefix(k.tag.Get("env"), "=")
+		env, whole := strings.CutPrefix(k.Tag.Get("env"), "=")
 		if !whole {
-			env = envPrefix + "_" + cmp.Or(env, strings.ToUpper(snakeCase(k.name)))
+			env = envPrefix + "_" + cmp.Or(env, strings.ToUpper(keys.SnakeCase(k.Name)))
 		}
-		if form == tableShape {
+		if form == keys.TableShape {
 			settings = append(settings, settingsUnder(k, flags, env)...)
 			continue
 		}
-		doc := k.doc
-		if k.field == nil {
-			doc = "Has no effect. " + k.unneeded + k.unsupported
+		doc := k.Doc
+		if k.Field == nil {
+			doc = "Has no effect. " + k.Unneeded + k.Unsupported
 		}
 		settings = append(settings, Setting{
 			Flags: flags, Env: env, Doc: doc, key: k,
-			Switch: form == boolShape, Repeats: form == listShape || form == oneOrMoreShape || form == mapShape,
+			Switch: form == keys.BoolShape, Repeats: form == keys.ListShape || form == keys.OneOrMoreShape || form == keys.MapShape,
 		})
 	}
 	return settings
 }
 
 // spellings has both dashes and underscores, because GitLab Runner's flags use either.
-func (k *key) spellings() []string {
-	if flag := k.tag.Get("flag"); flag != "" {
+func spellings(k *keys.Key) []string {
+	if flag := k.Tag.Get("flag"); flag != "" {
 		return strings.Split(flag, ",")
 	}
-	name := snakeCase(k.name)
+	name := keys.SnakeCase(k.Name)
 	return slices.Compact([]string{strings.ReplaceAll(name, "_", "-"), name})
 }
 
 // node turns a flag's values into what the file would hold. An error never shows a value.
 func (s Setting) node(values []string) (*tomldoc.Node, error) {
 	if !s.Repeats {
-		return scalarNode(s.key.name, s.key.typ, values[len(values)-1])
+		return scalarNode(s.key.Name, s.key.Type, values[len(values)-1])
 	}
-	node := &tomldoc.Node{Name: s.key.name, Kind: tomldoc.Array}
-	if shapeOf(s.key.typ) == mapShape {
+	node := &tomldoc.Node{Name: s.key.Name, Kind: tomldoc.Array}
+	if keys.ShapeOf(s.key.Type) == keys.MapShape {
 		node.Kind = tomldoc.Table
 	}
 	for _, value := range values {
@@ -92,7 +93,7 @@ func (s Setting) node(values []string) (*tomldoc.Node, error) {
 				return nil, errors.New("takes NAME:VALUE")
 			}
 		}
-		child, err := scalarNode(name, s.key.typ.Elem(), value)
+		child, err := scalarNode(name, s.key.Type.Elem(), value)
 		if err != nil {
 			return nil, err
 		}
@@ -107,22 +108,22 @@ func scalarNode(name string, t reflect.Type, text string) (*tomldoc.Node, error)
 	}
 	node := tomldoc.NewScalar(name, text)
 	var err error
-	switch shapeOf(t) {
-	case boolShape:
+	switch keys.ShapeOf(t) {
+	case keys.BoolShape:
 		var on bool
 		on, err = strconv.ParseBool(text)
 		node = tomldoc.NewScalar(name, on)
-	case integerShape:
+	case keys.IntegerShape:
 		var n int64
 		n, err = strconv.ParseInt(text, 10, 64)
 		node = tomldoc.NewScalar(name, n)
-	case durationShape:
+	case keys.DurationShape:
 		if _, err := time.ParseDuration(text); err != nil {
 			return nil, errors.New("takes a duration with its unit, such as 90s")
 		}
 	}
 	if err != nil {
-		return nil, fmt.Errorf("takes %s", shapeOf(t))
+		return nil, fmt.Errorf("takes %s", keys.ShapeOf(t))
 	}
 	return node, nil
 }

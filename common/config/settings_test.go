@@ -11,6 +11,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"pgregory.net/rapid"
+
+	"github.com/podrunner/gitlab-runner/common/config/internal/keys"
 )
 
 func settingFor(t *testing.T, flag string) Setting {
@@ -39,7 +41,7 @@ func TestSettingsHaveGitLabRunnersNames(t *testing.T) {
 		{"kubernetes-pod-security-context-fs-group", "KUBERNETES_POD_SECURITY_CONTEXT_FS_GROUP", "kubernetes.pod_security_context.fs_group"},
 	} {
 		setting := settingFor(t, names[0])
-		assert.Equal(t, names, [3]string{names[0], setting.Env, strings.TrimPrefix(setting.key.path(), "runners.")})
+		assert.Equal(t, names, [3]string{names[0], setting.Env, strings.TrimPrefix(setting.key.Path(), "runners.")})
 	}
 }
 
@@ -74,7 +76,7 @@ func TestAnyTextSurvivesTheFile(t *testing.T) {
 }
 
 func TestEachWorkingSettingReachesTheRunner(t *testing.T) {
-	samples := map[shape]string{stringShape: "1", integerShape: "1", boolShape: "true", durationShape: "1s", listShape: "1", oneOrMoreShape: "1", mapShape: "a:1"}
+	samples := map[keys.Shape]string{keys.StringShape: "1", keys.IntegerShape: "1", keys.BoolShape: "true", keys.DurationShape: "1s", keys.ListShape: "1", keys.OneOrMoreShape: "1", keys.MapShape: "a:1"}
 	seen := map[string]bool{}
 	for _, setting := range Settings() {
 		for _, name := range append(setting.Flags, setting.Env) {
@@ -82,9 +84,9 @@ func TestEachWorkingSettingReachesTheRunner(t *testing.T) {
 			seen[name] = true
 		}
 		draft := NewDraft()
-		require.NoError(t, draft.Set(setting, samples[shapeOf(setting.key.typ)]), setting.key.path())
+		require.NoError(t, draft.Set(setting, samples[keys.ShapeOf(setting.key.Type)]), setting.key.Path())
 		config, _, err := draft.Config("config.toml")
-		require.NoError(t, err, setting.key.path())
-		assert.Equal(t, setting.key.field == nil, reflect.DeepEqual(config.Runners[0], &Runner{}), setting.key.path())
+		require.NoError(t, err, setting.key.Path())
+		assert.Equal(t, setting.key.Field == nil, reflect.DeepEqual(config.Runners[0], &Runner{}), setting.key.Path())
 	}
 }

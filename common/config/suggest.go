@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/podrunner/gitlab-runner/common/config/internal/keys"
 	"github.com/podrunner/gitlab-runner/common/spelling"
 )
 
@@ -22,24 +23,24 @@ var removedKeys = map[string]string{
 }
 
 // unknownKey says that a table has no such key, and what may have been meant.
-func unknownKey(table *key, name string) string {
-	message := fmt.Sprintf("unknown key %q in %s is ignored", shorten(name), table.header())
-	if table.parent == nil {
+func unknownKey(table *keys.Key, name string) string {
+	message := fmt.Sprintf("unknown key %q in %s is ignored", shorten(name), table.Header())
+	if table.Parent == nil {
 		message = fmt.Sprintf("unknown top-level key %q is ignored", shorten(name))
 	}
-	if successor, ok := removedKeys[strings.TrimPrefix(table.path()+"."+strings.ToLower(name), ".")]; ok {
+	if successor, ok := removedKeys[strings.TrimPrefix(table.Path()+"."+strings.ToLower(name), ".")]; ok {
 		return fmt.Sprintf("%s: it was replaced by %q", message, successor)
 	}
-	names := make([]string, len(table.children))
-	for i, child := range table.children {
-		names[i] = child.name
+	names := make([]string, len(table.Children))
+	for i, child := range table.Children {
+		names[i] = child.Name
 	}
 	meant, distance := spelling.Nearest(name, names)
 	if home := homeOf(table, name); home != nil && (meant == "" || distance > 1) {
-		if home.parent == nil {
+		if home.Parent == nil {
 			return message + ": it belongs at the top of the file, above every table"
 		}
-		return fmt.Sprintf("%s: it belongs in %s", message, home.header())
+		return fmt.Sprintf("%s: it belongs in %s", message, home.Header())
 	}
 	return message + didYouMean(meant)
 }
@@ -52,15 +53,15 @@ func didYouMean(name string) string {
 }
 
 // homeOf returns the table with a working key of that name that is fewest steps away.
-func homeOf(from *key, name string) *key {
-	visited := map[*key]bool{from: true}
-	for queue := []*key{from}; len(queue) > 0; queue = queue[1:] {
+func homeOf(from *keys.Key, name string) *keys.Key {
+	visited := map[*keys.Key]bool{from: true}
+	for queue := []*keys.Key{from}; len(queue) > 0; queue = queue[1:] {
 		table := queue[0]
-		if k := table.child(name); k != nil && k.field != nil {
+		if k := table.Child(name); k != nil && k.Field != nil {
 			return table
 		}
-		for _, next := range append([]*key{table.parent}, table.children...) {
-			if next != nil && !visited[next] && len(next.children) > 0 {
+		for _, next := range append([]*keys.Key{table.Parent}, table.Children...) {
+			if next != nil && !visited[next] && len(next.Children) > 0 {
 				visited[next], queue = true, append(queue, next)
 			}
 		}

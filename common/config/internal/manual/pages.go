@@ -1,43 +1,15 @@
-package config
+package main
 
 import (
 	"cmp"
-	"flag"
 	"fmt"
-	"os"
 	"reflect"
 	"regexp"
 	"strings"
-	"testing"
 
-	"github.com/stretchr/testify/assert"
-	"github.com/stretchr/testify/require"
-
+	"github.com/podrunner/gitlab-runner/common/config/internal/keys"
 	"github.com/podrunner/gitlab-runner/featureflags"
 )
-
-var update = flag.Bool("update", false, "rewrite the generated parts of the manual")
-
-var handWritten = regexp.MustCompile(`(?s)^.*<!-- The rest is generated[^\n]*\n`)
-
-func TestManualIsCurrent(t *testing.T) {
-	for name, generated := range map[string]string{
-		"configuration.md":   keysPage(),
-		"feature-flags.md":   flagsPage(),
-		"config.schema.json": schemaFile(t),
-	} {
-		t.Run(name, func(t *testing.T) {
-			path := "../../docs/" + name
-			old, _ := os.ReadFile(path)
-			want := string(handWritten.Find(old)) + generated
-			if *update {
-				require.NoError(t, os.WriteFile(path, []byte(want), 0o644))
-				return
-			}
-			assert.Equal(t, want, string(old), "stale: run go generate ./common/config")
-		})
-	}
-}
 
 const (
 	works        = "Work"
@@ -60,18 +32,18 @@ func countsTable(subject string, counts map[string]int) string {
 		works, notNeeded, notSupported, subject, counts[works], counts[notNeeded], counts[notSupported])
 }
 
-func keysPage() string {
+func keysPage(root *keys.Key) string {
 	counts, rows := map[string]int{}, map[string]string{}
-	rootKey().walk(func(k *key) {
-		if shapeOf(k.typ) == foreignShape && k.unsupported == "" {
+	root.Walk(func(k *keys.Key) {
+		if keys.ShapeOf(k.Type) == keys.UncheckedShape && k.Unsupported == "" {
 			return
 		}
-		state := status(k.unneeded, k.unsupported)
-		if len(k.children) == 0 {
+		state := status(k.Unneeded, k.Unsupported)
+		if len(k.Children) == 0 {
 			counts[state]++
 		}
-		if k.unneeded != "" || k.unsupported != "" && k.parent.unsupported == "" {
-			rows[state] += fmt.Sprintf("| `%s` | %s |\n", k.path(), code(k.unneeded+k.unsupported))
+		if k.Unneeded != "" || k.Unsupported != "" && k.Parent.Unsupported == "" {
+			rows[state] += fmt.Sprintf("| `%s` | %s |\n", k.Path(), code(k.Unneeded+k.Unsupported))
 		}
 	})
 	var page strings.Builder
@@ -79,54 +51,54 @@ func keysPage() string {
 	fmt.Fprintf(&page, "\n| %s | Why |\n|---|---|\n%s", notNeeded, rows[notNeeded])
 	fmt.Fprintf(&page, "\n| %s | What happens instead |\n|---|---|\n%s", notSupported, rows[notSupported])
 	page.WriteString("\n## Global keys\n")
-	writeTable(&page, rootKey(), map[reflect.Type]*key{})
+	writeTable(&page, root, map[reflect.Type]*keys.Key{})
 	return page.String()
 }
 
 // writeTable gives a section to a table and to each under it, and refers back for a type that has had one.
-func writeTable(page *strings.Builder, table *key, written map[reflect.Type]*key) {
-	if first, ok := written[elementType(table.typ)]; ok {
-		fmt.Fprintf(page, "\nThe keys are those of `%s`.\n", first.header())
+func writeTable(page *strings.Builder, table *keys.Key, written map[reflect.Type]*keys.Key) {
+	if first, ok := written[keys.ElementType(table.Type)]; ok {
+		fmt.Fprintf(page, "\nThe keys are those of `%s`.\n", first.Header())
 		return
 	}
-	written[elementType(table.typ)] = table
+	written[keys.ElementType(table.Type)] = table
 	var rows string
-	var tables []*key
-	for _, k := range table.children {
+	var tables []*keys.Key
+	for _, k := range table.Children {
 		switch {
-		case k.field == nil:
-		case len(k.children) > 0 && !k.children[0].native:
+		case k.Field == nil:
+		case len(k.Children) > 0 && !k.Children[0].Native:
 			tables = append(tables, k)
 		default:
-			doc := k.doc
-			if choices := k.choices(); len(choices) > 0 {
+			doc := k.Doc
+			if choices := k.Choices(); len(choices) > 0 {
 				doc += " One of `" + strings.Join(choices, "`, `") + "`."
 			}
-			if k.tag.Get("required") != "" {
+			if k.Tag.Get("required") != "" {
 				doc += " Required."
 			}
-			rows += fmt.Sprintf("| `%s` | %s | %s | %s |\n", k.name, typeName(k), code(k.tag.Get("default")), code(doc))
+			rows += fmt.Sprintf("| `%s` | %s | %s | %s |\n", k.Name, typeName(k), code(k.Tag.Get("default")), code(doc))
 		}
 	}
 	if rows != "" {
 		page.WriteString("\n| Key | Type | Default | Meaning |\n|---|---|---|---|\n" + rows)
 	}
 	for _, k := range tables {
-		fmt.Fprintf(page, "\n%s `%s`\n", strings.Repeat("#", min(strings.Count(k.path(), ".")+2, 4)), k.header())
-		if k.doc != "" {
-			fmt.Fprintf(page, "\n%s\n", code(k.doc))
+		fmt.Fprintf(page, "\n%s `%s`\n", strings.Repeat("#", min(strings.Count(k.Path(), ".")+2, 4)), k.Header())
+		if k.Doc != "" {
+			fmt.Fprintf(page, "\n%s\n", code(k.Doc))
 		}
 		writeTable(page, k, written)
 	}
 }
 
-func typeName(k *key) string {
-	names := map[shape]string{stringShape: "string", integerShape: "integer", boolShape: "boolean", durationShape: "duration",
-		dateShape: "date", oneOrMoreShape: "string or list", listShape: "list", mapShape: "table", tableShape: "table"}
-	if k.tag.Get("check") == "quantity" {
+func typeName(k *keys.Key) string {
+	names := map[keys.Shape]string{keys.StringShape: "string", keys.IntegerShape: "integer", keys.BoolShape: "boolean", keys.DurationShape: "duration",
+		keys.DateShape: "date", keys.OneOrMoreShape: "string or list", keys.ListShape: "list", keys.MapShape: "table", keys.TableShape: "table"}
+	if k.Tag.Get("check") == "quantity" {
 		return "quantity"
 	}
-	return names[shapeOf(k.typ)]
+	return names[keys.ShapeOf(k.Type)]
 }
 
 // identifier finds what a doc tag, which cannot hold backquotes, would have put in them.
@@ -160,20 +132,4 @@ func flagsPage() string {
 		page += fmt.Sprintf("\n## %s\n\n| Flag | Default | %s |\n|---|---|---|\n%s", section[1], section[2], rows[section[0]])
 	}
 	return page + "\n## Flags of other executors\n\nThese are accepted and passed to scripts, and change nothing: `" + strings.Join(foreign, "`, `") + "`.\n"
-}
-
-func TestEveryKeyHasOneStatus(t *testing.T) {
-	rootKey().walk(func(k *key) {
-		if shapeOf(k.typ) == foreignShape && k.unsupported == "" {
-			return
-		}
-		assert.Equal(t, k.field != nil, status(k.unneeded, k.unsupported) == works, "%s: code can read a key if, and only if, it works", k.path())
-		if k.field != nil && !k.native && len(k.children) == 0 {
-			assert.Regexp(t, `^[^{}]+\.$`, k.doc, k.path())
-		}
-		if check := k.tag.Get("check"); check != "" && check != "positive" {
-			assert.Contains(t, textChecks, check, k.path())
-		}
-		assert.Same(t, k, k.parent.child(k.name), "%s is defined twice", k.path())
-	})
 }

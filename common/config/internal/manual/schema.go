@@ -1,13 +1,11 @@
-package config
+package main
 
 import (
 	"encoding/json"
 	"path"
 	"reflect"
-	"testing"
 
-	"github.com/stretchr/testify/require"
-
+	"github.com/podrunner/gitlab-runner/common/config/internal/keys"
 	"github.com/podrunner/gitlab-runner/featureflags"
 )
 
@@ -30,61 +28,60 @@ type schema struct {
 
 type definitions map[string]*schema
 
-func schemaFile(t *testing.T) string {
+func schemaFile(root *keys.Key) (string, error) {
 	known := definitions{}
-	root := known.table(rootKey())
-	root.Schema, root.Description, root.Definitions = "http://json-schema.org/draft-07/schema#", "Podrunner's config.toml", known
-	text, err := json.MarshalIndent(root, "", " ")
-	require.NoError(t, err)
-	return string(text) + "\n"
+	file := known.table(root)
+	file.Schema, file.Description, file.Definitions = "http://json-schema.org/draft-07/schema#", "Podrunner's config.toml", known
+	text, err := json.MarshalIndent(file, "", " ")
+	return string(text) + "\n", err
 }
 
-func (d definitions) table(k *key) *schema {
+func (d definitions) table(k *keys.Key) *schema {
 	table := &schema{Type: "object", Properties: map[string]*schema{}, Additional: false}
-	for _, child := range k.children {
-		value := d.value(child, child.typ)
-		value.Description, value.Deprecated = describe(child.doc, child.unneeded, child.tag.Get("unsupported")), child.unsupported != ""
-		if fallback := child.tag.Get("default"); fallback != "" {
+	for _, child := range k.Children {
+		value := d.value(child, child.Type)
+		value.Description, value.Deprecated = describe(child.Doc, child.Unneeded, child.Tag.Get("unsupported")), child.Unsupported != ""
+		if fallback := child.Tag.Get("default"); fallback != "" {
 			value.Description += " Default: " + fallback + "."
 		}
-		if child.tag.Get("required") != "" {
-			table.Required = append(table.Required, child.name)
+		if child.Tag.Get("required") != "" {
+			table.Required = append(table.Required, child.Name)
 		}
-		table.Properties[child.name] = value
+		table.Properties[child.Name] = value
 	}
 	return table
 }
 
-func (d definitions) value(k *key, t reflect.Type) *schema {
+func (d definitions) value(k *keys.Key, t reflect.Type) *schema {
 	if t.Kind() == reflect.Pointer {
 		t = t.Elem()
 	}
-	switch form := shapeOf(t); form {
-	case stringShape:
-		if choices := k.choices(); len(choices) > 0 {
+	switch form := keys.ShapeOf(t); form {
+	case keys.StringShape:
+		if choices := k.Choices(); len(choices) > 0 {
 			return &schema{Enum: append(choices, "")}
 		}
 		return &schema{Type: "string"}
-	case durationShape, portShape:
+	case keys.DurationShape, keys.PortShape:
 		return &schema{AnyOf: []*schema{{Type: "string"}, {Type: "integer"}}}
-	case oneOrMoreShape:
+	case keys.OneOrMoreShape:
 		return &schema{AnyOf: []*schema{d.value(k, t.Elem()), {Type: "array", Items: d.value(k, t.Elem())}}}
-	case listShape:
+	case keys.ListShape:
 		return &schema{Type: "array", Items: d.value(k, t.Elem())}
-	case mapShape:
-		if k.name == "feature_flags" {
+	case keys.MapShape:
+		if k.Name == "feature_flags" {
 			return flagsSchema()
 		}
 		return &schema{Type: "object", Additional: d.value(k, t.Elem())}
-	case tableShape:
-		if k.field == nil {
+	case keys.TableShape:
+		if k.Field == nil {
 			return d.table(k)
 		}
 		name := path.Base(t.PkgPath()) + "." + t.Name()
 		d[name] = d.table(k)
 		return &schema{AllOf: []*schema{{Ref: "#/definitions/" + name}}}
 	default:
-		types := map[shape]string{integerShape: "integer", numberShape: "number", boolShape: "boolean", dateShape: "string", foreignShape: "object"}
+		types := map[keys.Shape]string{keys.IntegerShape: "integer", keys.NumberShape: "number", keys.BoolShape: "boolean", keys.DateShape: "string", keys.UncheckedShape: "object"}
 		return &schema{Type: types[form]}
 	}
 }
