@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"io"
+	"net"
 	"net/http"
 	"net/url"
 	"slices"
@@ -32,6 +33,7 @@ type socket struct {
 	conn   *websocket.Conn
 	stdout io.Reader // the rest of a message
 	stderr firstBytes
+	ended  error // how the command ended, once that is known
 }
 
 type roundTripper func(*http.Request) (*http.Response, error)
@@ -44,7 +46,7 @@ func (c *Client) dialSocket(ctx context.Context, address *url.URL) (io.ReadWrite
 		return nil, err
 	}
 	dialer := websocket.Dialer{
-		TLSClientConfig: tlsConfig, Proxy: c.config.Proxy, NetDialContext: c.config.Dial,
+		TLSClientConfig: tlsConfig, Proxy: c.config.Proxy,
 		Subprotocols:   []string{remotecommand.StreamProtocolV5Name, remotecommand.StreamProtocolV4Name},
 		ReadBufferSize: 4 << 10, WriteBufferSize: maxMessage + 1, WriteBufferPool: &writeBuffers,
 	}
@@ -57,7 +59,7 @@ func (c *Client) dialSocket(ctx context.Context, address *url.URL) (io.ReadWrite
 		if proxy, _ := dialer.Proxy(request); proxy != nil && proxy.Scheme == "https" {
 			return nil, errNoSocket
 		}
-		conn, response, err = dialer.DialContext(ctx, "ws"+strings.TrimPrefix(request.URL.String(), "http"), request.Header)
+		conn, response, err = handshake(ctx, dialer, request)
 		if errors.Is(err, websocket.ErrBadHandshake) {
 			return nil, errNoSocket // SPDY may be allowed, and else tells why not
 		}
@@ -74,8 +76,25 @@ func (c *Client) dialSocket(ctx context.Context, address *url.URL) (io.ReadWrite
 	return &socket{conn: conn, stdout: http.NoBody}, nil
 }
 
+// handshake ends with ctx. The dialer itself heeds only a deadline once it has a connection.
+func handshake(ctx context.Context, dialer websocket.Dialer, request *http.Request) (*websocket.Conn, *http.Response, error) {
+	keepOpen := func() bool { return true }
+	dialer.NetDialContext = func(ctx context.Context, network, address string) (net.Conn, error) {
+		conn, err := new(net.Dialer).DialContext(ctx, network, address)
+		if err == nil {
+			keepOpen = context.AfterFunc(ctx, func() { _ = conn.Close() })
+		}
+		return conn, err
+	}
+	conn, response, err := dialer.DialContext(ctx, "ws"+strings.TrimPrefix(request.URL.String(), "http"), request.Header)
+	if !keepOpen() {
+		return nil, nil, context.Cause(ctx)
+	}
+	return conn, response, err
+}
+
 func (s *socket) Read(data []byte) (int, error) {
-	for {
+	for s.ended == nil {
 		if n, err := s.stdout.Read(data); n > 0 || !errors.Is(err, io.EOF) {
 			return n, ignoreEOF(err)
 		}
@@ -96,10 +115,11 @@ func (s *socket) Read(data []byte) (int, error) {
 			// Each channel opens with an empty message.
 			var status metav1.Status
 			if json.NewDecoder(message).Decode(&status) == nil {
-				return 0, s.ending(status)
+				s.ended = s.ending(status)
 			}
 		}
 	}
+	return 0, s.ended
 }
 
 func ignoreEOF(err error) error {
