@@ -12,6 +12,7 @@ import (
 
 	"github.com/podrunner/gitlab-runner/common/job"
 	"github.com/podrunner/gitlab-runner/common/latch"
+	"github.com/podrunner/gitlab-runner/runner/internal/retry"
 )
 
 const (
@@ -50,6 +51,8 @@ type Trace struct {
 	writing context.Context
 	log     *logSender
 	state   *caller
+	// failures is shared, so that an outage is one line in the runner's log.
+	failures retry.FailureTracker
 
 	debug     atomic.Bool
 	guard     atomic.Pointer[func() bool]
@@ -102,11 +105,12 @@ func (c *Client) ResumeTrace(ctx context.Context, ticket job.Ticket, options Tra
 
 func (c *Client) newTrace(ctx context.Context, ticket job.Ticket, options TraceOptions) *Trace {
 	t := &Trace{client: c, ticket: ticket, options: options, writing: ctx, canceled: latch.New()}
+	t.failures = retry.FailureTracker{Log: options.Log, Failing: "Cannot report on the job, and will keep trying", Recovered: "Reporting on the job again"}
 	t.calls, t.endCalls = context.WithCancelCause(context.Background())
 	t.logCalls, t.endLogCalls = context.WithCancelCause(t.calls)
-	t.state = t.newCaller("", "state")
+	t.state = t.newCaller("/api/v4/jobs/{id}")
 	t.log = &logSender{
-		caller:  t.newCaller("trace", "log"),
+		caller:  t.newCaller("/api/v4/jobs/{id}/trace"),
 		backlog: &backlog{log: options.Log, added: make(chan struct{}, 1)},
 		appends: rate.NewLimiter(appendRate, appendBurst), chunkLimit: maxChunk,
 	}

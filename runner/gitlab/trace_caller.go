@@ -4,8 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/podrunner/gitlab-runner/common/latch"
@@ -20,21 +20,16 @@ type caller struct {
 	trace *Trace
 	// route is the calls' path in metrics.
 	route      string
-	failures   retry.FailureTracker
+	failing    atomic.Bool
+	pauses     func() time.Duration
 	quietUntil time.Time
 
 	stopLoop context.CancelFunc
 	loop     sync.WaitGroup
 }
 
-func (t *Trace) newCaller(subpath, name string) *caller {
-	return &caller{
-		trace: t, route: strings.TrimSuffix("/api/v4/jobs/{id}/"+subpath, "/"), stopLoop: func() {},
-		failures: retry.FailureTracker{
-			Log:     t.options.Log.WithField("call", name),
-			Failing: "Cannot report on the job, and will keep trying", Recovered: "Reporting on the job again",
-		},
-	}
+func (t *Trace) newCaller(route string) *caller {
+	return &caller{trace: t, route: route, stopLoop: func() {}}
 }
 
 // start runs a loop of calls in the background, until stop.
@@ -51,7 +46,7 @@ func (c *caller) stop() {
 
 func (c *caller) do(ctx context.Context, call call) (answer, error) {
 	client := c.trace.client
-	if observer := client.options.Observer; observer != nil && c.failures.Err() != nil {
+	if observer := client.options.Observer; observer != nil && c.failing.Load() {
 		observer.Retried(c.route, call.method)
 	}
 	return client.do(ctx, call)
@@ -75,7 +70,7 @@ func (c *caller) persist(ctx context.Context, attempts int, next step) error {
 		done, err := next(ctx)
 		switch {
 		case err == nil:
-			c.failures.Succeeded()
+			c.succeeded()
 			if pause = 0; done {
 				return nil
 			}
@@ -92,8 +87,24 @@ func (c *caller) persist(ctx context.Context, attempts int, next step) error {
 			if failed++; failed == attempts {
 				return fmt.Errorf("%w: %w", errRetryLimit, err)
 			}
-			pause = c.failures.Failed(err)
+			pause = c.failed(err)
 			c.quietUntil = time.Now().Add(RetryAfter(err))
 		}
+	}
+}
+
+// failed returns the pause before the next attempt.
+func (c *caller) failed(err error) time.Duration {
+	if !c.failing.Swap(true) {
+		c.pauses = retry.Pauses()
+	}
+	c.trace.failures.Failed(err)
+	return c.pauses()
+}
+
+func (c *caller) succeeded() {
+	c.failing.Store(false)
+	if t := c.trace; !t.log.failing.Load() && !t.state.failing.Load() {
+		t.failures.Succeeded()
 	}
 }

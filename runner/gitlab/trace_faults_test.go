@@ -7,10 +7,12 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"time"
 
+	"github.com/sirupsen/logrus"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
@@ -283,11 +285,11 @@ func TestAnOutageLosesNoLog(t *testing.T) {
 	block := bytes.Repeat([]byte("0123456789abcde\n"), 4<<10)
 	const blocks = 48
 	for name, test := range map[string]struct {
-		folder  string
-		written int
+		folder            string
+		written, warnings int
 	}{
-		"the disk takes it":                {".", blocks},
-		"with no disk, the writer is held": {"absent", maxInMemory / len(block)},
+		"the disk takes it":                {".", blocks, 2},
+		"with no disk, the writer is held": {"absent", maxInMemory / len(block), 3},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Setenv("TMPDIR", filepath.Join(t.TempDir(), test.folder))
@@ -315,6 +317,7 @@ func TestAnOutageLosesNoLog(t *testing.T) {
 				}
 				r.finish(trace, nil)
 				assert.True(r, bytes.Equal(bytes.Repeat(block, blocks), r.job.Trace()))
+				assert.Len(r, r.logged.AllEntries(), test.warnings, "one line for each fault, and one for the outage's end")
 				assert.NotEmpty(r, r.job.Checksum())
 			})
 		})
@@ -330,7 +333,7 @@ func TestBlockedWriteEndsWithItsContext(t *testing.T) {
 		time.AfterFunc(time.Second, func() { r.cancel(nil) })
 		_, err := trace.Write([]byte("more"))
 		assert.ErrorIs(r, err, context.Canceled)
-		assert.Contains(r, r.logged.LastEntry().Message+r.logged.AllEntries()[1].Message, "Point TMPDIR")
+		assert.True(r, slices.ContainsFunc(r.logged.AllEntries(), func(e *logrus.Entry) bool { return strings.Contains(e.Message, "Point TMPDIR") }))
 	})
 }
 

@@ -121,7 +121,7 @@ func (s *logSender) sendChunk(ctx context.Context) error {
 	}
 	s.search.end = next.first + int64(len(piece))
 	switch {
-	case s.trace.state.failures.Err() != nil:
+	case s.trace.state.failing.Load():
 		// In an outage, a failure says nothing about the piece.
 		s.search.strikes = 0
 		return err

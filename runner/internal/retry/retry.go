@@ -20,6 +20,9 @@ const causesKept = 8
 // keeps a thousand jobs from returning to a server at the same moment.
 var pauses = wait.Backoff{Duration: 400 * time.Millisecond, Factor: 2, Jitter: 0.25, Steps: math.MaxInt, Cap: 8 * time.Second}
 
+// Pauses gives the pauses of one run of failures, for a caller that shares its FailureTracker with another.
+func Pauses() func() time.Duration { return pauses.DelayFunc() }
+
 // FailureTracker is a run of failures of one activity. It is safe for concurrent use.
 type FailureTracker struct {
 	// Failing and Recovered are the log's lines for the start and the end of a run.
