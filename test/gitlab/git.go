@@ -18,9 +18,12 @@ func gitEnvironment(more ...string) []string {
 		"GIT_AUTHOR_NAME=Test", "GIT_AUTHOR_EMAIL=test@example.com",
 		"GIT_COMMITTER_NAME=Test", "GIT_COMMITTER_EMAIL=test@example.com",
 		// GitLab serves any commit, and partial clones.
-		"GIT_CONFIG_COUNT=2",
+		"GIT_CONFIG_COUNT=4",
 		"GIT_CONFIG_KEY_0=uploadpack.allowAnySHA1InWant", "GIT_CONFIG_VALUE_0=true",
-		"GIT_CONFIG_KEY_1=uploadpack.allowFilter", "GIT_CONFIG_VALUE_1=true")
+		"GIT_CONFIG_KEY_1=uploadpack.allowFilter", "GIT_CONFIG_VALUE_1=true",
+		// These save each commit a process and a wait for the disk.
+		"GIT_CONFIG_KEY_2=maintenance.auto", "GIT_CONFIG_VALUE_2=false",
+		"GIT_CONFIG_KEY_3=core.fsync", "GIT_CONFIG_VALUE_3=none")
 }
 
 func (s *Server) repositories() string {
@@ -56,7 +59,7 @@ func (s *Server) Git(project string, args ...string) string {
 // Commit adds files to a project, which it makes if need be, and returns the commit's id.
 func (s *Server) Commit(project string, files map[string]string) string {
 	if !s.exists(project) {
-		s.Git(project, "init", "--quiet", "--initial-branch=main")
+		s.Git(project, "init", "--quiet", "--template=", "--initial-branch=main")
 	}
 	for name, text := range files {
 		file := filepath.Join(s.Dir(project), name)
