@@ -62,9 +62,17 @@ func (s Script) Text() []byte {
 }
 
 func setLocals(text *bytes.Buffer, locals job.Variables) {
+	// They can be many mebibytes, so the buffer grows once, with some room for the commands.
+	size := 0
+	for _, v := range locals {
+		size += len("unset \n=''\n") + 2*len(v.Key) + len(v.Value)
+	}
+	text.Grow(size + size/64)
 	for _, v := range locals {
 		// An inherited variable of that name would make this one exported.
-		fmt.Fprintf(text, "unset %s\n%[1]s=%s\n", v.Key, shellquote.Word(v.Value))
+		fmt.Fprintf(text, "unset %s\n%[1]s=", v.Key)
+		text.WriteString(shellquote.Word(v.Value))
+		text.WriteByte('\n')
 	}
 }
 
