@@ -349,3 +349,25 @@ func TestCloseFreesTheLogsFile(t *testing.T) {
 		assert.ErrorIs(r, err, os.ErrClosed)
 	})
 }
+
+func TestAFileThatCannotBeReadIsToldAsMissing(t *testing.T) {
+	withJob(t, standin.JobSpec{}, func(r *reported) {
+		trace := r.open()
+		trace.Guard(func() bool { return false })
+		r.write(trace, stamped(numbered(2000, "line %d")...))
+		r.write(trace, stamped("last"))
+		require.NoError(r, trace.log.backlog.store.file.Close())
+		r.finish(trace, nil)
+		assert.Regexp(r, "^WARNING: Lines are missing.*\nlast\n$", r.job.Log())
+	})
+}
+
+func TestA412DropsTheChecksum(t *testing.T) {
+	withJob(t, standin.JobSpec{}, func(r *reported) {
+		r.server.Inject(standin.Fault{Route: standin.UpdateJob, Status: http.StatusPreconditionFailed, Containing: "crc32", For: forGood})
+		trace := r.open()
+		r.write(trace, "text\n")
+		r.finish(trace, nil)
+		assert.Equal(r, "success text\n", r.job.Outcome()+" "+r.job.Log())
+	})
+}

@@ -31,7 +31,7 @@ const (
 // What the job's log says of its missing parts.
 const (
 	refusedNotice  = "Output is missing from this log: GitLab, or a proxy in front of it, refused it."
-	lostNotice     = "Lines are missing from this log: GitLab lost them, and this runner has no copy."
+	lostNotice     = "Lines are missing from this log: GitLab does not have them, and this runner has no copy."
 	takeoverNotice = "Lines may be missing or repeated: GitLab did not give the log's size when this runner took the job over."
 	givenUpNotice  = "Output is missing from this log: GitLab, or a proxy in front of it, did not take it in time for the job's result."
 )
