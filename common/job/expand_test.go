@@ -65,7 +65,7 @@ func FuzzExpand(f *testing.F) {
 			switch {
 			case key == "$":
 				return key
-			case len(key) == 1 && strings.Contains("0123456789", key):
+			case len(key) == 1 && strings.ContainsAny(key, "0123456789"):
 				return ""
 			}
 			return bracketed(key)

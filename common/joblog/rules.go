@@ -145,12 +145,13 @@ func (r *rules) agreeing(text []byte) iter.Seq[*needle] {
 		// The needles that are left start with text[:depth], and the shortest come first.
 		needles := r.needles
 		for depth := 0; len(needles) > fewEnoughToTry && depth < len(text); {
-			if len(needles[0].text) > depth {
+			switch {
+			case len(needles[0].text) > depth:
 				needles = withByte(needles, depth, text[depth])
 				depth++
-			} else if try(needles[:1]) {
+			case try(needles[:1]):
 				needles = needles[1:]
-			} else {
+			default:
 				return
 			}
 		}
