@@ -2,7 +2,6 @@ package tree
 
 import (
 	"bytes"
-	"cmp"
 	"errors"
 	"io"
 	"regexp"
@@ -89,7 +88,11 @@ type parser struct {
 	anchored map[*yaml.Node]*Node
 }
 
-var unknownAnchor = regexp.MustCompile(`^unknown anchor '(.*)' referenced`)
+var (
+	unknownAnchor = regexp.MustCompile(`^unknown anchor '(.*)' referenced`)
+	// unfinished are the contexts of an open quote, an open bracket and a key with no colon, which are noticed lines later.
+	unfinished = regexp.MustCompile(`quoted scalar|flow (sequence|mapping)|simple key`)
+)
 
 func (p *parser) failSyntax(err error, text []byte) {
 	problem, ok := errors.AsType[*yaml.LoadError](err)
@@ -97,8 +100,10 @@ func (p *parser) failSyntax(err error, text []byte) {
 		p.report.Failf(Position{File: p.file}, "invalid YAML: %v", err)
 		return
 	}
-	// The context is where the unfinished value began.
-	at := Position{p.file, cmp.Or(problem.ContextMark.Line, problem.Mark.Line)}
+	at := Position{p.file, problem.Mark.Line}
+	if unfinished.MatchString(problem.ContextMsg) {
+		at.Line = problem.ContextMark.Line
+	}
 	switch anchor := unknownAnchor.FindStringSubmatch(problem.Message); {
 	case problem.Stage == yaml.ReaderStage:
 		at.Line = lineAt(text, min(problem.Mark.Index, len(text)))
