@@ -32,7 +32,7 @@ func TestErrorsNameThePlaceAndTheCure(t *testing.T) {
 		{"a:\n  script: x\n  stage: caf\xe9\nb: {}", `:3: invalid YAML: invalid trailing UTF-8 octet`},
 		{"a\x00:\x00", `save the file as UTF-8`},
 		{"a:\n  script: 'x\nb:\n  script: y\n", `:2: invalid YAML`},
-		{"a:\n  script: ['x'\nb:\n  script: y\n", `:2: invalid YAML`},
+		{"a:\n  script: ['x'\n  stage: test\n", `:2: invalid YAML`},
 		{"a:\n  script: x\n  stage\n\nb: {}", `:3: invalid YAML`},
 		{"a:\n  script: x\nb:\n  script: y\n stage: z", `:5: invalid YAML`},
 		{"a:\n\tscript: x", `:2 is indented with a tab`},
