@@ -29,12 +29,10 @@ func TestErrorsNameThePlaceAndTheCure(t *testing.T) {
 		{"", `.gitlab-ci.yml: there is no job`},
 		{"- a", `:1: want a map of jobs and keywords, found a list`},
 		{"a:\n  script: 'x", `:2: invalid YAML`},
-		{"a:\n  script: x\n  stage: caf\xe9\nb: {}", `:3: invalid YAML: invalid trailing UTF-8 octet`},
+		{"a:\n  script: x\n  stage: caf\xe9\nb: {}", `:3 is not in UTF-8: save the file as UTF-8`},
 		{"a\x00:\x00", `save the file as UTF-8`},
 		{"a:\n  script: 'x\nb:\n  script: y\n", `:2: invalid YAML`},
-		{"a:\n  script: ['x'\n  stage: test\n", `:2: invalid YAML`},
 		{"a:\n  script: x\n  stage\n\nb: {}", `:3: invalid YAML`},
-		{"a:\n  script: x\nb:\n  script: y\n stage: z", `:5: invalid YAML`},
 		{"a:\n\tscript: x", `:2 is indented with a tab`},
 		{"a:\n  script:\u00a0x", `:2 has a no-break space`},
 		{"```yaml\na: {script: x}\n```", `:1 is a Markdown fence`},
@@ -135,6 +133,18 @@ func TestFilesAsEditorsSaveThem(t *testing.T) {
 		for _, s := range []scenario{{yaml: text}, {yaml: "include: a.YML", files: map[string]string{"a.YML": text}}} {
 			assert.Equal(t, []string{"echo one\necho two\n"}, s.payload(t, "bäu").Steps[0].Script)
 		}
+	}
+}
+
+func TestYAMLThatOnlyAStrictParserRefuses(t *testing.T) {
+	for yaml, want := range map[string][]string{
+		"a:\n  script: [tar, -f, -]":                   {"tar", "-f", "-"},
+		"a:\n  script: 'x'# note":                      {"x"},
+		"a:\n  script: [x]# note":                      {"x"},
+		"a:\n  script: |-# note\n    x":                {"x"},
+		"a:\n  script: x\n  variables: {\nA: b\n  }\n": {"x"},
+	} {
+		assert.Equal(t, want, scenario{yaml: yaml}.payload(t, "a").Steps[0].Script, yaml)
 	}
 }
 

@@ -6,9 +6,10 @@ import (
 	"io"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 
-	"go.yaml.in/yaml/v4"
+	"go.yaml.in/yaml/v3"
 
 	"github.com/podrunner/gitlab-runner/common/textfile"
 )
@@ -23,9 +24,6 @@ const (
 	valueWeight = 64
 )
 
-// version12 is a directive that GitLab's parser takes and ours refuses.
-var version12 = regexp.MustCompile(`(?m)^%YAML 1\.2\b`)
-
 // Parse reads the documents of a file, less the empty ones.
 func Parse(report *Report, file string, data []byte) []*Node {
 	whole := Position{File: file}
@@ -36,7 +34,7 @@ func Parse(report *Report, file string, data []byte) []*Node {
 	text := textfile.Decode(data)
 	findPasteErrors(report, file, text)
 	p := parser{report: report, file: file, anchored: map[*yaml.Node]*Node{}}
-	decoder := yaml.NewDecoder(bytes.NewReader(version12.ReplaceAll(text, []byte("%YAML 1.1"))))
+	decoder := yaml.NewDecoder(strings.NewReader(disguise(text)))
 	var documents []*Node
 	for !report.Failed() {
 		var document yaml.Node
@@ -51,11 +49,13 @@ func Parse(report *Report, file string, data []byte) []*Node {
 	return nil
 }
 
-// pasteErrors are valid inside a script, so they only explain an error.
+// pasteErrors only explain an error, since most are valid inside a script.
 var pasteErrors = []struct {
 	pattern *regexp.Regexp
 	advice  string
 }{
+	// To a pattern, a byte that is not UTF-8 is U+FFFD.
+	{regexp.MustCompile(`[\x00\x{fffd}]`), "is not in UTF-8: save the file as UTF-8"},
 	{regexp.MustCompile("\\A\\s*```"), "is a Markdown fence: remove it"},
 	{regexp.MustCompile(`(?m)^ *(- )?([\w.-]+:|-)?\x{a0}`), "has a no-break space: type a plain one"},
 	{regexp.MustCompile(`(?m)^ {0,3}\t`), "is indented with a tab: use spaces"},
@@ -69,7 +69,7 @@ func findPasteErrors(report *Report, file string, text []byte) {
 	}
 }
 
-func lineAt(text []byte, offset int) int { return 1 + bytes.Count(text[:offset], []byte("\n")) }
+func lineAt(text []byte, offset int) int { return 1 + bytes.Count(text[:max(offset, 0)], []byte("\n")) }
 
 // CheckSize fails the report if reuse has made the node too large or too deep.
 func CheckSize(report *Report, n *Node) {
@@ -89,30 +89,22 @@ type parser struct {
 }
 
 var (
+	syntaxError   = regexp.MustCompile(`(?s)^yaml: (?:line (\d+): )?(.*)`)
 	unknownAnchor = regexp.MustCompile(`^unknown anchor '(.*)' referenced`)
-	// unfinished are the contexts of an open quote, an open bracket and a key with no colon, which are noticed lines later.
-	unfinished = regexp.MustCompile(`quoted scalar|flow (sequence|mapping)|simple key`)
 )
 
 func (p *parser) failSyntax(err error, text []byte) {
-	problem, ok := errors.AsType[*yaml.LoadError](err)
-	if !ok {
-		p.report.Failf(Position{File: p.file}, "invalid YAML: %v", err)
+	at, message := Position{File: p.file, Line: 1}, err.Error()
+	if parts := syntaxError.FindStringSubmatch(message); parts != nil {
+		line, _ := strconv.Atoi(parts[1])
+		at.Line, message = max(line, 1), parts[2]
+	}
+	if anchor := unknownAnchor.FindStringSubmatch(message); anchor != nil {
+		at.Line = lineAt(text, bytes.Index(text, []byte("*"+anchor[1])))
+		p.report.Failf(at, "there is no anchor &%s above this line: anchors do not cross files, use extends or !reference for that", anchor[1])
 		return
 	}
-	at := Position{p.file, problem.Mark.Line}
-	if unfinished.MatchString(problem.ContextMsg) {
-		at.Line = problem.ContextMark.Line
-	}
-	switch anchor := unknownAnchor.FindStringSubmatch(problem.Message); {
-	case problem.Stage == yaml.ReaderStage:
-		at.Line = lineAt(text, min(problem.Mark.Index, len(text)))
-		p.report.Failf(at, "invalid YAML: %s; save the file as UTF-8, with no control characters", problem.Message)
-	case anchor != nil:
-		p.report.Failf(at, "there is no anchor &%s above this line: anchors do not cross files, use extends or !reference for that", anchor[1])
-	default:
-		p.report.Failf(at, "invalid YAML: %s; check the quotes and the indentation from this line on", problem.Message)
-	}
+	p.report.Failf(at, "invalid YAML: %s; check the quotes and the indentation from this line on", message)
 }
 
 func (p *parser) position(source *yaml.Node) Position { return Position{p.file, source.Line} }
@@ -160,7 +152,7 @@ func (p *parser) value(source *yaml.Node) *Node {
 		}
 		return list
 	}
-	text := source.Value
+	text := textOf(source)
 	if source.Style != 0 && source.Tag == "!!str" {
 		return &Node{Kind: String, At: at, Text: text}
 	}
