@@ -115,7 +115,7 @@ func examineRunner(c *cli.Context, list *checklist, runner *config.Runner) {
 
 	ctx, stop := signal.NotifyContext(c.Context, os.Interrupt, syscall.SIGTERM)
 	defer stop()
-	executor, err := kubernetes.New(options)
+	executor, err := kubernetes.NewConstructor()(options)
 	if err != nil {
 		list.check("executor", err)
 		return

@@ -152,7 +152,7 @@ func execVariables(assignments []string) (job.Variables, error) {
 // execSettings decides where the jobs run: by the flags, then the config, then the kubeconfig.
 func execSettings(c *cli.Context) (localexec.Settings, error) {
 	settings := localexec.Settings{
-		NewExecutor: kubernetes.New, Limit: execConcurrent, DebugShell: c.Bool("debug-shell"),
+		NewExecutor: kubernetes.NewConstructor(), Limit: execConcurrent, DebugShell: c.Bool("debug-shell"),
 		In: c.App.Reader, Out: c.App.Writer, Logger: logger(c),
 		Runner: &config.Runner{Name: "exec", Executor: "kubernetes", Kubernetes: config.Kubernetes{Image: execImage}},
 	}

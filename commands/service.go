@@ -66,7 +66,7 @@ func (s *service) run(cfg *config.Config, options manager.Options) error {
 		s.log.WithField("address", listener.Addr()).Info("Serving metrics and health")
 	}
 
-	options.NewExecutor, options.GitLab, options.Log, options.Metrics = kubernetes.New, s.gitlab, s.log, s.metrics
+	options.NewExecutor, options.GitLab, options.Log, options.Metrics = kubernetes.NewConstructor(), s.gitlab, s.log, s.metrics
 	jobs := manager.Start(cfg, options)
 	if listener != nil {
 		server := &http.Server{Handler: s.metrics.Handler(jobs.Status, cfg.EnableProfiling), ReadHeaderTimeout: 10 * time.Second}

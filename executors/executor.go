@@ -12,7 +12,6 @@ import (
 
 	"github.com/podrunner/gitlab-runner/common/config"
 	"github.com/podrunner/gitlab-runner/common/job"
-	"github.com/podrunner/gitlab-runner/common/plan"
 )
 
 // ErrTakenOver means that another runner holds the job now. The caller must
@@ -41,15 +40,14 @@ type Executor interface {
 	// Ready returns nil if a job could be placed now, and otherwise what is in
 	// the way. It is cheap: call it before each request for a job.
 	Ready(ctx context.Context) error
-	// Prepare has no effect outside the process. An error that is the job's or
-	// the config's fault is a *job.Failure.
-	Prepare(spec *job.Spec, p *plan.Plan) (Run, error)
+	// Take has no effect outside the process. Call it after Ready has returned nil, and then Follow.
+	Take(Job) Run
 	// Orphans delivers the jobs that were taken over from runners that are gone.
 	// Receive from it from the start: the first Ready waits for those already there.
 	Orphans() <-chan Run
 	// CanHandOver reports whether another runner could find this one's jobs.
 	CanHandOver() bool
-	// Drain stops adopting jobs and keeping capacity for new ones.
+	// Drain stops looking for jobs to adopt and keeping capacity for new ones.
 	Drain()
 	// Close offers the jobs that were not released to other runners. Call it
 	// after every Follow has returned.
@@ -59,10 +57,9 @@ type Executor interface {
 // Run is one job in an Executor's hands.
 type Run interface {
 	Ticket() job.Ticket
-	// Follow places the job if need be, writes its log down to the closing line,
-	// and returns its result. An error is ErrTakenOver or the context's, and
-	// leaves the job running. At ErrHandOver, a job that no other runner could
-	// finish yet is first placed.
+	// Follow stores, plans and places the job if need be, writes its log down to the
+	// closing line, and returns its result. An error is ErrTakenOver or the context's,
+	// and leaves the job running. At ErrHandOver, the job is first made safe for another runner.
 	Follow(ctx context.Context, link JobIO) (*job.Failure, error)
 	// MaySend is false while another runner may be writing the job's log, and what
 	// this one wrote could differ. The log's sender must ask before each call.
@@ -77,12 +74,18 @@ type Run interface {
 // JobIO connects a Run to whoever asked for the job.
 type JobIO struct {
 	Log Log
+	// Header opens the log, unless another runner has.
+	Header []string
+	// Prepare plans the job. Only for one that was taken over does the Job have its Payload.
+	Prepare func(context.Context, Job) Prepared
+	// Confirm returns nil once it knows that the job has not been finished elsewhere. A runner with an Identity must set it.
+	Confirm func(context.Context) error
 	// Cancel is closed when the user cancels: scripts stop, and after_script runs.
 	Cancel <-chan struct{}
 	// Abort ends the job at once, with the failure that it delivers.
 	Abort <-chan *job.Failure
-	// Handler answers the pod's requests to plan.RunnerURL.
-	Handler http.Handler
+	// Handler, if set, answers the requests of a planned job's pod to plan.RunnerURL.
+	Handler func(job.Ticket) http.Handler
 	// OnStage, if set, hears the name of each stage that the job enters.
 	OnStage func(stage string)
 }

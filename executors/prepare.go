@@ -3,91 +3,85 @@ package executors
 import (
 	"cmp"
 	"context"
-	"io"
+	"fmt"
 	"runtime/debug"
 
 	"github.com/podrunner/gitlab-runner/common/job"
-	"github.com/podrunner/gitlab-runner/common/joblog"
 	"github.com/podrunner/gitlab-runner/common/plan"
 	"github.com/podrunner/gitlab-runner/common/planner"
 	"github.com/podrunner/gitlab-runner/common/version"
 )
 
-// PrepareRequest is a job for an executor to take on.
+// Job is a job as it was handed out, before it is planned.
+type Job struct {
+	Ticket job.Ticket
+	// Payload is GitLab's JSON, which is stored so that a successor can plan the job. It may be nil.
+	Payload []byte
+	Server  plan.Server
+	// Log is for the lines that come before the plan.
+	Log plan.Log
+}
+
+// JobOf describes the job of a planner's input.
+func JobOf(in planner.Input, payload []byte) Job {
+	return Job{Ticket: planner.Ticket(in.Payload, in.Taken, in.Slot), Payload: payload, Server: in.Server, Log: planner.Log(in.Runner, in.Payload)}
+}
+
+// Header is the first line of every job's log.
+func Header() string {
+	return fmt.Sprintf("Running with Podrunner %s (%s), in place of gitlab-runner %s", version.Version, version.Revision, version.GitLabRunner)
+}
+
+// PrepareRequest is a payload, and how to plan it.
 type PrepareRequest struct {
-	Input    planner.Input
-	Executor Executor
-	// Log gets the first lines of the job's log.
-	Log io.Writer
+	Input planner.Input
 	// CompletePlan, if set, adds to the plan, such as cache URLs. Its error is only a warning.
 	CompletePlan func(context.Context, *plan.Plan, *job.Ticket) error
-
-	// SystemID, if set, is named in the log.
-	SystemID string
 	// PayloadError is why the job must fail without being planned.
 	PayloadError *job.Failure
-	// OnPlanned, if set, sees the job before the executor does.
-	OnPlanned func(*job.Spec)
 }
 
-// Prepare opens a job's log, plans the job and gives it to the executor. If that
-// fails, it has closed the log. A *job.Failure that ends ctx is the job's result.
-func Prepare(ctx context.Context, request PrepareRequest) (Run, *job.Failure) {
+// Prepared is a planned job.
+type Prepared struct {
+	planner.Output
+	// Log has the masks for the Warnings and for Err.
+	Log plan.Log
+	// Err is a *job.Failure, and means that there is no plan.
+	Err error
+}
+
+// Prepare is the one way from a payload to a plan. It is what JobIO.Prepare calls.
+func Prepare(ctx context.Context, request PrepareRequest) (out Prepared) {
 	in := request.Input
-	log := joblog.New(request.Log, planner.Log(in.Runner, in.Payload))
-	request.writeHeader(log.Stream(joblog.Runner))
-
-	ticket := planner.Ticket(in.Payload, in.Taken, in.Slot)
-	ctx, cancel := context.WithDeadlineCause(ctx, ticket.Deadline(), job.TimedOut(ticket.Timeout))
-	defer cancel()
-	out, run, err := request.prepare(ctx)
-	if out.Plan != nil {
-		// The plan's masks include the secrets that were fetched for it.
-		_ = log.Close()
-		log = joblog.New(request.Log, out.Plan.Log)
-	}
-	for _, warning := range out.Warnings {
-		log.Stream(joblog.Runner).Warnf("%s", warning)
-	}
-	_ = log.Close()
-	if failure := job.AsFailure(err); failure != nil {
-		log.Verdict(failure)
-		return nil, failure
-	}
-	return run, nil
-}
-
-func (r PrepareRequest) writeHeader(lines *joblog.Stream) {
-	lines.Printf("Running with Podrunner %s (%s), in place of gitlab-runner %s", version.Version, version.Revision, version.GitLabRunner)
-	if r.SystemID != "" {
-		lines.Printf("  on %s %s, system ID: %s", r.Input.Runner.Name, r.Input.Runner.ShortToken(), r.SystemID)
-	}
-}
-
-func (r PrepareRequest) prepare(ctx context.Context) (out planner.Output, run Run, err error) {
-	if r.PayloadError != nil {
-		return out, nil, r.PayloadError
-	}
 	// Any user can shape a payload. One that finds a bug must not take the other jobs' runner down.
 	defer func() {
 		if bug := recover(); bug != nil {
-			out.Warnings = append(out.Warnings, string(debug.Stack()))
-			err = job.Failf(job.SystemFailure, "a bug in the runner, which its maintainers should hear of: %v", bug)
+			out.Warnings, out.Err = append(out.Warnings, string(debug.Stack())), BugFailure(bug)
 		}
 	}()
+	if out.Log = planner.Log(in.Runner, in.Payload); request.PayloadError != nil {
+		out.Err = request.PayloadError
+		return out
+	}
+	ticket := planner.Ticket(in.Payload, in.Taken, in.Slot)
+	ctx, cancel := context.WithDeadlineCause(ctx, ticket.Deadline(), job.TimedOut(ticket.Timeout))
+	defer cancel()
 
-	out, err = planner.Build(ctx, r.Input)
-	if err == nil && r.CompletePlan != nil {
-		if err := r.CompletePlan(ctx, out.Plan, &out.Spec.Ticket); err != nil {
-			out.Warnings = append(out.Warnings, "The cache may not be restored or saved: "+err.Error())
+	if out.Output, out.Err = planner.Build(ctx, in); out.Err == nil {
+		// The plan's masks include the secrets that were fetched for it.
+		if out.Log = out.Plan.Log; request.CompletePlan != nil {
+			if err := request.CompletePlan(ctx, out.Plan, &out.Spec.Ticket); err != nil {
+				out.Warnings = append(out.Warnings, "The cache may not be restored or saved: "+err.Error())
+			}
 		}
 	}
-	if err = cmp.Or(context.Cause(ctx), err); err != nil {
-		return out, nil, err
+	if err := cmp.Or(context.Cause(ctx), out.Err); err != nil {
+		out.Err = job.AsFailure(err)
 	}
-	if r.OnPlanned != nil {
-		r.OnPlanned(out.Spec)
-	}
-	run, err = r.Executor.Prepare(out.Spec, out.Plan)
-	return out, run, err
+	return out
+}
+
+// BugFailure is the result of a job that made the runner panic.
+func BugFailure(recovered any) *job.Failure {
+	return job.Failf(job.SystemFailure, "a bug in the runner, which its maintainers should hear of: %v", recovered)
 }

@@ -63,30 +63,29 @@ func (r *run) attempt(t *task, slot int, log *view.Log) (executors.Run, *job.Fai
 		fmt.Fprintf(log, "ERROR: %v\n", err)
 		return nil, job.Failf(job.ConfigurationError, "%v", err)
 	}
-	placed, failure := executors.Prepare(r.canceled, executors.PrepareRequest{
+	request := executors.PrepareRequest{
 		Input: planner.Input{
 			Runner: r.Runner, Payload: payload, Taken: attempt.Started,
 			Slot: job.Slot{Runner: slot, Project: slot}, Server: plan.Server{URL: plan.RunnerURL},
 		},
-		Executor: r.executor,
-		Log:      log,
 		CompletePlan: func(ctx context.Context, p *plan.Plan, ticket *job.Ticket) error {
 			p.Sources.ArchiveURL, p.KeepShell = plan.RunnerURL+store.SourcesPath, r.DebugShell
 			return r.caches.Sign(ctx, p, ticket)
 		},
-	})
-	if failure != nil {
-		return nil, failure
 	}
-
-	mux := http.NewServeMux()
-	files.Register(mux)
-	mux.Handle("/cache/", r.caches.Handler(placed.Ticket()))
+	routes := func(ticket job.Ticket) http.Handler {
+		mux := http.NewServeMux()
+		files.Register(mux)
+		mux.Handle("/cache/", r.caches.Handler(ticket))
+		return mux
+	}
+	placed := r.executor.Take(executors.JobOf(request.Input, nil))
 	abort := make(chan *job.Failure, 1)
 	defer context.AfterFunc(r.aborted, func() { abort <- job.Failf(job.Canceled, "canceled") })()
 	t.row.Set(view.Running, "starting the pod")
-	failure, err = placed.Follow(context.WithoutCancel(r.aborted), executors.JobIO{
-		Log: log, Cancel: r.canceled.Done(), Abort: abort, Handler: mux,
+	failure, err := placed.Follow(context.WithoutCancel(r.aborted), executors.JobIO{
+		Log: log, Cancel: r.canceled.Done(), Abort: abort, Handler: routes, Header: []string{executors.Header()},
+		Prepare: func(ctx context.Context, _ executors.Job) executors.Prepared { return executors.Prepare(ctx, request) },
 		OnStage: func(stage string) { t.row.Set(view.Running, strings.ReplaceAll(stage, "_", " ")) },
 	})
 	if err != nil {

@@ -11,6 +11,7 @@ import (
 	"io"
 	"slices"
 	"strings"
+	"sync"
 )
 
 // The formats of a stored plan. Adding a field that an older helper may ignore does not raise them.
@@ -122,12 +123,17 @@ func Unpack[T any](data []byte) (T, error) {
 	return value, err
 }
 
+// compressors take a megabyte each to make, and a job's record is packed at each write.
+var compressors = sync.Pool{New: func() any {
+	zip, _ := gzip.NewWriterLevel(nil, gzip.BestSpeed) // The level is valid.
+	return zip
+}}
+
 func pack[T any](value T, texts []string) ([]byte, error) {
 	var packed bytes.Buffer
-	zip, err := gzip.NewWriterLevel(&packed, gzip.BestSpeed)
-	if err != nil {
-		return nil, err
-	}
+	zip := compressors.Get().(*gzip.Writer)
+	defer compressors.Put(zip)
+	zip.Reset(&packed)
 	// The buffer passes a text on in pieces, where gzip alone would need a copy of it.
 	out := bufio.NewWriter(zip)
 	encoder := json.NewEncoder(out)
@@ -138,7 +144,7 @@ func pack[T any](value T, texts []string) ([]byte, error) {
 	for _, text := range texts {
 		_, _ = out.WriteString(text) // Flush reports it.
 	}
-	err = errors.Join(out.Flush(), zip.Close())
+	err := errors.Join(out.Flush(), zip.Close())
 	return packed.Bytes(), err
 }
 

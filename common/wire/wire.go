@@ -17,9 +17,9 @@ import (
 	"github.com/podrunner/gitlab-runner/common/version"
 )
 
-// Version is the format of the stream. A runner must go on speaking the
-// previous release's, to finish the jobs that it started.
-const Version = 1
+// A helper speaks Version of the stream. A runner speaks all from OldestVersion on,
+// to finish the jobs that earlier releases started.
+const OldestVersion, Version = 1, 1
 
 // Greeting is followed by the helper's Version and a newline.
 const Greeting = "podrunner-ready "

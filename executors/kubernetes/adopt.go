@@ -2,82 +2,130 @@ package kubernetes
 
 import (
 	"context"
-	"strconv"
+	"errors"
+	"fmt"
+	"regexp"
+	"slices"
+	"time"
 
+	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/podrunner/gitlab-runner/common/plan"
-	"github.com/podrunner/gitlab-runner/common/wire"
+	"github.com/podrunner/gitlab-runner/common/latch"
 	"github.com/podrunner/gitlab-runner/executors/kubernetes/internal/cluster"
+	"github.com/podrunner/gitlab-runner/executors/kubernetes/internal/jobstore"
+	"github.com/podrunner/gitlab-runner/executors/kubernetes/internal/lifecycle"
+	"github.com/podrunner/gitlab-runner/executors/kubernetes/internal/placer"
+	"github.com/podrunner/gitlab-runner/executors/kubernetes/internal/pod"
+	"github.com/podrunner/gitlab-runner/executors/kubernetes/internal/rbac"
+	"github.com/podrunner/gitlab-runner/executors/kubernetes/internal/replicas"
 )
 
-// adopt takes a job over by updating its Secret. Of several replicas that try, one succeeds.
-func (e *executor) adopt(ctx context.Context, namespace, name string, abandoned func(metav1.Object) bool) error {
+const parallelAdoptions = 8
+
+// sweep takes over the jobs of replicas that have died or left, and deletes what belongs to no job.
+func (e *executor) sweep(ctx context.Context) {
+	defer e.health.settle()
+	var lastProblem string
+	sweeper := replicas.NewSweeper(e.heartbeat, e.access.Can(rbac.ReapPods), placer.Grace(e.settings), replicas.Hooks{
+		Adopt: e.adoptAll, OthersHavePods: e.othersHavePods,
+		Reaped: func(kind cluster.Kind, name types.NamespacedName) {
+			e.observer.Reaped(string(kind))
+			e.log.Infof("Removed %s/%s, which belonged to no job", kind, name.Name)
+		},
+		Failed: func(err error) {
+			// A conflict is another replica that was quicker.
+			if ctx.Err() == nil && !apierrors.IsConflict(err) && err.Error() != lastProblem {
+				e.log.WithError(err).Warn("Cannot take over or remove all that other replicas have left, and will try again")
+			}
+			lastProblem = err.Error()
+		},
+	})
+	for ok := true; ok; ok = latch.Sleep(ctx, replicas.UntilNextBeat(time.Now())) {
+		switch settled, err := sweeper.Step(ctx); {
+		case err != nil:
+			e.log.WithError(err).Debug("Cannot look for the jobs of other replicas")
+			e.health.setUnsettled(fmt.Errorf("cannot look for the jobs of other replicas: %w", err))
+		case settled:
+			e.health.settle()
+		}
+	}
+}
+
+func (e *executor) othersHavePods() bool {
+	return e.tracker != nil && slices.ContainsFunc(e.tracker.Pods(), func(p *corev1.Pod) bool {
+		return p.Labels[pod.HolderLabel] != e.holder && p.DeletionTimestamp == nil && !e.heartbeat.Holds(jobstore.NameOf(p.ObjectMeta))
+	})
+}
+
+func (e *executor) adoptAll(ctx context.Context, orphans []jobstore.Entry) error {
+	errs := make([]error, len(orphans))
+	var adoptions errgroup.Group
+	adoptions.SetLimit(parallelAdoptions)
+	for i, orphan := range orphans {
+		adoptions.Go(func() error {
+			errs[i] = guard(e.log, func() error { return e.adopt(ctx, orphan) })
+			return nil
+		})
+	}
+	_ = adoptions.Wait()
+	return errors.Join(errs...)
+}
+
+func (e *executor) adopt(ctx context.Context, orphan jobstore.Entry) error {
 	calls, stop := context.WithTimeout(ctx, cluster.CallTimeout)
 	defer stop()
-	secrets := e.client.Secrets(namespace)
-	secret, err := secrets.Get(calls, name, metav1.GetOptions{})
-	if err != nil || !abandoned(secret) {
-		return ignore(err, apierrors.IsNotFound)
-	}
-	r, err := e.restore(secret)
-	if err != nil {
-		e.log.WithError(err).Warn("Leaving a job alone that this runner cannot read")
+	j, err := e.store.Load(calls, orphan)
+	if errors.Is(err, jobstore.ErrGone) || errors.Is(err, jobstore.ErrTakenOver) {
 		return nil
 	}
+	if err != nil {
+		return err
+	}
+	if err := e.checkNamespace(calls, j); err != nil {
+		return err
+	}
 
-	drop := e.hold(namespace, name)
-	secret.Labels[holderLabel] = e.holder
-	metav1.SetMetaDataAnnotation(&secret.ObjectMeta, epochAnnotation, strconv.Itoa(r.epoch))
-	if err = e.heart.Publish(calls, namespace); err == nil {
-		secret, err = secrets.Update(calls, secret, metav1.UpdateOptions{})
+	r := e.newRun(j)
+	if err = r.connect(); err == nil {
+		r.job, err = e.store.Claim(calls, j)
 	}
 	if err != nil {
-		drop()
-		return ignore(err, apierrors.IsNotFound)
+		r.letGo(errors.Is(err, jobstore.ErrGone))
+		return cluster.Ignore(err, func(err error) bool { return errors.Is(err, jobstore.ErrGone) })
 	}
-	r.placement.Store(r.restorePlacement(secret, drop))
+	// Its last holder may have made the namespace, and ended before it could say so.
+	r.job.OwnsNamespace = j.OwnsNamespace || j.Objects != nil && j.Objects.Namespace != nil && j.Verdict == nil
+	r.state = lifecycle.Resume(r.job, r.watched(), time.Now())
 
+	// An executor that drains still takes it: the job is ours now, and no other would come for it.
 	select {
 	case e.orphans <- r:
 		e.observer.Adopted()
 		return nil
 	case <-ctx.Done():
-		return ctx.Err() // the job is ours, and Close offers it again
+		return ctx.Err() // Close offers it again
 	}
 }
 
-func (e *executor) restore(secret *corev1.Secret) (*run, error) {
-	record, err := readRecord(secret)
-	if err != nil {
-		return nil, err
+// checkNamespace keeps a forged record from leading the runner into a namespace where none of its jobs can be.
+func (e *executor) checkNamespace(ctx context.Context, j jobstore.Job) error {
+	if j.Objects == nil {
+		return nil
 	}
-	var encoded []byte
-	var logSettings *plan.Log
-	if p, err := plan.Decode(secret.Data[wire.PlanFile]); err == nil {
-		encoded, logSettings = secret.Data[wire.PlanFile], &p.Log
+	name, pattern := j.PodName(), e.settings.NamespaceOverwriteAllowed
+	if own := j.Objects.Namespace; own != nil && (own.Name != name.Namespace || !pod.IsJobNamespace(own.Name)) {
+		return fmt.Errorf("the Secret %s claims the namespace %s for its job, which namespace_per_job never makes", j.Name(), own.Name)
 	}
-	r, err := e.newRun(record, encoded, logSettings)
-	if err != nil {
-		return nil, err
+	allowed, _ := regexp.MatchString(pattern, name.Namespace)
+	if name.Namespace == j.Meta.Namespace || pattern != "" && allowed || e.settings.NamespacePerJob && j.Objects.Namespace != nil {
+		return nil
 	}
-	r.adopted, r.epoch = true, epochOf(secret)+1
-	r.ownsNamespace = record.Objects.Namespace != nil && jobNamespace.MatchString(secret.Namespace)
-	r.safe.Store(true)
-	return r, nil
-}
-
-func (r *run) restorePlacement(secret *corev1.Secret, drop func()) *placement {
-	p := newPlacement(secret.Namespace, secret.Name, drop)
-	p.offered.Store(true)
-	p.stored.Store(true)
-	p.bound = r.record.Unbound || len(secret.OwnerReferences) > 0
-	p.mayHaveRun.Store(p.bound)
-	p.startsByItself = len(secret.Data[wire.StartFile]) > 0
-	if !p.bound {
-		p.secret = secret
+	// The config may have changed since the job began.
+	if secret, err := e.client.Get(ctx, cluster.Secrets, name.Namespace, name.Name); err == nil && secret.Labels[pod.RunnerLabel] == e.identity {
+		return nil
 	}
-	return p
+	return fmt.Errorf("the Secret %s puts its job in the namespace %s, which the config does not allow: allow it, or delete that Secret", j.Name(), name.Namespace)
 }

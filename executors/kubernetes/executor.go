@@ -1,5 +1,6 @@
 // Package kubernetes runs each job in a pod. The pod plays the job by itself; the
-// executor places it, carries its log, and removes it. docs/architecture.md tells why.
+// executor places it, carries its log, and removes it. job.go has a job's loop,
+// internal/lifecycle its decisions, and docs/architecture.md the reasons.
 package kubernetes
 
 import (
@@ -8,36 +9,36 @@ import (
 	"errors"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/sirupsen/logrus"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/rand"
 
 	"github.com/podrunner/gitlab-runner/common/config"
 	"github.com/podrunner/gitlab-runner/common/latch"
+	"github.com/podrunner/gitlab-runner/common/planner"
 	"github.com/podrunner/gitlab-runner/executors"
 	"github.com/podrunner/gitlab-runner/executors/kubernetes/internal/cluster"
-	"github.com/podrunner/gitlab-runner/executors/kubernetes/internal/heartbeat"
 	"github.com/podrunner/gitlab-runner/executors/kubernetes/internal/helperbin"
-)
-
-// The labels by which a runner finds its own objects, and no others.
-const (
-	runnerLabel = "podrunner.dev/runner"
-	jobLabel    = "podrunner.dev/job"
-	holderLabel = heartbeat.HolderLabel
+	"github.com/podrunner/gitlab-runner/executors/kubernetes/internal/jobstore"
+	"github.com/podrunner/gitlab-runner/executors/kubernetes/internal/pod"
+	"github.com/podrunner/gitlab-runner/executors/kubernetes/internal/rbac"
+	"github.com/podrunner/gitlab-runner/executors/kubernetes/internal/replicas"
+	"github.com/podrunner/gitlab-runner/executors/kubernetes/internal/stream"
+	"github.com/podrunner/gitlab-runner/executors/kubernetes/internal/warmpool"
 )
 
 type executor struct {
 	runner   *config.Runner
 	settings *config.Kubernetes
 	home     string // the configured namespace
-	// identity is shared by all replicas; holder is this executor's alone.
+	// identity is shared by the replicas that can take each other's jobs; holder is this executor's alone.
 	identity, holder string
-	replicated       bool
 	log              *logrus.Entry
 	observer         executors.Observer
 	client           *cluster.Client
-	helpers          helperbin.Set
+	dialer           *stream.Dialer
 
 	stop, drain context.CancelFunc
 	background  sync.WaitGroup
@@ -46,31 +47,39 @@ type executor struct {
 
 	// These are set before connected is closed, and are nil where a right is missing.
 	connected chan struct{}
-	access    access
+	access    rbac.Access
 	tracker   *cluster.Tracker
-	heart     *heartbeat.Heart
-	pool      *pool
+	heartbeat *replicas.Heartbeat
+	store     *jobstore.Store
+	pool      *warmpool.Pool
 
 	starting, waitingForQuota atomic.Int32 // jobs
-	sweepDue                  atomic.Bool
 
-	mu         sync.Mutex
-	held       map[string]bool // the names of our pods and Secrets
-	bareImages map[string]bool // helper images that have asked for the binary
+	mu sync.Mutex
+	// lapses has a channel for each job that is followed.
+	lapses map[chan struct{}]bool
 }
 
-// New returns the executor of one [[runners]] entry. It reaches for the cluster in the background.
-func New(options executors.Options) (executors.Executor, error) {
-	e, err := newExecutor(options)
-	if err != nil {
-		return nil, err
+// NewConstructor returns the maker of one process's executors. Those that use the same
+// namespace with the same credentials share their routine calls.
+func NewConstructor() executors.Constructor {
+	var groups sync.Map
+	return func(options executors.Options) (executors.Executor, error) {
+		e, err := newExecutor(options)
+		if err != nil {
+			return nil, err
+		}
+		k := e.settings
+		group, _ := groups.LoadOrStore([...]string{e.client.Host(), e.home, k.Context, k.CertFile, k.BearerToken}, replicas.NewGroup(newLock))
+		life, stop := context.WithCancel(context.Background())
+		open, drain := context.WithCancel(life)
+		e.stop, e.drain = stop, drain
+		e.background.Go(func() { e.run(life, open, group.(*replicas.Group)) })
+		return e, nil
 	}
-	life, stop := context.WithCancel(context.Background())
-	hiring, drain := context.WithCancel(life)
-	e.stop, e.drain = stop, drain
-	e.background.Go(func() { e.tend(life, hiring) })
-	return e, nil
 }
+
+func newLock() sync.Locker { return &sync.Mutex{} }
 
 func newExecutor(options executors.Options) (*executor, error) {
 	if err := options.Runner.CheckExecutor(); err != nil {
@@ -86,15 +95,80 @@ func newExecutor(options executors.Options) (*executor, error) {
 		return nil, err
 	}
 	routeClientLog(options.Logger.Logger)
-	holder := rand.String(12)
 	return &executor{
-		runner: options.Runner, settings: settings, home: settings.EffectiveNamespace(),
-		identity: cmp.Or(options.Identity, "local-"+holder), holder: holder, replicated: options.Identity != "",
+		runner: options.Runner, settings: settings, home: settings.EffectiveNamespace(), identity: options.Identity, holder: rand.String(12),
 		log: options.Logger, observer: cmp.Or[executors.Observer](options.Observer, executors.Unobserved{}),
-		client: client, helpers: helpers,
-		orphans: make(chan executors.Run), health: newHealth(), connected: make(chan struct{}),
-		held: map[string]bool{}, bareImages: map[string]bool{},
+		client: client, dialer: &stream.Dialer{Program: helpers.Open},
+		orphans: make(chan executors.Run), health: newHealth(), connected: make(chan struct{}), lapses: map[chan struct{}]bool{},
 	}, nil
+}
+
+// run starts what the Role allows. The warm pool ends when the executor is no longer open for jobs, and the rest with its life.
+func (e *executor) run(life, open context.Context, group *replicas.Group) {
+	if !e.awaitAccess(life) {
+		return
+	}
+	served := e.identity != "" // by `run`, and not by a command that ends with its jobs
+	for _, ability := range e.access.Wanted {
+		forReplicas := ability == rbac.HandOver || ability == rbac.ReapPods || ability == rbac.UseLeases || ability == rbac.KeepWarm
+		if lack := e.access.Lack(ability); lack != nil && (served || !forReplicas) {
+			e.log.Warnf("Few rights: %v", lack)
+		}
+	}
+
+	replica := replicas.Replica{
+		API: e.client, Home: e.home, Runner: e.identity, Holder: e.holder, Kind: cluster.Secrets, Group: group, Now: time.Now, NewLock: newLock,
+	}
+	if served && e.access.Can(rbac.HandOver) {
+		if e.access.Can(rbac.UseLeases) {
+			replica.Kind = cluster.Leases
+		}
+		e.heartbeat = replicas.NewHeartbeat(replica, e.tellJobsOfLapse)
+		e.store = &jobstore.Store{API: e.client, Heartbeat: e.heartbeat, Runner: e.identity, Holder: e.holder}
+	} else {
+		// With no records, its pods would look like leftovers to a replica that has more rights.
+		e.identity = "local-" + e.holder
+	}
+	if e.access.Can(rbac.WatchPods) {
+		e.tracker = e.client.NewTracker(e.home, e.selector())
+		e.background.Go(func() { e.tracker.Run(life) })
+	}
+	if served && e.access.Can(rbac.KeepWarm) {
+		e.pool = e.newPool(life)
+		e.background.Go(func() { e.pool.Run(open) })
+	}
+	close(e.connected)
+
+	e.health.set(e.beat(life, replica))
+	if e.heartbeat != nil {
+		context.AfterFunc(open, e.heartbeat.Drain)
+		e.background.Go(func() { e.sweep(life) })
+	} else {
+		e.health.settle()
+	}
+	e.keepBeating(life, replica)
+}
+
+func (e *executor) newPool(ctx context.Context) *warmpool.Pool {
+	var templates []warmpool.Template
+	for _, image := range warmpool.Images(e.settings) {
+		payload := planner.Sample(nil, time.Hour)
+		payload.Image.Name = image
+		var template warmpool.Template
+		sample, err := SamplePod(ctx, e.runner, payload)
+		if err == nil {
+			template, err = warmpool.TemplateOf(sample.objects)
+		}
+		if err != nil {
+			e.log.WithError(err).WithField("image", image).Warn("No warm pods can be kept")
+			continue
+		}
+		templates = append(templates, template)
+	}
+	return warmpool.New(warmpool.Config{
+		Client: e.client, Tracker: e.tracker, Settings: e.settings, Runner: e.identity, Holder: e.holder, Log: e.log,
+		Hold: e.hold, Publish: e.publish, Dial: helpers{e.client, e.dialer}.Dial,
+	}, templates)
 }
 
 // Target names the kubeconfig context that the settings lead to, and that context's namespace.
@@ -114,45 +188,61 @@ func (e *executor) Ready(ctx context.Context) error {
 
 func (e *executor) Orphans() <-chan executors.Run { return e.orphans }
 
-func (e *executor) CanHandOver() bool { return latch.Closed(e.connected) && e.heart != nil }
+func (e *executor) CanHandOver() bool { return latch.Closed(e.connected) && e.heartbeat != nil }
 
 func (e *executor) Drain() { e.drain() }
 
 func (e *executor) Close(ctx context.Context) {
 	e.stop()
 	e.background.Wait()
-	if e.heart == nil {
+	if e.heartbeat == nil {
 		return
 	}
-	ctx, stop := context.WithTimeout(ctx, beatTimeout)
+	ctx, stop := context.WithTimeout(ctx, replicas.BeatTimeout)
 	defer stop()
-	if err := e.heart.Leave(ctx); err != nil {
-		e.log.WithError(err).Warn("Could not say goodbye in the cluster; other replicas will notice the silence")
+	if err := e.heartbeat.Leave(ctx); err != nil {
+		e.log.WithError(err).Warn("Could not tell the other replicas that this one has stopped; they will notice its silence")
 	}
 }
 
-// hold keeps a name from our own reaper, and its namespace in our heartbeat.
-func (e *executor) hold(namespace, name string) (drop func()) {
-	dropNamespace := func() {}
-	if e.heart != nil {
-		dropNamespace = e.heart.Hold(namespace)
+// hold keeps a name from this executor's own sweeps.
+func (e *executor) hold(name types.NamespacedName) (letGo func(deleted bool)) {
+	if e.heartbeat == nil {
+		return func(bool) {}
 	}
+	return e.heartbeat.Hold(name)
+}
+
+func (e *executor) publish(ctx context.Context, namespace string) error {
+	if e.heartbeat == nil {
+		return nil
+	}
+	return e.heartbeat.Publish(ctx, namespace)
+}
+
+// subscribeToLapses delivers a token whenever other replicas may have taken this one for dead.
+func (e *executor) subscribeToLapses() (lapsed <-chan struct{}, stop func()) {
+	tokens := make(chan struct{}, 1)
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	e.held[name] = true
-	return sync.OnceFunc(func() {
-		dropNamespace()
+	e.lapses[tokens] = true
+	return tokens, func() {
 		e.mu.Lock()
 		defer e.mu.Unlock()
-		delete(e.held, name)
-	})
+		delete(e.lapses, tokens)
+	}
 }
 
-func (e *executor) holds(name string) bool {
+func (e *executor) tellJobsOfLapse() {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	return e.held[name]
+	for tokens := range e.lapses {
+		select {
+		case tokens <- struct{}{}:
+		default:
+		}
+	}
 }
 
 // selector matches the objects of all replicas of this runner.
-func (e *executor) selector() string { return runnerLabel + "=" + e.identity }
+func (e *executor) selector() string { return pod.RunnerLabel + "=" + e.identity }

@@ -4,18 +4,20 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"math"
 	"sync"
 	"sync/atomic"
 	"time"
 
-	"github.com/podrunner/gitlab-runner/executors/kubernetes/internal/diagnosis"
-	"github.com/podrunner/gitlab-runner/executors/kubernetes/internal/heartbeat"
+	"k8s.io/apimachinery/pkg/util/wait"
+
+	"github.com/podrunner/gitlab-runner/common/latch"
+	"github.com/podrunner/gitlab-runner/executors/kubernetes/internal/podstatus"
+	"github.com/podrunner/gitlab-runner/executors/kubernetes/internal/rbac"
+	"github.com/podrunner/gitlab-runner/executors/kubernetes/internal/replicas"
 )
 
-const (
-	beatTimeout     = 10 * time.Second
-	maxConnectPause = 15 * time.Second
-)
+const maxConnectPause = 15 * time.Second
 
 // health is whether new jobs should be taken.
 type health struct {
@@ -68,119 +70,66 @@ func (h *health) await(ctx context.Context) error {
 	}
 }
 
-// tend connects, starts what the Role allows, and keeps checking on the cluster.
-// Adoption and the warm pool end with hiring, the rest with life.
-func (e *executor) tend(life, hiring context.Context) {
-	var ok bool
-	if e.access, ok = e.awaitAccess(life); !ok {
-		return
-	}
-	e.equip()
-	close(e.connected)
-	e.health.set(nil)
-
-	if e.tracker != nil {
-		e.background.Go(func() { e.tracker.Run(life) })
-	}
-	if e.pool != nil {
-		e.background.Go(func() { e.pool.run(hiring) })
-	}
-	e.health.set(e.beat(life))
-	e.background.Go(func() {
-		defer e.health.settle()
-		if e.heart != nil {
-			e.watchPeers(hiring)
+// awaitAccess asks what the Role allows until that is enough. It is false if ctx ends first.
+func (e *executor) awaitAccess(ctx context.Context) bool {
+	pauses := wait.Backoff{Duration: time.Second, Factor: 2, Cap: maxConnectPause, Steps: math.MaxInt}
+	for {
+		var err error
+		if e.access, err = e.checkAccess(ctx); err == nil {
+			return true
 		}
-	})
-	for sleep(life, heartbeat.Interval) {
-		problem := e.beat(life)
+		e.health.set(err)
+		if !latch.Sleep(ctx, pauses.Step()) {
+			return false
+		}
+	}
+}
+
+func (e *executor) askAccess(ctx context.Context) (rbac.Access, error) {
+	ctx, stop := context.WithTimeout(ctx, replicas.BeatTimeout)
+	defer stop()
+	access, err := rbac.Ask(ctx, e.settings, e.client.Refused)
+	return access, e.unreachable(err)
+}
+
+func (e *executor) checkAccess(ctx context.Context) (rbac.Access, error) {
+	access, err := e.askAccess(ctx)
+	// Jobs that choose their namespace or bring their token may have rights that we cannot see.
+	if elsewhere := e.settings.NamespaceOverwriteAllowed != "" || e.settings.BearerTokenOverwriteAllowed; err != nil || elsewhere {
+		return access, err
+	}
+	return access, access.Lack(rbac.RunJobs)
+}
+
+func (e *executor) keepBeating(ctx context.Context, replica replicas.Replica) {
+	for latch.Sleep(ctx, replicas.UntilNextBeat(time.Now())) {
+		problem := e.beat(ctx, replica)
 		if problem == nil && e.health.doubted.Swap(false) {
-			_, problem = e.checkAccess(life)
+			_, problem = e.checkAccess(ctx)
 			e.health.doubted.Store(problem != nil)
 		}
 		e.health.set(problem)
 	}
 }
 
-func (e *executor) awaitAccess(ctx context.Context) (access, bool) {
-	for pause := time.Second; ; pause = min(2*pause, maxConnectPause) {
-		a, err := e.checkAccess(ctx)
-		if err == nil {
-			return a, true
-		}
-		e.health.set(err)
-		if !sleep(ctx, pause) {
-			return access{}, false
-		}
-	}
-}
-
-func (e *executor) checkAccess(ctx context.Context) (access, error) {
-	a, err := e.askAccess(ctx)
-	if err != nil {
-		return a, e.unreachable(err)
-	}
-	// Jobs that choose their namespace or bring their token may have rights that we cannot see.
-	elsewhere := e.settings.NamespaceOverwriteAllowed != "" || e.settings.BearerTokenOverwriteAllowed
-	if !a.can(runJobs) && !elsewhere {
-		return a, e.lack(a, runJobs)
-	}
-	return a, nil
-}
-
-func (e *executor) equip() {
-	for _, ability := range e.access.wanted {
-		forReplicas := ability == handOver || ability == reapPods || ability == useLeases || ability == keepWarm
-		if !e.access.can(ability) && (e.replicated || !forReplicas) {
-			e.log.Warnf("Few rights: %v", e.lack(e.access, ability))
-		}
-	}
-	if e.access.can(watchPods) {
-		e.tracker = e.client.NewTracker(e.home, e.selector())
-	}
-	if e.replicated && e.access.can(handOver) {
-		store := heartbeat.Secrets(e.client, e.home)
-		if e.access.can(useLeases) {
-			store = heartbeat.Leases(e.client, e.home)
-		}
-		e.heart = heartbeat.New(store, e.identity, e.holder)
-	}
-	if e.replicated && e.access.can(keepWarm) {
-		e.pool = newPool(e)
-	}
-}
-
 // beat also proves that the API server answers.
-func (e *executor) beat(ctx context.Context) error {
-	ctx, stop := context.WithTimeout(ctx, beatTimeout)
+func (e *executor) beat(ctx context.Context, replica replicas.Replica) error {
+	ctx, stop := context.WithTimeout(ctx, replicas.BeatTimeout)
 	defer stop()
-	if e.heart != nil {
-		if err := e.heart.Beat(ctx); err != nil {
+	if e.heartbeat != nil {
+		if err := e.heartbeat.Beat(ctx); err != nil {
 			return e.unreachable(err)
 		}
-		if e.access.can(useLeases) {
-			return nil
-		}
 	}
-	return e.unreachable(e.client.Ping(ctx))
+	return e.unreachable(replica.Group.Probe(ctx, replica, e.client.Ping))
 }
 
 func (e *executor) unreachable(err error) error {
 	if err == nil {
 		return nil
 	}
-	if wait := diagnosis.Delay(err); wait == nil || wait.Cause != diagnosis.APIServer {
+	if podstatus.Delay(err).Cause != podstatus.APIServer {
 		return fmt.Errorf("the cluster at %s refuses the runner in namespace %s: %w", e.client.Host(), e.home, err)
 	}
 	return fmt.Errorf("cannot reach the cluster at %s; check its address and the runner's credentials: %w", e.client.Host(), err)
-}
-
-// sleep returns false if ctx ended first.
-func sleep(ctx context.Context, duration time.Duration) bool {
-	select {
-	case <-time.After(duration):
-		return true
-	case <-ctx.Done():
-		return false
-	}
 }

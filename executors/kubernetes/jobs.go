@@ -5,7 +5,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"maps"
 	"slices"
 	"strconv"
 	"strings"
@@ -20,30 +19,16 @@ import (
 	"github.com/podrunner/gitlab-runner/common/wire"
 	"github.com/podrunner/gitlab-runner/executors/kubernetes/internal/boot"
 	"github.com/podrunner/gitlab-runner/executors/kubernetes/internal/cluster"
-	"github.com/podrunner/gitlab-runner/executors/kubernetes/internal/diagnosis"
+	"github.com/podrunner/gitlab-runner/executors/kubernetes/internal/jobstore"
+	"github.com/podrunner/gitlab-runner/executors/kubernetes/internal/placer"
+	jobpod "github.com/podrunner/gitlab-runner/executors/kubernetes/internal/pod"
+	"github.com/podrunner/gitlab-runner/executors/kubernetes/internal/podstatus"
 )
 
-// The annotations by which a job's pod and Secret describe it.
 const (
-	nameAnnotation     = "podrunner.dev/job-name"
-	projectAnnotation  = "podrunner.dev/project"
-	takenAnnotation    = "podrunner.dev/taken"
-	deadlineAnnotation = "podrunner.dev/deadline"
-	logsAnnotation     = "podrunner.dev/logs"
+	parallelQuestions = 16
+	questionTimeout   = 5 * time.Second
 )
-
-const parallelQuestions = 16
-
-// annotations adds ours to those that the config and the job asked for.
-func (r *run) annotations(theirs map[string]string) map[string]string {
-	ticket, all := r.record.Ticket, map[string]string{}
-	maps.Copy(all, theirs)
-	all[nameAnnotation], all[projectAnnotation] = ticket.Name, ticket.Project
-	all[takenAnnotation] = ticket.Taken.UTC().Format(time.RFC3339)
-	all[deadlineAnnotation] = ticket.Deadline().UTC().Format(time.RFC3339)
-	all[logsAnnotation] = r.record.Objects.Dirs.Logs
-	return all
-}
 
 // Job is a running job, as the cluster shows it.
 type Job struct {
@@ -66,7 +51,7 @@ func Jobs(ctx context.Context, settings *config.Kubernetes) ([]Job, error) {
 	}
 	listing, stop := context.WithTimeout(ctx, cluster.CallTimeout)
 	defer stop()
-	namespace, ofJobs := settings.EffectiveNamespace(), metav1.ListOptions{LabelSelector: jobLabel}
+	namespace, ofJobs := settings.EffectiveNamespace(), metav1.ListOptions{LabelSelector: jobpod.JobLabel}
 	if settings.NamespacePerJob || settings.NamespaceOverwriteAllowed != "" {
 		namespace = metav1.NamespaceAll
 	}
@@ -78,9 +63,9 @@ func Jobs(ctx context.Context, settings *config.Kubernetes) ([]Job, error) {
 	if err != nil {
 		return nil, fmt.Errorf("listing the jobs' pods at %s: %w", client.Host(), err)
 	}
-	secrets, err := client.Metadata.Resource(secretsResource).Namespace(namespace).List(listing, ofJobs)
+	secrets, err := client.List(listing, cluster.Secrets, namespace, ofJobs.LabelSelector)
 	if apierrors.IsForbidden(err) {
-		secrets, err = &metav1.PartialObjectMetadataList{}, nil // only jobs that wait for their pod are missed
+		secrets, err = nil, nil // only jobs that wait for their pod are missed
 	}
 	if err != nil {
 		return nil, fmt.Errorf("listing the jobs' Secrets at %s: %w", client.Host(), err)
@@ -97,9 +82,10 @@ func Jobs(ctx context.Context, settings *config.Kubernetes) ([]Job, error) {
 		})
 	}
 	_ = questions.Wait()
-	for _, secret := range secrets.Items {
-		if !slices.ContainsFunc(jobs, func(j Job) bool { return j.Pod == secret.Name }) {
-			jobs = append(jobs, describe(secret.ObjectMeta, "waiting"))
+	for _, secret := range secrets {
+		record, _ := jobstore.EntryOf(secret)
+		if !slices.ContainsFunc(jobs, func(j Job) bool { return j.Pod == record.Pod.Name }) {
+			jobs = append(jobs, describe(secret, "waiting"))
 		}
 	}
 	slices.SortFunc(jobs, func(a, b Job) int { return cmp.Compare(a.ID, b.ID) })
@@ -107,25 +93,25 @@ func Jobs(ctx context.Context, settings *config.Kubernetes) ([]Job, error) {
 }
 
 func describe(meta metav1.ObjectMeta, stage string) Job {
-	job := Job{Name: meta.Annotations[nameAnnotation], Project: meta.Annotations[projectAnnotation], Stage: stage, Namespace: meta.Namespace}
-	job.ID, _ = strconv.ParseInt(meta.Labels[jobLabel], 10, 64)
-	job.Taken, _ = time.Parse(time.RFC3339, meta.Annotations[takenAnnotation])
-	job.Deadline, _ = time.Parse(time.RFC3339, meta.Annotations[deadlineAnnotation])
+	job := Job{Name: meta.Annotations[jobstore.NameAnnotation], Project: meta.Annotations[jobstore.ProjectAnnotation], Stage: stage, Namespace: meta.Namespace}
+	job.ID, _ = strconv.ParseInt(meta.Labels[jobpod.JobLabel], 10, 64)
+	job.Taken, _ = time.Parse(time.RFC3339, meta.Annotations[jobstore.TakenAnnotation])
+	job.Deadline, _ = time.Parse(time.RFC3339, meta.Annotations[jobstore.DeadlineAnnotation])
 	return job
 }
 
 // stageOf asks the pod itself: writing each stage to the API server would cost every job a dozen calls.
 func stageOf(ctx context.Context, client *cluster.Client, pod *corev1.Pod) string {
 	switch {
-	case diagnosis.Over(pod):
+	case podstatus.Of(pod).Over():
 		return "ended"
-	case !diagnosis.Started(pod):
+	case !podstatus.Of(pod).Started():
 		return "pending"
 	}
-	ctx, stop := context.WithTimeout(ctx, extrasTimeout)
+	ctx, stop := context.WithTimeout(ctx, questionTimeout)
 	defer stop()
-	helper := cluster.Container{Namespace: pod.Namespace, Pod: pod.Name, Name: diagnosis.Helper}
-	stream, err := client.Open(ctx, helper, boot.StageCommand(wire.Dirs{Logs: pod.Annotations[logsAnnotation]}))
+	helper := cluster.Container{Namespace: pod.Namespace, Pod: pod.Name, Name: podstatus.Helper}
+	stream, err := client.Open(ctx, helper, boot.StageCommand(wire.Dirs{Logs: pod.Annotations[placer.LogsAnnotation]}))
 	if err != nil {
 		return "unknown"
 	}

@@ -8,17 +8,16 @@ import (
 	"k8s.io/client-go/util/exec"
 
 	"github.com/podrunner/gitlab-runner/executors"
-	"github.com/podrunner/gitlab-runner/executors/kubernetes/internal/diagnosis"
+	"github.com/podrunner/gitlab-runner/executors/kubernetes/internal/podstatus"
 )
 
 func (r *run) Shell(ctx context.Context, terminal executors.Terminal) error {
-	p := r.placement.Load()
-	if p == nil || !p.everAttached.Load() {
+	if !r.state.Attempt.EverAttached {
 		return errors.New("the job's pod never started")
 	}
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
-	err := r.client.Exec(ctx, p.container(diagnosis.Build), []string{"sh", r.record.Objects.Dirs.ShellScript()},
+	err := r.helpers.Exec(ctx, r.container(podstatus.Build), []string{"sh", r.job.Objects.Dirs.ShellScript()},
 		remotecommand.StreamOptions{
 			Stdin: terminal.In, Stdout: terminal.Out, Tty: true, TerminalSizeQueue: sizeQueue{ctx.Done(), terminal.Sizes},
 		})

@@ -17,13 +17,16 @@ const maxPayload = 64 << 20
 // AssignedJob is a job that GitLab has given to this runner.
 type AssignedJob struct {
 	Payload *job.Payload
-	Taken   time.Time
-	Server  plan.Server
+	// JSON is the payload as it came, if it could be read.
+	JSON   []byte
+	Taken  time.Time
+	Server plan.Server
 	// PayloadError is why the job cannot run. Payload then holds only enough to report that.
 	PayloadError *job.Failure
 }
 
-func readAssignedJob(body io.Reader) (*AssignedJob, error) {
+// ReadAssignedJob reads the body of GitLab's answer, or the JSON of an earlier reading.
+func ReadAssignedJob(body io.Reader) (*AssignedJob, error) {
 	assigned := &AssignedJob{Payload: &job.Payload{}, Taken: time.Now()}
 	data, err := io.ReadAll(io.LimitReader(body, maxPayload+1))
 	if len(data) > maxPayload {
@@ -36,6 +39,8 @@ func readAssignedJob(body io.Reader) (*AssignedJob, error) {
 	}
 	if assigned.PayloadError != nil {
 		assigned.Payload = decodePartial(data)
+	} else {
+		assigned.JSON = data
 	}
 	if assigned.Payload.ID == 0 || assigned.Payload.Token == "" {
 		err := errors.New("GitLab handed out a job with no readable id and token, which stays running until GitLab drops it")

@@ -54,7 +54,7 @@ func (c *Client) requestJob(ctx context.Context, request JobRequest) (Poll, erro
 
 	if response.StatusCode == http.StatusCreated {
 		c.queue.noteStale(lastUpdate)
-		assigned, err := readAssignedJob(response.Body)
+		assigned, err := ReadAssignedJob(response.Body)
 		if err != nil {
 			return Poll{}, err
 		}

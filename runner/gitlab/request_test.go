@@ -109,7 +109,7 @@ func TestWithdrawingLosesNoJob(t *testing.T) {
 }
 
 func TestPayloadAsGitLabWritesIt(t *testing.T) {
-	assigned, err := readAssignedJob(strings.NewReader(`{"id":9007199254740993,"token":"glcbt-1","new_field":[1],
+	assigned, err := ReadAssignedJob(strings.NewReader(`{"id":9007199254740993,"token":"glcbt-1","new_field":[1],
 		"job_info":{"name":"unit","project_id":3,"time_in_queue_seconds":1.5,"project_jobs_running_on_instance_runners_count":"+Inf"},
 		"runner_info":{"timeout":60,"runner_session_url":null},"variables":[{"key":"A","value":null,"public":true,"masked":false}],
 		"steps":null,"image":{"name":"go","entrypoint":null,"executor_opts":{"kubernetes":{"user":1000}}},
@@ -132,12 +132,12 @@ func TestDefectivePayloadsCanBeReported(t *testing.T) {
 		"was cut off":        io.MultiReader(strings.NewReader(head+`"ste`), iotest.ErrReader(errors.New("reset"))),
 		"steps":              strings.NewReader(head + `"steps":"echo"}`),
 	} {
-		assigned, err := readAssignedJob(body)
+		assigned, err := ReadAssignedJob(body)
 		require.NoError(t, err)
 		assert.ErrorContains(t, assigned.PayloadError, want)
 		assert.Equal(t, &job.Payload{ID: 7, Token: "glcbt-1", Runner: job.RunnerInfo{TimeoutSeconds: 60}}, assigned.Payload)
 	}
-	_, err := readAssignedJob(strings.NewReader("<html>"))
+	_, err := ReadAssignedJob(strings.NewReader("<html>"))
 	assert.ErrorContains(t, err, "no readable id and token")
 }
 

@@ -9,6 +9,7 @@ import (
 	"github.com/sirupsen/logrus"
 
 	"github.com/podrunner/gitlab-runner/common/job"
+	"github.com/podrunner/gitlab-runner/executors"
 	"github.com/podrunner/gitlab-runner/featureflags"
 	"github.com/podrunner/gitlab-runner/runner/metrics"
 )
@@ -20,15 +21,16 @@ type activeJob struct {
 	runner *runner
 	ticket job.Ticket
 	log    *logrus.Entry
+	// run is set once the job is followed.
+	run executors.Run
 	// ctx ends at a hand-over, and when GitLab closes the job.
 	ctx    context.Context
 	cancel context.CancelCauseFunc
 	// end gives up the slot and the record. It may be called more than once.
 	end func()
-	// timeStages is settled before the job is followed.
-	timeStages bool
 
 	mu         sync.Mutex
+	timeStages bool
 	stage      string
 	stageBegan time.Time
 }
@@ -39,7 +41,7 @@ func (r *runner) begin(ticket job.Ticket, slot *slot) *activeJob {
 		log:        r.log.WithFields(logrus.Fields{"job": ticket.ID, "project": ticket.ProjectID}),
 		timeStages: r.entry.Flags().On(featureflags.ExportHighCardinalityMetrics),
 	}
-	j.ctx, j.cancel = context.WithCancelCause(r.following)
+	j.ctx, j.cancel = context.WithCancelCause(r.followCtx)
 	j.end = sync.OnceFunc(func() {
 		j.cancel(nil)
 		r.manager.untrack(j)
@@ -53,7 +55,9 @@ func (r *runner) begin(ticket job.Ticket, slot *slot) *activeJob {
 
 // planned applies the flags that a job may set for the manager.
 func (j *activeJob) planned(spec *job.Spec) {
+	j.mu.Lock()
 	j.timeStages = spec.Flags.On(featureflags.ExportHighCardinalityMetrics)
+	j.mu.Unlock()
 	if spec.Flags.On(featureflags.LogImagesConfiguredForJob) {
 		// The names as written: expanded, they could hold a secret.
 		names := []string{spec.Payload.Image.Name}

@@ -1,6 +1,7 @@
 package manager
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -20,7 +21,7 @@ import (
 
 	"github.com/podrunner/gitlab-runner/common/config"
 	"github.com/podrunner/gitlab-runner/common/job"
-	"github.com/podrunner/gitlab-runner/common/plan"
+	"github.com/podrunner/gitlab-runner/common/joblog"
 	"github.com/podrunner/gitlab-runner/executors"
 	"github.com/podrunner/gitlab-runner/runner/gitlab"
 	"github.com/podrunner/gitlab-runner/runner/metrics"
@@ -133,11 +134,13 @@ type cluster struct {
 	// The rest is set by tests.
 	broken, unready error
 	cannotList      bool
+	storesOnly      bool // jobs get no further than their records
 	releaseTime     time.Duration
 }
 
 type pod struct {
 	ticket  job.Ticket
+	stored  executors.Job
 	payload weak.Pointer[job.Payload]
 	seconds int
 	placed  time.Time
@@ -214,15 +217,37 @@ func (e *executor) Ready(context.Context) (err error) {
 	return err
 }
 
-func (e *executor) Prepare(spec *job.Spec, p *plan.Plan) (executors.Run, error) {
-	if p.Steps[0].Script[0] == "panic" {
+func (e *executor) Take(taken executors.Job) executors.Run {
+	if bytes.Contains(taken.Payload, []byte(`["panic"]`)) {
 		panic("as the job asked")
 	}
-	made := &pod{ticket: spec.Ticket, payload: weak.Make(spec.Payload), identity: e.options.Identity, holder: e}
-	if _, err := fmt.Sscan(p.Steps[0].Script[0], &made.seconds); err != nil {
-		return nil, job.Failf(job.ConfigurationError, "no pod for %s", p.Steps[0].Script[0])
+	return run{e, &pod{ticket: taken.Ticket, stored: taken, identity: e.options.Identity, holder: e}}
+}
+
+// prepare plans the job, and closes the log if that fails.
+func (r run) prepare(ctx context.Context, link executors.JobIO) *job.Failure {
+	prepared := link.Prepare(ctx, r.stored)
+	r.stored = executors.Job{}
+	log := joblog.New(link.Log, prepared.Log)
+	defer log.Close()
+	for _, line := range link.Header {
+		log.Stream(joblog.Runner).Printf("%s", line)
 	}
-	return run{e, made}, nil
+	for _, warning := range prepared.Warnings {
+		log.Stream(joblog.Runner).Warnf("%s", warning)
+	}
+	failure := job.AsFailure(prepared.Err)
+	if failure == nil {
+		r.ticket, r.payload = prepared.Spec.Ticket, weak.Make(prepared.Spec.Payload)
+		script := prepared.Plan.Steps[0].Script[0]
+		if _, err := fmt.Sscan(script, &r.seconds); err != nil {
+			failure = job.Failf(job.ConfigurationError, "no pod for %s", script)
+		}
+	}
+	if failure != nil {
+		log.Verdict(failure)
+	}
+	return failure
 }
 
 func (e *executor) Orphans() <-chan executors.Run { return e.orphans }
@@ -250,6 +275,16 @@ func (r run) Ticket() job.Ticket { return r.ticket }
 func (r run) Follow(ctx context.Context, link executors.JobIO) (*job.Failure, error) {
 	if cause := context.Cause(ctx); cause != nil && r.placed.IsZero() && !errors.Is(cause, executors.ErrHandOver) {
 		return nil, cause
+	}
+	if r.placed.IsZero() && r.executor.storesOnly {
+		r.executor.edit(func() { r.executor.pods[r.ticket.ID] = r.pod })
+		<-ctx.Done()
+		return nil, ctx.Err()
+	}
+	if r.placed.IsZero() {
+		if failure := r.prepare(context.WithoutCancel(ctx), link); failure != nil {
+			return failure, nil
+		}
 	}
 	offset, unsent := link.Log.Unsent()
 	position := offset + int64(len(unsent))

@@ -36,9 +36,9 @@ func instance(gitlabURL string) string {
 // identify asks GitLab for the runner's id. It waits out an outage, as under a
 // wrong identity no successor would find this runner's jobs.
 func (r *runner) identify() bool {
-	for pause := time.Duration(0); r.token.wait(r.asking, pause); {
+	for pause := time.Duration(0); r.token.wait(r.pollCtx, pause); {
 		identity, err := r.askIdentity()
-		if r.asking.Err() != nil {
+		if r.pollCtx.Err() != nil {
 			break
 		}
 		pause = r.noteAnswer(err)
@@ -54,7 +54,7 @@ func (r *runner) identify() bool {
 
 // askIdentity falls back on the config, with an error too.
 func (r *runner) askIdentity() (string, error) {
-	verified, err := r.client.Verify(r.asking, r.entry.Token)
+	verified, err := r.client.Verify(r.pollCtx, r.entry.Token)
 	return Identity(r.entry.URL, cmp.Or(verified.ID, r.entry.ID), r.entry.Token), err
 }
 

@@ -1,12 +1,16 @@
 package manager
 
 import (
+	"bytes"
 	"context"
 	"errors"
+	"fmt"
 	"net/http"
+	"runtime/debug"
 	"time"
 
 	"github.com/podrunner/gitlab-runner/common/job"
+	"github.com/podrunner/gitlab-runner/common/joblog"
 	"github.com/podrunner/gitlab-runner/common/plan"
 	"github.com/podrunner/gitlab-runner/common/planner"
 	"github.com/podrunner/gitlab-runner/executors"
@@ -24,28 +28,13 @@ func (r *runner) runJob(assigned *gitlab.AssignedJob, slot *slot, numbers job.Sl
 
 	trace := r.client.NewTrace(j.ctx, j.ticket, j.traceOptions())
 	defer trace.Close()
-	run, failure := executors.Prepare(r.sparing, executors.PrepareRequest{
-		Input: planner.Input{
-			Runner: r.entry, Payload: assigned.Payload, Slot: numbers, Taken: assigned.Taken, Server: assigned.Server,
-			FetchSecrets: secrets.Resolve, OnExpression: r.manager.options.Metrics.Interpolated,
-		},
-		Executor:     r.executor,
-		Log:          trace,
-		CompletePlan: r.signCache,
-		SystemID:     r.manager.options.GitLab.SystemID,
-		PayloadError: assigned.PayloadError,
-		OnPlanned:    j.planned,
+	defer j.containPanic(trace)
+	run := r.executor.Take(executors.JobOf(r.input(assigned, numbers), assigned.JSON))
+	assigned.JSON = nil
+	j.follow(run, trace, func(ctx context.Context, _ executors.Job) executors.Prepared {
+		defer func() { *assigned = gitlab.AssignedJob{} }() // It may be megabytes, and the job hours.
+		return j.prepare(ctx, assigned, trace)
 	})
-	*assigned = gitlab.AssignedJob{} // It may be megabytes, and the job hours.
-	if failure != nil {
-		// The job is in no cluster, so nobody else could report it.
-		j.report(r.manager.life, trace, failure)
-		return
-	}
-	if run.Ticket().DebugTrace {
-		trace.MarkDebug()
-	}
-	j.follow(run, trace)
 }
 
 // resumeJob sees a job through from where another runner left it.
@@ -56,30 +45,75 @@ func (r *runner) resumeJob(run executors.Run, slot *slot) {
 
 	trace, err := r.client.ResumeTrace(j.ctx, j.ticket, j.traceOptions())
 	if errors.Is(err, gitlab.ErrJobClosed) {
-		j.drop(run, err)
+		// It ended under another runner, which counted it.
+		j.log.Infof("Removing what is left of the job: %v", err)
+		j.release(run)
 	}
 	if err != nil {
 		return
 	}
 	defer trace.Close()
-	j.follow(run, trace)
+	defer j.containPanic(trace)
+	j.follow(run, trace, func(ctx context.Context, stored executors.Job) executors.Prepared {
+		assigned, err := gitlab.ReadAssignedJob(bytes.NewReader(stored.Payload))
+		if err != nil {
+			return executors.Prepared{Log: stored.Log, Err: job.AsFailure(err)}
+		}
+		assigned.Taken, assigned.Server = stored.Ticket.Taken, stored.Server
+		return j.prepare(ctx, assigned, trace)
+	})
 }
 
-func (j *activeJob) follow(run executors.Run, trace *gitlab.Trace) {
+func (r *runner) input(assigned *gitlab.AssignedJob, numbers job.Slot) planner.Input {
+	return planner.Input{
+		Runner: r.entry, Payload: assigned.Payload, Slot: numbers, Taken: assigned.Taken, Server: assigned.Server,
+		FetchSecrets: secrets.Resolve, OnExpression: r.manager.options.Metrics.Interpolated,
+	}
+}
+
+func (j *activeJob) prepare(ctx context.Context, assigned *gitlab.AssignedJob, trace *gitlab.Trace) executors.Prepared {
+	prepared := executors.Prepare(ctx, executors.PrepareRequest{
+		Input: j.runner.input(assigned, j.ticket.Slot), CompletePlan: j.runner.signCache, PayloadError: assigned.PayloadError,
+	})
+	if prepared.Err == nil {
+		if j.planned(prepared.Spec); prepared.Spec.Ticket.DebugTrace {
+			trace.MarkDebug()
+		}
+	}
+	return prepared
+}
+
+// confirm asks GitLab whether the job is still running, with a trace that sends nothing.
+func (j *activeJob) confirm(ctx context.Context) error {
+	trace, err := j.runner.client.ResumeTrace(ctx, j.ticket, j.traceOptions())
+	if err != nil {
+		return job.AsFailure(err)
+	}
+	trace.Close()
+	return nil
+}
+
+func (j *activeJob) follow(run executors.Run, trace *gitlab.Trace, prepare func(context.Context, executors.Job) executors.Prepared) {
 	r := j.runner
+	j.run = run
 	trace.Guard(run.MaySend)
 	abort := make(chan *job.Failure, 1)
-	defer context.AfterFunc(r.sparing, func() {
-		if errors.Is(context.Cause(r.sparing), errAborted) {
+	defer context.AfterFunc(r.abortCtx, func() {
+		if errors.Is(context.Cause(r.abortCtx), errAborted) {
 			abort <- job.AsFailure(errAborted)
 		}
 	})()
+	header := []string{executors.Header()}
+	if systemID := r.manager.options.GitLab.SystemID; systemID != "" {
+		header = append(header, fmt.Sprintf("  on %s %s, system ID: %s", r.entry.Name, r.entry.ShortToken(), systemID))
+	}
 	failure, err := run.Follow(j.ctx, executors.JobIO{
-		Log: trace, Cancel: trace.Canceled(), Abort: abort, Handler: r.cacheHandler(run.Ticket()), OnStage: j.enter,
+		Log: trace, Header: header, Prepare: prepare, Confirm: j.confirm,
+		Cancel: trace.Canceled(), Abort: abort, Handler: r.cacheHandler, OnStage: j.enter,
 	})
 
 	// What GitLab does not take soon after a hand-over, the next runner sends.
-	parting, cancel := outlive(r.following, partingGrace)
+	parting, cancel := outlive(r.followCtx, partingGrace)
 	defer cancel()
 	switch cause := context.Cause(j.ctx); {
 	case errors.Is(err, executors.ErrTakenOver):
@@ -155,4 +189,22 @@ func (r *runner) cacheHandler(ticket job.Ticket) http.Handler {
 		return http.NotFoundHandler()
 	}
 	return r.cache.Handler(ticket)
+}
+
+// containPanic fails a job that has met a bug, which must not end the process: a successor would adopt the job, and meet it too.
+func (j *activeJob) containPanic(trace *gitlab.Trace) {
+	bug := recover()
+	if bug == nil {
+		return
+	}
+	j.log.Errorf("A bug in the runner has ended a job: %v\n%s", bug, debug.Stack())
+	defer func() { _ = recover() }() // the same bug may be in what follows
+	failure := executors.BugFailure("the runner's log has the details")
+	// A line could not match the form of those before it.
+	if offset, unsent := trace.Unsent(); offset == 0 && len(unsent) == 0 {
+		joblog.New(trace, plan.Log{}).Verdict(failure)
+	}
+	if j.report(j.runner.manager.life, trace, failure) && j.run != nil {
+		j.release(j.run)
+	}
 }

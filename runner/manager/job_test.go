@@ -151,3 +151,31 @@ func TestJobTakenOverIsDroppedInSilence(t *testing.T) {
 		assert.Empty(w, w.complaints())
 	})
 }
+
+func TestSuccessorPlansAJobThatWasOnlyStored(t *testing.T) {
+	inWorld(t, standin.Options{}, func(w *world) {
+		w.cluster.storesOnly = true
+		j, first := w.queue(2), w.start(w.entry(token))
+		first.Stop(HandOver)
+		require.NoError(w, first.Wait())
+		require.Equal(w, "running", j.Outcome())
+
+		w.cluster.storesOnly = false
+		w.start(w.entry(token))
+		w.passedWhole(j, 2)
+	})
+}
+
+func TestJobAdoptedOnlyToBeRemovedIsNotCounted(t *testing.T) {
+	inWorld(t, standin.Options{}, func(w *world) {
+		j, first := w.queue(100), w.start(w.entry(token))
+		first.Stop(HandOver)
+		require.NoError(w, first.Wait())
+		j.Drop()
+
+		second := w.start(w.entry(token))
+		w.sleep(time.Second)
+		assert.Zero(w, w.cluster.podCount())
+		assert.NotContains(w, w.metricsPage(second), "job_canceled")
+	})
+}

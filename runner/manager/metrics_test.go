@@ -15,11 +15,15 @@ import (
 	standin "github.com/podrunner/gitlab-runner/test/gitlab"
 )
 
-// metric is the value of the first sample that starts so.
-func (w *world) metric(m *Manager, start string) string {
+func (w *world) metricsPage(m *Manager) string {
 	page := httptest.NewRecorder()
 	w.options.Metrics.Handler(m.Status, false).ServeHTTP(page, httptest.NewRequest(http.MethodGet, "/metrics", nil))
-	sample := regexp.MustCompile(`(?m)^gitlab_runner_` + regexp.QuoteMeta(start) + `.* (\S+)$`).FindStringSubmatch(page.Body.String())
+	return page.Body.String()
+}
+
+// metric is the value of the first sample that starts so.
+func (w *world) metric(m *Manager, start string) string {
+	sample := regexp.MustCompile(`(?m)^gitlab_runner_` + regexp.QuoteMeta(start) + `.* (\S+)$`).FindStringSubmatch(w.metricsPage(m))
 	require.NotNil(w, sample, start)
 	return sample[1]
 }

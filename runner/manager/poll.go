@@ -13,7 +13,7 @@ import (
 func (r *runner) pollAll() {
 	// Readiness must not wait for a free slot.
 	for pause, ready := r.checkExecutor(); !ready; pause, ready = r.checkExecutor() {
-		if !latch.Sleep(r.asking, pause) {
+		if !latch.Sleep(r.pollCtx, pause) {
 			return
 		}
 	}
@@ -47,13 +47,13 @@ func (r *runner) pollAlways() {
 	defer r.pollers.Add(-1)
 	// haste grows while "ask again" keeps coming at once, so that no server can cause a busy loop.
 	var haste time.Duration
-	for r.asking.Err() == nil {
+	for r.pollCtx.Err() == nil {
 		round := r.askOnce()
 		switch {
 		case round.pause > 0:
-			latch.Sleep(r.asking, round.pause)
+			latch.Sleep(r.pollCtx, round.pause)
 		case r.entry.StrictCheckInterval:
-			latch.Sleep(r.asking, r.checkInterval()-time.Since(round.asked))
+			latch.Sleep(r.pollCtx, r.checkInterval()-time.Since(round.asked))
 		case round.gotJob:
 			haste = 0
 		case round.again:
@@ -74,7 +74,7 @@ func (r *runner) pollWhileBusy() {
 	for {
 		select {
 		case <-r.busy:
-		case <-r.asking.Done():
+		case <-r.pollCtx.Done():
 			return
 		}
 		r.pollers.Add(1)
@@ -90,7 +90,7 @@ func (r *runner) idle(d time.Duration) {
 	select {
 	case <-time.After(d):
 	case <-r.jobEnded:
-	case <-r.asking.Done():
+	case <-r.pollCtx.Done():
 	}
 }
 
@@ -103,10 +103,10 @@ func wake(poller chan<- struct{}) {
 
 // askOnce asks for a job with a slot in hand and the executor ready, as GitLab takes no job back.
 func (r *runner) askOnce() outcome {
-	if !r.token.wait(r.asking, 0) {
+	if !r.token.wait(r.pollCtx, 0) {
 		return outcome{}
 	}
-	slot := r.manager.slots.take(r.asking, r.identity, r.entry.Limit)
+	slot := r.manager.slots.take(r.pollCtx, r.identity, r.entry.Limit)
 	if slot == nil {
 		return outcome{}
 	}
@@ -139,9 +139,9 @@ func (r *runner) askOnce() outcome {
 }
 
 func (r *runner) checkExecutor() (pause time.Duration, ready bool) {
-	err := r.executor.Ready(r.asking)
+	err := r.executor.Ready(r.pollCtx)
 	switch {
-	case r.asking.Err() != nil:
+	case r.pollCtx.Err() != nil:
 		return 0, false
 	case err != nil:
 		r.metrics.ExecutorNotReady()
@@ -156,11 +156,11 @@ func (r *runner) request(noWait bool) (poll gitlab.Poll, pause time.Duration) {
 	r.metrics.Polled()
 	r.requests.Add(1)
 	defer r.requests.Add(-1)
-	poll, err := r.client.RequestJob(r.manager.requests, gitlab.JobRequest{Token: r.entry.Token, NoWait: noWait, Withdraw: r.asking.Done()})
+	poll, err := r.client.RequestJob(r.manager.requests, gitlab.JobRequest{Token: r.entry.Token, NoWait: noWait, Withdraw: r.pollCtx.Done()})
 	if err != nil && r.manager.requests.Err() != nil {
 		r.log.Warn("Stopping with a request for a job unanswered: if GitLab hands one out on it, that job waits for GitLab's timeout")
 	}
-	if err != nil && r.asking.Err() != nil {
+	if err != nil && r.pollCtx.Err() != nil {
 		return poll, 0
 	}
 	if err != nil {

@@ -34,11 +34,11 @@ type runner struct {
 	cache    *cache.Store
 	cacheErr error
 
-	// The end of asking stops requests for jobs, that of following hands the
-	// jobs over, and that of sparing aborts them with its cause.
-	asking, following, sparing context.Context
-	retire                     context.CancelFunc
-	handOver, abort            context.CancelCauseFunc
+	// The end of pollCtx stops requests for jobs, that of followCtx hands the
+	// jobs over, and that of abortCtx aborts them with its cause.
+	pollCtx, followCtx, abortCtx context.Context
+	retire                       context.CancelFunc
+	handOver, abort              context.CancelCauseFunc
 
 	// work is for serve to run. A nil only waits for serve to be between two tasks.
 	work chan func()
@@ -60,9 +60,9 @@ func (m *Manager) newRunner(entry *config.Runner) *runner {
 		gitlabFaults:   retry.FailureTracker{Log: log, Failing: "Cannot ask for jobs", Recovered: "GitLab answers again"},
 		executorFaults: retry.FailureTracker{Log: log, Failing: "Taking no jobs for now", Recovered: "Taking jobs again"},
 	}
-	r.asking, r.retire = context.WithCancel(m.life)
-	r.following, r.handOver = context.WithCancelCause(m.life)
-	r.sparing, r.abort = context.WithCancelCause(m.life)
+	r.pollCtx, r.retire = context.WithCancel(m.life)
+	r.followCtx, r.handOver = context.WithCancelCause(m.life)
+	r.abortCtx, r.abort = context.WithCancelCause(m.life)
 	return r
 }
 
@@ -106,7 +106,7 @@ func (r *runner) usable() bool {
 // persist repeats a step of the start, whose files may yet be mounted or mended.
 func (r *runner) persist(step func() error) bool {
 	for err := step(); err != nil; err = step() {
-		if !latch.Sleep(r.asking, r.entryFaults.Failed(err)) {
+		if !latch.Sleep(r.pollCtx, r.entryFaults.Failed(err)) {
 			return false
 		}
 	}
@@ -141,7 +141,7 @@ func (r *runner) serve() {
 		}()
 	}
 	start(r.pollAll)
-	for retired, leaving, orphans := r.asking.Done(), r.manager.leaving, r.executor.Orphans(); tasks > 0; {
+	for retired, leaving, orphans := r.pollCtx.Done(), r.manager.leaving, r.executor.Orphans(); tasks > 0; {
 		select {
 		case task := <-r.work:
 			if task != nil {
@@ -184,13 +184,13 @@ func (r *runner) checkInterval() time.Duration {
 
 // problem is what keeps the runner from taking a job. It asks the executor, as a full runner's pollers do not.
 func (r *runner) problem() error {
-	if r.asking.Err() != nil {
+	if r.pollCtx.Err() != nil {
 		return errors.New("stopping")
 	}
 	if !r.started.Load() {
 		return cmp.Or(r.gitlabFaults.Err(), r.entryFaults.Err(), r.executorFaults.Err(), errors.New("starting"))
 	}
-	return cmp.Or(r.gitlabFaults.Err(), r.executor.Ready(r.asking))
+	return cmp.Or(r.gitlabFaults.Err(), r.executor.Ready(r.pollCtx))
 }
 
 // outlive returns a context that ends some time after ctx does, or after now if it has.

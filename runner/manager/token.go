@@ -41,7 +41,7 @@ func (r *runner) noteAnswer(err error) time.Duration {
 	r.log.Errorf("No job is asked for during %s, or until the config is reloaded, as the token was rejected %d times in a row", interval, h.rejections)
 	r.metrics.TokenPaused()
 	h.rejections = 0
-	h.resting, h.endRest = context.WithTimeout(r.asking, interval)
+	h.resting, h.endRest = context.WithTimeout(r.pollCtx, interval)
 	return 0
 }
 

@@ -67,26 +67,28 @@ func (p Prober) run(ctx context.Context, script string, caches []job.Cache) erro
 	payload.ID, payload.Info.ProjectID = time.Now().UnixMicro(), 0
 	payload.Steps[0].Script, payload.Caches = []string{script}, caches
 
-	var log memoryLog
-	run, failure := executors.Prepare(ctx, executors.PrepareRequest{
-		Input: planner.Input{Runner: p.Runner, Payload: payload, Taken: time.Now()}, Executor: p.Executor, Log: &log,
+	request := executors.PrepareRequest{
+		Input: planner.Input{Runner: p.Runner, Payload: payload, Taken: time.Now()},
 		CompletePlan: func(ctx context.Context, planned *plan.Plan, ticket *job.Ticket) error {
 			planned.Sources = plan.Sources{ArchiveURL: plan.RunnerURL + sourcesPath, Before: []string{"git --version"}}
 			return p.Cache.Sign(ctx, planned, ticket)
 		},
+	}
+	var log memoryLog
+	run := p.Executor.Take(executors.JobOf(request.Input, nil))
+	defer run.Release(context.WithoutCancel(ctx))
+	failure, err := run.Follow(ctx, executors.JobIO{
+		Log:     &log,
+		Prepare: func(ctx context.Context, _ executors.Job) executors.Prepared { return executors.Prepare(ctx, request) },
+		Handler: func(ticket job.Ticket) http.Handler {
+			routes := http.NewServeMux()
+			routes.HandleFunc(sourcesPath, serveNoSources)
+			routes.Handle("/", p.Cache.Handler(ticket))
+			return routes
+		},
 	})
 	if failure == nil {
-		defer run.Release(context.WithoutCancel(ctx))
-		routes := http.NewServeMux()
-		routes.HandleFunc(sourcesPath, serveNoSources)
-		routes.Handle("/", p.Cache.Handler(run.Ticket()))
-		var err error
-		if failure, err = run.Follow(ctx, executors.JobIO{Log: &log, Handler: routes}); err != nil {
-			return err
-		}
-	}
-	if failure == nil {
-		return nil
+		return err
 	}
 	return fmt.Errorf("the job failed: %s", strings.Join(complaint.FindAllString(log.text.String(), -1), "; "))
 }

@@ -43,19 +43,16 @@ type shellExecutor struct {
 
 func (e *shellExecutor) Ready(context.Context) error { return e.notReady }
 
-func (e *shellExecutor) Prepare(spec *job.Spec, p *plan.Plan) (executors.Run, error) {
+func (e *shellExecutor) Take(executors.Job) executors.Run {
 	e.prepared++
-	return shellRun{executor: e, ticket: spec.Ticket, plan: p}, nil
+	return shellRun{executor: e}
 }
 
 type shellRun struct {
 	executors.Run
 	executor *shellExecutor
-	ticket   job.Ticket
 	plan     *plan.Plan
 }
-
-func (r shellRun) Ticket() job.Ticket { return r.ticket }
 
 func (r shellRun) Release(context.Context) { r.executor.released++ }
 
@@ -65,7 +62,10 @@ func (r shellRun) Follow(ctx context.Context, jobIO executors.JobIO) (*job.Failu
 		fmt.Fprint(jobIO.Log, e.log)
 		return e.failure, e.lost
 	}
-	r.getEmptySources(jobIO.Handler)
+	prepared := jobIO.Prepare(ctx, executors.Job{})
+	require.NoError(t, prepared.Err)
+	r.plan = prepared.Plan
+	r.getEmptySources(jobIO.Handler(prepared.Spec.Ticket))
 	cmd := exec.CommandContext(ctx, "sh", "-ec", strings.Join(r.plan.Steps[0].Script, "\n"))
 	cmd.Dir = t.TempDir()
 	for _, entry := range r.plan.Cache.Entries {

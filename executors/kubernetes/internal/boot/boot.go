@@ -23,15 +23,23 @@ const (
 //   - It waits with read where the shell's has a timeout, since a sleep costs a process
 //     and a burst has many pods waiting. Elsewhere those rounds pass at once.
 //   - Some sleeps take no fractions, and an image may have none at all.
-//   - A warm pod gives up after about five minutes: its runner is gone.
-const await = `trap 'exit 143' TERM; n=0; until [ -x "$b" ]; do n=$((n+1)); ` +
-	`[ $n -lt 500 ] && { read -r -t 0.02 t 2>/dev/null || :; continue; }; ` +
-	`[ $n -gt 2000 ] && [ -n "$` + wire.WarmVariable + `" ] && exit 0; ` +
-	`t=0.04; [ $n -gt 550 ] && t=0.2; sleep $t 2>/dev/null || sleep 1 2>/dev/null || :; done; `
+//   - In a warm pod, giveUp may end the wait: the runner is gone.
+func await(giveUp string) string {
+	return `trap 'exit 143' TERM; n=0; until [ -x "$b" ]; do n=$((n+1)); ` +
+		`[ $n -lt 500 ] && { read -r -t 0.02 t 2>/dev/null || :; continue; }; ` +
+		`[ -n "$` + wire.WarmVariable + `" ] && ` + giveUp + ` && exit 0; ` +
+		`t=0.04; [ $n -gt 550 ] && t=0.2; sleep $t 2>/dev/null || sleep 1 2>/dev/null || :; done; `
+}
+
+// The helper container gives up after 40 to 50 s, and tells the build container, which may have waited for its image.
+const (
+	helperGivesUp = `[ $n -gt 740 ] && : >"$b.none"`
+	buildGivesUp  = `[ -e "$b.none" ]`
+)
 
 // BuildScript waits for the helper's binary, and becomes its agent.
 func BuildScript(dirs wire.Dirs) string {
-	return fmt.Sprintf(`b=%s; %sexec "$b" agent %s`, shellquote.Word(dirs.Binary()), await, shellquote.Word(dirs.Scripts))
+	return fmt.Sprintf(`b=%s; %sexec "$b" agent %s`, shellquote.Word(dirs.Binary()), await(buildGivesUp), shellquote.Word(dirs.Scripts))
 }
 
 // BuildCommand is the command of the build container.
@@ -44,7 +52,7 @@ func BuildCommand(dirs wire.Dirs) []string {
 func HelperCommand(dirs wire.Dirs) []string {
 	serve := fmt.Sprintf("serve %s %s %s", shellquote.Word(dirs.Scripts), shellquote.Word(dirs.Logs), shellquote.Word(dirs.Plan))
 	return []string{"sh", "-c", fmt.Sprintf(`%s && exec podrunner-helper %s; b=%s; %sexec "$b" %[2]s`,
-		imageHasHelper(), serve, shellquote.Word(dirs.Binary()), await)}
+		imageHasHelper(), serve, shellquote.Word(dirs.Binary()), await(helperGivesUp))}
 }
 
 // RelayCommand connects its standard streams to the helper, and first asks for

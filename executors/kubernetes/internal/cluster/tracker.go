@@ -10,25 +10,25 @@ import (
 	"k8s.io/client-go/tools/cache"
 )
 
-// Sighting is the latest news of a pod.
-type Sighting struct {
+// PodUpdate is the latest state of a pod.
+type PodUpdate struct {
 	// Pod is the state in which a pod that is Gone was deleted, or nil if that is unknown.
 	Pod  *corev1.Pod
 	Gone bool
 }
 
-// Look asks the API server for a pod.
-func (c *Client) Look(ctx context.Context, namespace, name string) (Sighting, error) {
+// GetPod asks the API server for a pod.
+func (c *Client) GetPod(ctx context.Context, namespace, name string) (PodUpdate, error) {
 	ctx, stop := context.WithTimeout(ctx, CallTimeout)
 	defer stop()
 	pod, err := c.Pods(namespace).Get(ctx, name, metav1.GetOptions{})
 	if apierrors.IsNotFound(err) {
-		return Sighting{Gone: true}, nil
+		return PodUpdate{Gone: true}, nil
 	}
 	if err != nil {
-		return Sighting{}, err
+		return PodUpdate{}, err
 	}
-	return Sighting{Pod: Slim(pod)}, nil
+	return PodUpdate{Pod: Slim(pod)}, nil
 }
 
 // Tracker follows many pods of a namespace with one watch.
@@ -37,12 +37,12 @@ type Tracker struct {
 	informer cache.Controller
 
 	mu        sync.Mutex
-	followers map[string]chan Sighting
+	followers map[string]chan PodUpdate
 }
 
 // NewTracker tracks the pods that match a label selector, once it is Run.
 func (c *Client) NewTracker(namespace, selector string) *Tracker {
-	t := &Tracker{followers: map[string]chan Sighting{}}
+	t := &Tracker{followers: map[string]chan PodUpdate{}}
 	t.store, t.informer = cache.NewInformerWithOptions(cache.InformerOptions{
 		ListerWatcher: cache.NewFilteredListWatchFromClient(c.RESTClient(), "pods", namespace,
 			func(options *metav1.ListOptions) { options.LabelSelector = selector }),
@@ -66,14 +66,14 @@ func (c *Client) NewTracker(namespace, selector string) *Tracker {
 func (t *Tracker) Run(ctx context.Context) { t.informer.RunWithContext(ctx) }
 
 // Follow delivers a pod's latest state whenever it changes. A pod has one follower at a time.
-func (t *Tracker) Follow(namespace, name string) (news <-chan Sighting, stop func()) {
+func (t *Tracker) Follow(namespace, name string) (updates <-chan PodUpdate, stop func()) {
 	key := cache.NewObjectName(namespace, name).String()
-	latest := make(chan Sighting, 1)
+	latest := make(chan PodUpdate, 1)
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.followers[key] = latest
 	if object, _, _ := t.store.GetByKey(key); object != nil {
-		latest <- Sighting{Pod: object.(*corev1.Pod)}
+		latest <- PodUpdate{Pod: object.(*corev1.Pod)}
 	}
 	return latest, func() {
 		t.mu.Lock()
@@ -105,7 +105,7 @@ func (t *Tracker) tell(object any, gone bool) {
 		case <-latest:
 		default:
 		}
-		latest <- Sighting{Pod: pod, Gone: gone}
+		latest <- PodUpdate{Pod: pod, Gone: gone}
 	}
 }
 

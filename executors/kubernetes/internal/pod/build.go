@@ -65,7 +65,7 @@ func newBuilder(runner *config.Runner, spec *job.Spec, files Files) *builder {
 		spec:       spec,
 		files:      files,
 		expander:   job.NewExpander(spec.Variables),
-		stem:       nameStem(runner, spec.Ticket),
+		stem:       NameStem(runner, spec.Ticket),
 		out:        Objects{Dirs: dirs(&runner.Kubernetes), SecretData: map[string][]byte{}},
 		secretKeys: map[string]string{},
 	}

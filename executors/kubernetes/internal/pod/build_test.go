@@ -135,7 +135,7 @@ func TestAnyNameIsValid(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		runner := &config.Runner{Token: rapid.String().Draw(t, "token")}
 		ticket := job.Ticket{ProjectID: rapid.Int64Min(0).Draw(t, "project"), Slot: job.Slot{Project: rapid.IntMin(0).Draw(t, "slot")}}
-		require.Empty(t, content.IsDNS1123Label(nameStem(runner, ticket)+"-12345678"))
+		require.Empty(t, content.IsDNS1123Label(NameStem(runner, ticket)+"-12345678"))
 	})
 }
 

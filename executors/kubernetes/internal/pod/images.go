@@ -93,7 +93,7 @@ func (b *builder) pullPolicies(image job.Image) (policies []corev1.PullPolicy) {
 	return policies
 }
 
-// firstPullPolicy keeps the others for Objects.NextPullPolicy. One may come
+// firstPullPolicy keeps the others for Objects.WithNextPullPolicy. One may come
 // twice: that is how a config asks for another try.
 func (b *builder) firstPullPolicy(container string, policies []corev1.PullPolicy) corev1.PullPolicy {
 	if len(policies) == 0 {

@@ -53,7 +53,8 @@ func TestDefaultHelperImage(t *testing.T) {
 func TestPullPolicies(t *testing.T) {
 	tried := func(s scene, container string) (policies []corev1.PullPolicy) {
 		objects := s.build(t)
-		for more := true; more; more = objects.NextPullPolicy(container) {
+		for more := true; more; objects = objects.WithNextPullPolicy(container) {
+			more = len(objects.SparePullPolicies[container]) > 0
 			policies = append(policies, objects.container(container).ImagePullPolicy)
 		}
 		return policies

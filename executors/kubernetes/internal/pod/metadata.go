@@ -25,7 +25,8 @@ var (
 	notInLabel = regexp.MustCompile(`[^A-Za-z0-9._-]`)
 )
 
-func nameStem(runner *config.Runner, ticket job.Ticket) string {
+// NameStem starts the names of a job's objects. It needs no plan.
+func NameStem(runner *config.Runner, ticket job.Ticket) string {
 	name := fmt.Sprintf("runner-%s-project-%d-concurrent-%d", runner.ShortToken(), ticket.ProjectID, ticket.Slot.Project)
 	return strings.TrimRight(cut(notInName.ReplaceAllString(strings.ToLower(name), ""), maxStem), "-")
 }

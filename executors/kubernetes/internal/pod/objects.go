@@ -40,8 +40,11 @@ type Objects struct {
 	warmth warmth
 }
 
+// SuffixLength is the most that a name has room for.
+const SuffixLength = 8
+
 // Named returns a deep copy in which every name, and every reference to the
-// Secret, ends in "-" and the suffix. A suffix has at most 8 characters.
+// Secret, ends in "-" and the suffix.
 func (o *Objects) Named(suffix string) *Objects {
 	named := o.deepCopy()
 	stem, name := o.Pod.Name, o.Pod.Name+"-"+suffix
@@ -65,14 +68,13 @@ func (o *Objects) Named(suffix string) *Objects {
 	return named
 }
 
-// NextPullPolicy moves a container to its next pull policy, and reports whether it had one.
-func (o *Objects) NextPullPolicy(container string) bool {
-	spare, c := o.SparePullPolicies[container], findContainer(&o.Pod.Spec, container)
-	if len(spare) == 0 || c == nil {
-		return false
+// WithNextPullPolicy returns a copy in which a container that has a spare pull policy uses it.
+func (o *Objects) WithNextPullPolicy(container string) *Objects {
+	next := o.deepCopy()
+	if spare, c := next.SparePullPolicies[container], findContainer(&next.Pod.Spec, container); len(spare) > 0 && c != nil {
+		c.ImagePullPolicy, next.SparePullPolicies[container] = spare[0], spare[1:]
 	}
-	c.ImagePullPolicy, o.SparePullPolicies[container] = spare[0], spare[1:]
-	return true
+	return next
 }
 
 func (o *Objects) deepCopy() *Objects {

@@ -1,0 +1,175 @@
+package lifecycle
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/podrunner/gitlab-runner/common/job"
+	"github.com/podrunner/gitlab-runner/common/plan"
+	"github.com/podrunner/gitlab-runner/common/wire"
+	"github.com/podrunner/gitlab-runner/executors/kubernetes/internal/podstatus"
+)
+
+func (t *turn) noteStream(event Event) {
+	if t.s.Phase != Running && t.s.Phase != Explaining {
+		return
+	}
+	stream := &t.s.Attempt.Stream
+	switch e := event.(type) {
+	case StreamUp:
+		stream.Phase = Open
+	case StreamDown:
+		if stream.Phase == Attached {
+			stream.DownSince = t.now
+		}
+		stream.Phase, stream.Problem, stream.NeedsPlan, stream.Sent = Down, e.Problem, false, Sent{}
+		t.do(HangUp{})
+		t.checkStreamProblem(t.noteTry(&stream.Retry, e.Problem))
+	case Reported:
+		t.noteReport(e.Report)
+	case LogCopied:
+		t.finishWithHelper()
+	}
+}
+
+func (t *turn) noteReport(report wire.Report) {
+	a := &t.s.Attempt
+	if report.Refused {
+		t.takenOver()
+		return
+	}
+	a.Stream.Phase, a.Stream.Retry, a.Stream.Problem, a.Stream.NeedsPlan = Attached, Retry{}, nil, report.NeedsPlan
+	if !a.EverAttached {
+		a.EverAttached = true
+		t.countStep("attached")
+	}
+	if a.HelperHasPlan = !report.NeedsPlan; a.HelperHasPlan {
+		a.Ran = Yes
+	}
+	if report.Stage != a.Stage {
+		a.Stage = report.Stage
+		t.do(EnterStage{report.Stage})
+	}
+	if report.Result != nil {
+		t.s.Phase, a.Result = Explaining, report.Result
+		t.once(&a.ResultAt)
+	}
+}
+
+// keepStream connects to the helper, over as many streams as it takes, and tells it what it has yet to hear.
+func (t *turn) keepStream() {
+	a := &t.s.Attempt
+	stream := &a.Stream
+	if problem := stream.Problem; problem != nil && !a.EverAttached && a.Announced.Cause != podstatus.Stream &&
+		problem.Wait.Cause != "" && t.reached(stream.DownSince.Add(quietStart)) {
+		a.Announced = problem.Wait
+		t.do(Announce{problem.Wait})
+	}
+	switch {
+	case stream.Phase == Down && t.reached(stream.Retry.At):
+		stream.Phase = Dialing
+		t.do(Dial{})
+	case stream.Phase == Open && a.BoundSaved:
+		if !a.Warm {
+			a.Ran = Yes
+		}
+		hello := t.unsentCommands()
+		hello.Hello, hello.Start = &wire.Hello{Epoch: t.s.Epoch, Remaining: t.s.Ticket.Deadline().Sub(t.now)}, true
+		stream.Phase = Greeted
+		t.do(Send{hello})
+	case stream.Phase == Attached:
+		t.sendPlan()
+		before := stream.Sent
+		if command := t.unsentCommands(); stream.Sent != before {
+			t.do(Send{command})
+		}
+	}
+}
+
+func (t *turn) sendPlan() {
+	a := &t.s.Attempt
+	switch {
+	case !a.Stream.NeedsPlan || a.Stream.Sent.Plan:
+	case t.s.HasPlan:
+		a.Ran, a.Stream.Sent.Plan = Yes, true
+		t.do(SendPlan{})
+	case !pending[Plan](t.s.Calls):
+		t.enqueue(Plan{})
+	}
+}
+
+// unsentCommands marks them as sent. The helper does not mind one that comes again over a later stream.
+func (t *turn) unsentCommands() (command wire.Command) {
+	a := &t.s.Attempt
+	sent := &a.Stream.Sent
+	if !sent.Cancel && !t.s.Stop.Cancel.IsZero() {
+		sent.Cancel, command.Cancel = true, true
+	}
+	if !sent.Abort && a.Result == nil {
+		command.Abort = t.abortReason()
+		sent.Abort = command.Abort != nil
+	}
+	if !sent.BuildEnded && a.Pod.Ended(podstatus.Build) {
+		sent.BuildEnded, command.BuildEnded = true, true
+	}
+	if !sent.Seal && a.Explained != nil && a.Stream.Phase == Attached {
+		sent.Seal, command.Seal = true, a.Explained
+	}
+	return command
+}
+
+func (t *turn) abortReason() *job.Failure {
+	a := &t.s.Attempt
+	switch {
+	case t.s.Stop.AbortReason != nil:
+		return t.s.Stop.AbortReason
+	case a.Unhealthy != nil && a.Stage == plan.ServicesStage:
+		return a.Unhealthy
+	case t.reached(t.s.Ticket.Deadline()):
+		return job.TimedOut(t.s.Ticket.Timeout)
+	}
+	return nil
+}
+
+// followServices tells of a pod that is being stopped, or else once of each service that has ended.
+func (t *turn) followServices() {
+	a := &t.s.Attempt
+	if disruption := a.Pod.Disruption(); disruption != nil {
+		if ends := a.Pod.GraceEnds(); !ends.IsZero() && !a.WarnedOfDeletion {
+			a.WarnedOfDeletion = true
+			t.warn("The job has until %s to finish: %s", ends.UTC().Format(time.RFC3339), disruption.Message)
+		}
+		return
+	}
+	for _, service := range t.s.Services {
+		if !a.Pod.Ended(service.Name) || slices.Contains(a.EndedServices, service.Name) {
+			continue
+		}
+		a.EndedServices = slices.Concat(a.EndedServices, []string{service.Name})
+		t.enqueue(ReportService{service.Name, a.Pod.Exit(service.Name)})
+		if service.HasPort {
+			a.Unhealthy = cmp.Or(a.Unhealthy, job.Failf(job.ScriptFailure, "the service %s ended before its %s was open", service.Name, plan.PortVariable))
+		}
+	}
+}
+
+// explain settles the result that stands, once the cluster has had time to show a cause.
+func (t *turn) explain() {
+	a := &t.s.Attempt
+	if a.Result == nil || a.Result.Sealed || a.Explained != nil {
+		return
+	}
+	var lag time.Duration
+	switch failure := a.Result.Failure; {
+	case a.Pod.Unexplained(a.Result), pending[ReportService](t.s.Calls):
+		lag = maxStatusLag
+	case failure != nil && failure.Reason == job.ScriptFailure && len(t.s.Services) > 0:
+		lag = statusLag // the script may have failed because a service has just died
+	case t.s.CopiesOutput:
+		lag = outputLag
+	}
+	if t.reached(a.ResultAt.Add(lag)) {
+		a.Explained = &wire.Result{Failure: a.Pod.Explain(a.Result, *t.s.Ticket, t.now)}
+	}
+}

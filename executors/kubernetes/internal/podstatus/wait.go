@@ -1,0 +1,54 @@
+package podstatus
+
+import (
+	"fmt"
+
+	corev1 "k8s.io/api/core/v1"
+)
+
+// Cause is a kind of wait. It is a metric's label.
+type Cause string
+
+// The things that a job may wait for.
+const (
+	Quota        Cause = "quota"
+	Throttling   Cause = "throttling"
+	Webhook      Cause = "webhook"
+	APIServer    Cause = "api_server"
+	Dependency   Cause = "dependency"
+	Scheduling   Cause = "scheduling"
+	RegistryRate Cause = "registry_rate_limit"
+	Startup      Cause = "startup"
+	Stream       Cause = "stream"
+)
+
+// Wait is a hold-up that may pass. The zero value is none.
+type Wait struct {
+	Cause Cause
+	// For completes "Waiting for ...".
+	For string
+	// NeedsRoom means that the end of other pods would help.
+	NeedsRoom bool
+}
+
+// Pending says what a pod that has not Started is waiting for.
+func (f Facts) Pending() Wait {
+	if unscheduled := f.condition(corev1.PodScheduled, corev1.ConditionFalse); unscheduled != nil {
+		return Wait{Scheduling, detail("a node that can take the pod", unscheduled.Message), mentions(unscheduled.Message, "insufficient", "too many pods")}
+	}
+	if !f.Scheduled() {
+		return Wait{Cause: Startup, For: "the scheduler"}
+	}
+	for _, status := range f.statuses() {
+		switch waiting := status.State.Waiting; {
+		case waiting == nil || waiting.Message == "":
+		case pulling(waiting) && mentions(waiting.Message, rateLimits...):
+			return Wait{Cause: RegistryRate, For: fmt.Sprintf("the registry of %s, which has a rate limit", f.container(status.Name).Image)}
+		case pulling(waiting):
+			return Wait{Cause: Startup, For: "the next try to pull " + f.container(status.Name).Image}
+		default:
+			return Wait{Cause: Dependency, For: detail("the "+status.Name+" container", waiting.Message)}
+		}
+	}
+	return Wait{Cause: Startup, For: "node " + f.pod.Spec.NodeName + " to pull images, mount volumes and start the pod"}
+}

@@ -1,0 +1,111 @@
+// Package rbac knows what the executor does with each right, and which of them its Role grants.
+package rbac
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/podrunner/gitlab-runner/common/config"
+	"github.com/podrunner/gitlab-runner/executors/kubernetes/internal/cluster"
+)
+
+// Ability is something that the executor does if its Role allows.
+type Ability struct {
+	Name    string
+	rights  []cluster.Right
+	without string
+	// Vital means that jobs fail without it.
+	Vital bool
+	// wanted is nil if every config uses the ability.
+	wanted func(*config.Kubernetes) bool
+}
+
+// The abilities.
+var (
+	RunJobs = &Ability{Name: "run jobs", Vital: true, without: "no job can run", rights: slices.Concat(
+		cluster.Rights("", "pods", "create", "get", "delete"),
+		cluster.Rights("", "pods/exec", "create"),
+		cluster.Rights("", "secrets", "create", "delete"))}
+	UseWebSockets = &Ability{Name: "use WebSockets", without: "each job's stream uses SPDY, which takes a megabyte more memory",
+		rights: cluster.Rights("", "pods/exec", "get")}
+	WatchPods = &Ability{Name: "watch pods", without: "pods are polled, so jobs start later and make more API calls",
+		rights: cluster.Rights("", "pods", "list", "watch")}
+	BindSecrets = &Ability{Name: "bind Secrets to pods", without: "jobs start later, and a job's Secret does not go with its pod by itself",
+		rights: cluster.Rights("", "secrets", "update")}
+	HandOver = &Ability{Name: "hand jobs over", without: "jobs do not survive this runner, and SIGTERM aborts them",
+		rights: cluster.Rights("", "secrets", "create", "get", "list", "update", "delete")}
+	ReapPods = &Ability{Name: "reap pods", without: "a crash during a job's clean-up can leave its pod behind",
+		rights: cluster.Rights("", "pods", "list")}
+	UseLeases = &Ability{Name: "keep a Lease", without: "the heartbeat is a Secret, not a Lease",
+		rights: cluster.Rights("coordination.k8s.io", "leases", "create", "get", "list", "update", "delete")}
+	ReadLogs = &Ability{Name: "read containers' logs", without: "the output of services is not shown",
+		rights: cluster.Rights("", "pods/log", "get")}
+	ReadEvents = &Ability{Name: "read events", without: "a failed pod's events are not shown",
+		rights: cluster.Rights("", "events", "list")}
+	KeepWarm = &Ability{Name: "keep a warm pool", without: "there is no warm pool",
+		rights: cluster.Rights("", "pods", "list", "watch", "patch"),
+		wanted: func(k *config.Kubernetes) bool { return k.WarmPool.Size > 0 }}
+	MakeBudgets = &Ability{Name: "make disruption budgets", Vital: true, without: "jobs fail, because pod_disruption_budget is set",
+		rights: cluster.Rights("policy", "poddisruptionbudgets", "create"),
+		wanted: func(k *config.Kubernetes) bool { return k.PodDisruptionBudget }}
+	MakeNamespaces = &Ability{Name: "make namespaces", Vital: true, without: "jobs fail, because namespace_per_job is set",
+		rights: cluster.Rights("", "namespaces", "create", "delete"),
+		wanted: func(k *config.Kubernetes) bool { return k.NamespacePerJob }}
+	FindAccounts = &Ability{Name: "look for service accounts", Vital: true, without: "jobs fail, because resource_availability_check_max_attempts is set",
+		rights: slices.Concat(cluster.Rights("", "serviceaccounts", "get"), cluster.Rights("", "secrets", "get")),
+		wanted: func(k *config.Kubernetes) bool { return k.ResourceAvailabilityCheckMaxAttempts > 0 }}
+
+	abilities = []*Ability{
+		RunJobs, UseWebSockets, WatchPods, BindSecrets, HandOver, ReapPods, UseLeases,
+		ReadLogs, ReadEvents, KeepWarm, MakeBudgets, MakeNamespaces, FindAccounts,
+	}
+)
+
+// Access is what the Role allows in the configured namespace.
+type Access struct {
+	// Wanted are the abilities that the config has a use for.
+	Wanted    []*Ability
+	namespace string
+	refused   []cluster.Right
+}
+
+// Ask takes a function such as cluster.Client.Refused.
+func Ask(ctx context.Context, settings *config.Kubernetes, refused func(context.Context, string, []cluster.Right) ([]cluster.Right, error)) (Access, error) {
+	a := Access{namespace: settings.EffectiveNamespace()}
+	var rights []cluster.Right
+	for _, ability := range abilities {
+		if ability.wanted != nil && !ability.wanted(settings) {
+			continue
+		}
+		a.Wanted = append(a.Wanted, ability)
+		for _, right := range ability.rights {
+			if !slices.Contains(rights, right) {
+				rights = append(rights, right)
+			}
+		}
+	}
+	var err error
+	a.refused, err = refused(ctx, a.namespace, rights)
+	return a, err
+}
+
+// Can reports that an ability is wanted, and has all its rights.
+func (a Access) Can(ability *Ability) bool {
+	return slices.Contains(a.Wanted, ability) && a.Lack(ability) == nil
+}
+
+// Lack names the rights that an ability is refused, or is nil.
+func (a Access) Lack(ability *Ability) error {
+	var names []string
+	for _, right := range ability.rights {
+		if slices.Contains(a.refused, right) {
+			names = append(names, right.String())
+		}
+	}
+	if len(names) == 0 {
+		return nil
+	}
+	return fmt.Errorf("the runner may not %s in namespace %s, so %s; grant that in its Role", strings.Join(names, ", "), a.namespace, ability.without)
+}

@@ -1,0 +1,229 @@
+package kubernetes
+
+import (
+	"context"
+	"io"
+	"math"
+	"net/http"
+	"slices"
+	"strings"
+	"time"
+
+	"k8s.io/apimachinery/pkg/util/rand"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/client-go/tools/remotecommand"
+
+	"github.com/podrunner/gitlab-runner/common/latch"
+	"github.com/podrunner/gitlab-runner/common/wire"
+	"github.com/podrunner/gitlab-runner/executors/kubernetes/internal/boot"
+	"github.com/podrunner/gitlab-runner/executors/kubernetes/internal/cluster"
+	"github.com/podrunner/gitlab-runner/executors/kubernetes/internal/lifecycle"
+	"github.com/podrunner/gitlab-runner/executors/kubernetes/internal/pod"
+	"github.com/podrunner/gitlab-runner/executors/kubernetes/internal/podstatus"
+	"github.com/podrunner/gitlab-runner/executors/kubernetes/internal/rbac"
+	"github.com/podrunner/gitlab-runner/executors/kubernetes/internal/runnerlog"
+	"github.com/podrunner/gitlab-runner/executors/kubernetes/internal/stream"
+)
+
+// perform never waits for the cluster or the helper.
+func (r *run) perform(action lifecycle.Action) {
+	e := r.executor
+	switch a := action.(type) {
+	case lifecycle.Call:
+		r.call(a)
+	case lifecycle.Interrupt:
+		r.interrupt()
+	case lifecycle.Replace:
+		r.replacePod(a)
+	case lifecycle.Watch:
+		r.watch()
+	case lifecycle.Look:
+		r.look()
+	case lifecycle.FollowContainers:
+		r.followContainers()
+	case lifecycle.Dial:
+		r.dial()
+	case lifecycle.Send:
+		r.send(a.Command)
+	case lifecycle.SendPlan:
+		r.send(wire.Command{Plan: r.job.Plan})
+	case lifecycle.HangUp:
+		if r.pod != nil {
+			r.pod.hangUp()
+		}
+	case lifecycle.Say:
+		r.lines.Say(a.Line)
+	case lifecycle.Announce:
+		e.observer.Waited(string(a.Wait.Cause))
+		r.log.WithField("cause", a.Wait.Cause).Debug("The job is waiting")
+		r.lines.Sayf("Waiting for %s", a.Wait.For)
+	case lifecycle.MakeRoom:
+		// A pod elsewhere shares the nodes with the pool, but not its quota.
+		if life := r.life; r.pool != nil && (r.waitsAtHome() || r.state.Phase == lifecycle.Waiting) {
+			r.spawn(life, func() { r.pool.MakeRoom(life) })
+		}
+	case lifecycle.Reached:
+		e.observer.Started(a.Step, time.Since(r.job.Ticket.Taken))
+	case lifecycle.EnterStage:
+		if r.io.OnStage != nil {
+			r.io.OnStage(a.Stage)
+		}
+	case lifecycle.Finish, lifecycle.Leave:
+		r.outcome = a
+	}
+	// The pod's events are followed from the moment that its UID is known.
+	if p := r.pod; p != nil && r.job.PodEvents && !p.followsEvents && r.job.PodUID != "" && !r.state.Attempt.Inherited && e.access.Can(rbac.ReadEvents) {
+		p.followsEvents = true
+		source := r.podInWords()
+		r.spawn(p.ctx, func() { source.FollowEvents(p.ctx, p.started) })
+	}
+}
+
+func (r *run) replacePod(replace lifecycle.Replace) {
+	r.pod.hangUp()
+	r.pod.leave()
+	r.replaced = append(r.replaced, r.pod)
+	r.job.Objects, r.job.Suffix = r.job.Objects.WithNextPullPolicy(replace.NextPullPolicyOf), rand.String(pod.SuffixLength)
+	r.namePod()
+	r.lines.WriteDirectly()
+	if r.pod.announced = replace.Why != ""; r.pod.announced {
+		r.lines.Warnf("Nothing of the job has run, so it moves to pod %s: %s", r.job.Pod, replace.Why)
+	}
+}
+
+func (r *run) watch() {
+	p := r.pod
+	updates, stop := r.executor.tracker.Follow(p.name.Namespace, p.name.Name)
+	r.spawn(p.ctx, func() {
+		defer stop()
+		for {
+			select {
+			case update := <-updates:
+				r.emit(p.ctx, eventOf(update, time.Time{}))
+			case <-p.ctx.Done():
+				return
+			}
+		}
+	})
+}
+
+func (r *run) look() {
+	p, helpers, asked := r.pod, r.helpers, time.Now()
+	r.spawn(p.ctx, func() {
+		update, err := helpers.GetPod(p.ctx, p.name.Namespace, p.name.Name)
+		if err != nil {
+			r.log.WithError(err).Debug("Cannot read the job's pod")
+			r.emit(p.ctx, lifecycle.LookFailed{})
+			return
+		}
+		r.emit(p.ctx, eventOf(update, asked))
+	})
+}
+
+func eventOf(update cluster.PodUpdate, asked time.Time) lifecycle.Event {
+	if update.Pod == nil {
+		return lifecycle.PodGone{Asked: asked}
+	}
+	return lifecycle.PodSeen{Pod: podstatus.Of(update.Pod), Deleted: update.Gone, Asked: asked}
+}
+
+// dial uses the connection that a warm pod comes with.
+func (r *run) dial() {
+	p, helpers, image, dirs := r.pod, r.helpers, r.helperImage(), r.job.Objects.Dirs
+	p.streaming, p.endStreaming = context.WithCancel(p.ctx)
+	ctx, connection := p.streaming, p.connection
+	r.spawn(ctx, func() {
+		if connection == nil {
+			var err error
+			if connection, err = helpers.Dial(ctx, p.name, image, dirs); err != nil {
+				r.streamDown(ctx, err)
+				return
+			}
+		}
+		keep := context.AfterFunc(ctx, connection.Close)
+		r.post(ctx, func() lifecycle.Event {
+			keep()
+			p.connection = connection
+			return lifecycle.StreamUp{}
+		})
+	})
+}
+
+func (r *run) streamDown(ctx context.Context, err error) {
+	r.post(ctx, func() lifecycle.Event { return lifecycle.StreamDown{Problem: r.noteProblem(podstatus.OfStream(err))} })
+}
+
+func (r *run) send(command wire.Command) {
+	ctx, connection := r.pod.streaming, r.pod.connection
+	if command.Hello == nil {
+		connection.Send(command)
+		return
+	}
+	var handler http.Handler
+	if r.io.Handler != nil {
+		handler = r.io.Handler(r.job.Ticket)
+	}
+	r.lines.WriteViaHelper()
+	served := stream.Job{
+		Log: r.lines, Handler: handler,
+		Emit:  func(event lifecycle.Event) { r.emit(ctx, event) },
+		Guard: func(work func() error) error { return guard(r.log, work) },
+	}
+	r.spawn(ctx, func() { r.streamDown(ctx, connection.Serve(ctx, command, served)) })
+}
+
+func (r *run) podInWords() runnerlog.Pod {
+	return runnerlog.Pod{Log: r.lines, API: r.helpers, Name: r.pod.name, UID: r.job.PodUID}
+}
+
+// followContainers copies the output of services under CI_DEBUG_SERVICES, and starts and follows an honoured entrypoint.
+func (r *run) followContainers() {
+	p, objects, source, fromNow := r.pod, r.job.Objects, r.podInWords(), r.state.Attempt.Inherited
+	close(p.started)
+	var names []string
+	if r.job.ServiceLogs {
+		names = slices.Clone(objects.ServiceContainers)
+	}
+	if objects.AgentOnStdin {
+		build, helpers := r.container(podstatus.Build), r.helpers
+		r.spawn(p.ctx, func() { r.startAgentByStdin(p.ctx, helpers, build, objects.Dirs) })
+		if r.executor.access.Can(rbac.ReadLogs) {
+			names = append(names, podstatus.Build)
+		}
+	}
+	for _, name := range names {
+		r.spawn(p.ctx, func() { source.FollowOutput(p.ctx, name, fromNow) })
+	}
+}
+
+// startAgentByStdin serves an entrypoint that ignores its arguments and just opens a shell.
+// An agent that runs already does not read its stdin.
+func (r *run) startAgentByStdin(ctx context.Context, helpers podAccess, build cluster.Container, dirs wire.Dirs) {
+	pauses := wait.Backoff{Duration: 250 * time.Millisecond, Factor: 2, Cap: r.executor.settings.EffectiveRetryBackoffMax(), Steps: math.MaxInt}
+	for {
+		script := strings.NewReader(boot.BuildScript(dirs) + "\n")
+		err := helpers.Attach(ctx, build, remotecommand.StreamOptions{Stdin: script, Stdout: io.Discard})
+		if podstatus.RightRefused(err) {
+			r.lines.Warnf("If the image's entrypoint only opens a shell, the job will not start: %v", err)
+			return
+		}
+		if err == nil || !latch.Sleep(ctx, pauses.Step()) {
+			return
+		}
+	}
+}
+
+// closeLog writes the last lines, where no helper has.
+func (r *run) closeLog(ctx context.Context, finish lifecycle.Finish) {
+	if !finish.CloseLog {
+		return
+	}
+	e := r.executor
+	if r.pod != nil {
+		r.pod.leave()
+	}
+	if finish.ShowEvents && r.job.PodUID != "" && e.settings.EffectivePrintPodWarningEvents() && e.access.Can(rbac.ReadEvents) {
+		r.podInWords().ShowWarnings(ctx)
+	}
+	r.lines.Conclude(finish.Failure)
+}
