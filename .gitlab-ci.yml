@@ -21,6 +21,8 @@ test:
   stage: test
   tags: [vm]
   timeout: 45 minutes
+  variables:
+    GIT_DEPTH: 0 # a test builds the first release
   script:
     - .ci/run
 

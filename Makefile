@@ -12,7 +12,7 @@ embedded := executors/kubernetes/internal/helperbin/embedded
 cluster := go run ./test/cmd/cluster run --
 architectures := amd64 arm64
 
-.PHONY: build runner helpers controllers install test lint demo bench chaos dist images clean
+.PHONY: build runner helpers controllers install test lint demo bench chaos simulate dist images clean
 .NOTPARALLEL:
 
 build: runner controllers
@@ -31,7 +31,14 @@ controllers:
 install: helpers
 	$(build) -tags embedhelper -o '$(DESTDIR)$(PREFIX)/bin/gitlab-runner' .
 
-test: build
+# The first release, whose running jobs every later one must finish.
+first_release := 8976177
+bin/first-release/gitlab-runner:
+	set -e; source=$$(mktemp -d); trap 'rm -rf "$$source"' EXIT; \
+	git archive -o "$$source/source.tar" $(first_release) && tar -xf "$$source/source.tar" -C "$$source"; \
+	go build -C "$$source" -ldflags '-s -w -X $(version).Version=$(first_release)' -o '$(CURDIR)/$(@D)/' ./cmd/podrunner-helper .
+
+test: build bin/first-release/gitlab-runner
 	test/run
 
 # golangci-lint runs go vet's checks among its own.
@@ -49,6 +56,10 @@ bench: runner
 chaos: export CHAOS_JOBS ?= 200
 chaos: runner
 	$(cluster) go test -tags e2e -timeout 0 -count 1 -v ./test/chaos
+
+simulate: SIMULATE_JOBS ?= 1000000
+simulate:
+	go test -timeout 0 -count 1 -v -run TestHistories ./executors/kubernetes/internal/simulation -jobs $(SIMULATE_JOBS) -jobs-per-history 20
 
 dist images: trimpath := -trimpath
 

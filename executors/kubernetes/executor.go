@@ -39,6 +39,7 @@ type executor struct {
 	observer         executors.Observer
 	client           *cluster.Client
 	dialer           *stream.Dialer
+	clientsFor       func(token string) (podPlacer, podAccess, error)
 
 	stop, drain context.CancelFunc
 	background  sync.WaitGroup
@@ -95,12 +96,14 @@ func newExecutor(options executors.Options) (*executor, error) {
 		return nil, err
 	}
 	routeClientLog(options.Logger.Logger)
-	return &executor{
+	e := &executor{
 		runner: options.Runner, settings: settings, home: settings.EffectiveNamespace(), identity: options.Identity, holder: rand.String(12),
 		log: options.Logger, observer: cmp.Or[executors.Observer](options.Observer, executors.Unobserved{}),
 		client: client, dialer: &stream.Dialer{Program: helpers.Open},
 		orphans: make(chan executors.Run), health: newHealth(), connected: make(chan struct{}), lapses: map[chan struct{}]bool{},
-	}, nil
+	}
+	e.clientsFor = e.realClients
+	return e, nil
 }
 
 // run starts what the Role allows. The warm pool ends when the executor is no longer open for jobs, and the rest with its life.

@@ -133,10 +133,12 @@ func (r *run) Follow(ctx context.Context, io executors.JobIO) (*job.Failure, err
 		r.closeLog(ctx, outcome)
 		return outcome.Failure, nil
 	case lifecycle.Leave:
-		r.letGo(false)
 		if outcome.TakenOver {
+			r.letGo(false)
 			return nil, executors.ErrTakenOver
 		}
+		// The job's names stay held until Close offers them, or our own sweep would take it back.
+		r.stopWork()
 	}
 	return nil, ctx.Err()
 }
@@ -255,13 +257,19 @@ func (r *run) waitsAtHome() bool { return r.pod == nil || r.pod.name.Namespace =
 
 func (r *run) adopted() bool { return r.job.Epoch > 0 }
 
-// letGo ends all work on the job. What may be left of it is for the next sweep.
-func (r *run) letGo(deleted bool) {
+func (r *run) stopWork() {
 	r.endLife()
 	r.tasks.Wait()
+	if r.pod != nil {
+		r.pod.hangUp()
+	}
+}
+
+// letGo ends all work on the job. What may be left of it is for the next sweep.
+func (r *run) letGo(deleted bool) {
+	r.stopWork()
 	for _, p := range append(r.replaced, r.pod) {
 		if p != nil {
-			p.hangUp()
 			p.letGo(deleted)
 		}
 	}

@@ -65,18 +65,19 @@ func (e *executor) newRun(j jobstore.Job) *run {
 
 // connect picks the credentials for a job that has been planned.
 func (r *run) connect() (err error) {
-	e := r.executor
-	if r.job.Objects == nil {
-		return nil
+	if r.job.Objects != nil {
+		r.placer, r.helpers, err = r.executor.clientsFor(r.job.Objects.BearerToken)
 	}
+	return err
+}
+
+// realClients has only the rights of the token, if there is one.
+func (e *executor) realClients(token string) (_ podPlacer, _ podAccess, err error) {
 	client := e.client
-	if token := r.job.Objects.BearerToken; token != "" {
-		if client, err = client.As(token); err != nil {
-			return err
-		}
+	if token != "" {
+		client, err = client.As(token)
 	}
-	r.placer, r.helpers = e.placer(client), helpers{client, e.dialer}
-	return nil
+	return e.placer(client), helpers{client, e.dialer}, err
 }
 
 func (e *executor) placer(client *cluster.Client) placer.Placer {

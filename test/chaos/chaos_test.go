@@ -158,7 +158,7 @@ func (s *storm) cutOffGitLab() {
 // neverStored reports that no runner that lives took the job, and that the API
 // server's audit log shows no Secret made for it.
 func (s *storm) neverStored(j trial, calls []controlplane.Call) bool {
-	assigned := regexp.MustCompile(fmt.Sprintf(`assigned to a pod +job=%d pod=\S+/(\S+)`, j.ID))
+	assigned := regexp.MustCompile(fmt.Sprintf(`Storing the job +job=%d record=\S+/(\S+)`, j.ID))
 	for _, runner := range s.all {
 		for _, match := range assigned.FindAllStringSubmatch(runner.Log(), -1) {
 			stored := slices.ContainsFunc(calls, func(c controlplane.Call) bool {

@@ -18,6 +18,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/podrunner/gitlab-runner/common/job"
 	"github.com/podrunner/gitlab-runner/test/gitlab"
 	"github.com/podrunner/gitlab-runner/test/harness"
 	"github.com/podrunner/gitlab-runner/test/images"
@@ -65,7 +66,9 @@ func TestAdoptionInEveryStage(t *testing.T) {
 // The runner dies as each of a job's writes to the API server is answered, in turn.
 func TestAdoptionAfterACrashBetweenAnyTwoCalls(t *testing.T) {
 	t.Parallel()
-	calls := []string{"POST namespaces", "POST secrets", "POST pods", "POST poddisruptionbudgets", "PUT secrets", "DELETE secrets", "DELETE pods"}
+	calls := []string{
+		"POST secrets", "PUT secrets", "POST namespaces", "POST pods", "POST poddisruptionbudgets", "PUT secrets again", "DELETE pods", "DELETE secrets",
+	}
 	for _, call := range calls {
 		t.Run(call, func(t *testing.T) {
 			t.Parallel()
@@ -80,10 +83,13 @@ func TestAdoptionAfterACrashBetweenAnyTwoCalls(t *testing.T) {
 			proxy, doomed := s.Proxy(), config
 			doomed.Kubernetes += proxy.TOML()
 			runner := s.Start(doomed)
-			method, resource, _ := strings.Cut(call, " ")
+			words := strings.Fields(call)
+			method, resource := words[0], words[1]
+			var seen atomic.Int32
 			proxy.Intercept(func(w http.ResponseWriter, r *http.Request, server http.Handler) {
 				parts := strings.Split(r.URL.Path, "/")
-				if r.Method == method && (parts[len(parts)-1] == resource || method != http.MethodPost && parts[len(parts)-2] == resource) {
+				matches := r.Method == method && (parts[len(parts)-1] == resource || method != http.MethodPost && parts[len(parts)-2] == resource)
+				if matches && int(seen.Add(1)) == len(words)-1 {
 					server.ServeHTTP(httptest.NewRecorder(), r)
 					runner.Kill()
 					return
@@ -94,9 +100,7 @@ func TestAdoptionAfterACrashBetweenAnyTwoCalls(t *testing.T) {
 			runner.Wait()
 
 			s.Start(config)
-			if call != "POST namespaces" { // The one that comes before the plan reaches the cluster.
-				harness.CountedOnce(t, job)
-			}
+			harness.CountedOnce(t, job)
 			s.AwaitClean()
 			harness.Await(t, "the job's namespace to go", func() bool {
 				namespace, err := s.Client.CoreV1().Namespaces().Get(t.Context(), fmt.Sprint("ci-job-", job.ID), metav1.GetOptions{})
@@ -201,6 +205,34 @@ func TestAdoptionOfAPodThatEndedAlone(t *testing.T) {
 	assert.Equal(t, "script_failure", failed.Wait(t).Outcome())
 	assert.Equal(t, 7, failed.ExitCode())
 	assert.Equal(t, "job_execution_timeout", slept.Wait(t).Outcome())
+	s.AwaitClean()
+}
+
+// One node holds the runner and its jobs, and is drained.
+func TestJobsWhosePodsWentWithTheirRunnerAreReported(t *testing.T) {
+	t.Parallel()
+	s := harness.New(t, harness.Options{})
+	team := s.TeamNamespace()
+	config := harness.Config{Kubernetes: `namespace_overwrite_allowed = "team-.*"`}
+	first := s.Start(config)
+	sleeper := gitlab.JobSpec{Script: []string{gitlab.Mark("start"), "sleep 600"}}
+	atHome := s.Queue(sleeper).Reached(t, "start")
+	sleeper.Variables = job.Variables{{Key: "KUBERNETES_NAMESPACE_OVERWRITE", Value: team}}
+	elsewhere := s.Queue(sleeper).Reached(t, "start")
+
+	first.Signal(syscall.SIGTERM)
+	first.Wait()
+	for _, namespace := range []string{s.Namespace, team} {
+		require.NoError(t, s.Client.CoreV1().Pods(namespace).DeleteCollection(t.Context(), metav1.DeleteOptions{GracePeriodSeconds: new(int64(0))}, metav1.ListOptions{}))
+	}
+	s.AwaitEmpty(team) // so the garbage collector has had its turn
+
+	s.Start(config)
+	for _, j := range []*gitlab.Job{atHome, elsewhere} {
+		assert.Equal(t, "runner_system_failure", j.Wait(t).Outcome())
+		assert.Contains(t, j.Log(), "the job's pod was deleted")
+		assert.Equal(t, []string{"start"}, j.Marks())
+	}
 	s.AwaitClean()
 }
 

@@ -167,3 +167,23 @@ func TestOutagesLoseNothing(t *testing.T) {
 	assert.Equal(t, "success", late.Wait(t).Outcome())
 	s.AwaitClean()
 }
+
+func TestCancelNeedsNoStream(t *testing.T) {
+	t.Parallel()
+	s := harness.New(t, harness.Options{})
+	proxy := s.Proxy()
+	s.Start(harness.Config{Kubernetes: proxy.TOML()})
+	job := s.Script(gitlab.Mark("start"), "sleep 600").Reached(t, "start")
+	proxy.Intercept(func(w http.ResponseWriter, r *http.Request, server http.Handler) {
+		if strings.HasSuffix(r.URL.Path, "/exec") {
+			http.Error(w, "error dialing backend", http.StatusInternalServerError)
+			return
+		}
+		server.ServeHTTP(w, r)
+	})
+	proxy.FreezeStreams()
+	job.Cancel()
+	assert.Equal(t, "canceled", job.Wait(t).Outcome())
+	assert.Contains(t, job.Log(), "the runner had no stream to the pod")
+	s.AwaitClean()
+}

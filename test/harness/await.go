@@ -119,3 +119,13 @@ func (s *Env) AwaitClean(own ...string) {
 		s.t.Fatalf("still there after %v: %v", Patience, left)
 	}
 }
+
+// AwaitEmpty waits until another namespace has no pod and no Secret.
+func (s *Env) AwaitEmpty(namespace string) {
+	s.t.Helper()
+	Await(s.t, "the namespace "+namespace+" to be empty", func() bool {
+		pods, err1 := s.Client.CoreV1().Pods(namespace).List(s.t.Context(), metav1.ListOptions{})
+		secrets, err2 := s.Client.CoreV1().Secrets(namespace).List(s.t.Context(), metav1.ListOptions{})
+		return errors.Join(err1, err2) == nil && len(pods.Items)+len(secrets.Items) == 0
+	})
+}

@@ -13,6 +13,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 	rbacv1 "k8s.io/api/rbac/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes"
 
 	"github.com/podrunner/gitlab-runner/test/cluster"
@@ -111,4 +112,16 @@ func (s *Env) Calls() []controlplane.Call {
 	calls, err := s.Account.Calls()
 	require.NoError(s.t, err)
 	return calls
+}
+
+// TeamNamespace makes another namespace, whose name starts with "team-", and gives the runner its rights everywhere.
+func (s *Env) TeamNamespace() string {
+	s.t.Helper()
+	name, err := s.Cluster.NewNamespace(s.t.Context(), "team")
+	require.NoError(s.t, err)
+	s.t.Cleanup(func() {
+		require.NoError(s.t, s.Client.CoreV1().Namespaces().Delete(context.Background(), name, metav1.DeleteOptions{}))
+	})
+	require.NoError(s.t, s.Account.GrantEverywhere(s.t.Context(), SmallestRole()...))
+	return name
 }

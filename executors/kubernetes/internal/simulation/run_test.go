@@ -45,7 +45,7 @@ type run struct {
 	ownedAt     time.Time
 	wake        time.Time
 	// reporting means that Follow has returned, and Release has not been called.
-	reporting, interrupted bool
+	reporting, released, interrupted bool
 }
 
 type heldPod struct {
@@ -125,7 +125,7 @@ func (r *run) askGitLab() bool {
 }
 
 func (r *run) release() {
-	r.reporting = false
+	r.reporting, r.released = false, true
 	r.handle(lifecycle.Release{})
 }
 
@@ -213,17 +213,22 @@ func (r *run) perform(action lifecycle.Action) {
 			r.release()
 		})
 	case lifecycle.Leave:
-		r.letGo(a.Clean)
+		if r.stopWork(); a.TakenOver || r.released {
+			r.letGo(a.Clean)
+		}
 	}
 }
 
-func (r *run) letGo(deleted bool) {
+func (r *run) stopWork() {
 	r.connection.close()
+	r.p.runs = slices.DeleteFunc(slices.Clone(r.p.runs), func(other *run) bool { return other == r })
+}
+
+func (r *run) letGo(deleted bool) {
 	for _, p := range r.pods {
 		p.letGo(deleted)
 	}
 	r.letRecordGo(deleted)
-	r.p.runs = slices.DeleteFunc(slices.Clone(r.p.runs), func(other *run) bool { return other == r })
 }
 
 func (r *run) holdPod() {

@@ -1,0 +1,234 @@
+package kubernetes
+
+import (
+	"bytes"
+	"context"
+	"io"
+	"net"
+	"runtime"
+	"strings"
+	"sync"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/sirupsen/logrus"
+	logtest "github.com/sirupsen/logrus/hooks/test"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/podrunner/gitlab-runner/common/config"
+	"github.com/podrunner/gitlab-runner/common/job"
+	"github.com/podrunner/gitlab-runner/common/planner"
+	"github.com/podrunner/gitlab-runner/common/wire"
+	"github.com/podrunner/gitlab-runner/executors"
+	"github.com/podrunner/gitlab-runner/executors/kubernetes/internal/cluster"
+	"github.com/podrunner/gitlab-runner/executors/kubernetes/internal/jobstore"
+	"github.com/podrunner/gitlab-runner/executors/kubernetes/internal/placer"
+	"github.com/podrunner/gitlab-runner/executors/kubernetes/internal/podstatus/podtest"
+	"github.com/podrunner/gitlab-runner/executors/kubernetes/internal/stream"
+)
+
+// site is a cluster whose pods start at once, and whose helpers print one line. It notes what is asked of it.
+type site struct {
+	podAccess
+	executor *executor
+	// on, if set, hears of each step before it is taken, and may fail it.
+	on func(step string) error
+
+	mu    sync.Mutex
+	steps []string
+	log   bytes.Buffer
+}
+
+func newSite() *site {
+	logger, _ := logtest.NewNullLogger()
+	runner := &config.Runner{Kubernetes: config.Kubernetes{Image: "alpine", NamespaceOverwriteAllowed: ".*"}}
+	s := &site{executor: &executor{
+		runner: runner, settings: &runner.Kubernetes, home: "default", log: logrus.NewEntry(logger), observer: executors.Unobserved{},
+		dialer: &stream.Dialer{}, health: newHealth(), connected: make(chan struct{}), lapses: map[chan struct{}]bool{},
+	}}
+	s.executor.clientsFor = func(string) (podPlacer, podAccess, error) { return s, s, nil }
+	s.executor.health.settle()
+	close(s.executor.connected)
+	return s
+}
+
+func (s *site) step(name string) error {
+	s.mu.Lock()
+	if len(s.steps) == 0 || s.steps[len(s.steps)-1] != name {
+		s.steps = append(s.steps, name)
+	}
+	s.mu.Unlock()
+	if s.on != nil {
+		return s.on(name)
+	}
+	return nil
+}
+
+func (s *site) runJob(ctx context.Context, variables ...job.Variable) *job.Failure {
+	input := planner.Input{Runner: s.executor.runner, Payload: planner.Sample(variables, time.Hour), Taken: time.Now()}
+	r := s.executor.Take(executors.JobOf(input, nil)).(*run)
+	r.store = siteStore{s}
+	defer r.Release(context.Background())
+	failure, _ := r.Follow(ctx, executors.JobIO{
+		Log: s, Header: []string{"the header"}, OnStage: func(string) { _ = s.step("stage") },
+		Prepare: func(ctx context.Context, _ executors.Job) executors.Prepared {
+			_ = s.step("plan")
+			return executors.Prepare(ctx, executors.PrepareRequest{Input: input})
+		},
+	})
+	return failure
+}
+
+func (s *site) Write(data []byte) (int, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.log.Len() == 0 {
+		s.steps = append(s.steps, "log")
+	}
+	return s.log.Write(data)
+}
+
+func (s *site) Unsent() (int64, []byte) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return int64(s.log.Len()), nil
+}
+
+type siteStore struct{ site *site }
+
+func (s siteStore) Save(context.Context, jobstore.Job) (jobstore.Saved, error) {
+	return jobstore.Saved{Complete: true}, s.site.step("save")
+}
+
+func (s siteStore) Delete(context.Context, types.NamespacedName) error { return s.site.step("forget") }
+
+func runningPod() *corev1.Pod {
+	return podtest.After(podtest.New(), podtest.Accepted(time.Now()), podtest.Running)
+}
+
+func (s *site) Create(context.Context, jobstore.Job, bool) (placer.Placed, error) {
+	return placer.Placed{Pod: runningPod()}, s.step("create")
+}
+
+func (s *site) Find(context.Context, jobstore.Job) (placer.Placed, error) {
+	return placer.Placed{}, placer.ErrNoPod
+}
+
+func (s *site) BindSecret(context.Context, jobstore.Job) error { return nil }
+
+func (s *site) Delete(context.Context, types.NamespacedName, bool, int64) error {
+	return s.step("delete")
+}
+
+func (s *site) DeleteNamespace(context.Context, string) error { return nil }
+
+func (s *site) GetPod(context.Context, string, string) (cluster.PodUpdate, error) {
+	return cluster.PodUpdate{Pod: runningPod()}, nil
+}
+
+func (s *site) Dial(ctx context.Context, _ types.NamespacedName, image string, _ wire.Dirs) (*stream.Connection, error) {
+	time.Sleep(time.Millisecond) // so that the steps have one order
+	_ = s.step("dial")
+	ours, theirs := net.Pipe()
+	go playHelper(theirs)
+	return s.executor.dialer.Dial(ctx, image, func(context.Context) (io.ReadWriteCloser, error) { return ours, nil })
+}
+
+func playHelper(conn net.Conn) {
+	defer conn.Close()
+	session, err := wire.Server(conn)
+	if err != nil {
+		return
+	}
+	defer session.Close()
+	commands, err1 := session.Accept()
+	log, err2 := session.Accept()
+	if err1 != nil || err2 != nil {
+		return
+	}
+	const output = "the output\n"
+	var end int64
+	control := wire.NewControl[wire.Report, wire.Command](commands)
+	for command, err := control.Receive(); err == nil && !command.Release; command, err = control.Receive() {
+		switch {
+		case command.Hello != nil:
+			end = command.Hello.Offset + int64(len(output))
+			_ = control.Send(wire.Report{Stage: "step_script", Result: &wire.Result{}})
+		case command.Seal != nil:
+			_ = control.Send(wire.Report{Stage: "step_script", Result: &wire.Result{Sealed: true}, LogEnd: end})
+			time.Sleep(time.Second) // the result is no reason to stop copying
+			_, _ = io.WriteString(log, output)
+		}
+	}
+}
+
+func TestTheRecordComesFirstAndGoesLast(t *testing.T) {
+	onVirtualClock(t, func(t *testing.T) {
+		s := newSite()
+		require.Nil(t, s.runJob(t.Context()))
+		assert.Equal(t, "save log plan save create save dial stage delete forget", strings.Join(s.steps, " "))
+		assert.Regexp(t, `(?s)^[^\n]*the header\n.*Running in pod default/runner-.*the output\n$`, s.log.String())
+	})
+}
+
+func TestAPanicEndsOnlyItsJob(t *testing.T) {
+	for _, where := range []string{"plan", "create", "dial", "stage"} {
+		onVirtualClock(t, func(t *testing.T) {
+			s := newSite()
+			s.on = func(step string) error {
+				if step == where {
+					panic("as the test asked")
+				}
+				return nil
+			}
+			failure := s.runJob(t.Context())
+			require.NotNil(t, failure, where)
+			assert.Equal(t, job.SystemFailure, failure.Reason, where)
+			assert.Contains(t, s.log.String(), "Job failed: a bug in the runner", where)
+			assert.Equal(t, "forget", s.steps[len(s.steps)-1], where)
+			assert.Zero(t, s.executor.starting.Load(), where)
+		})
+	}
+}
+
+func TestOnlyAFullQuotaAtHomeStopsOtherJobs(t *testing.T) {
+	for name, c := range map[string]struct {
+		namespace, requested string
+		ready                bool
+	}{
+		"at home":                 {"", "1", false},
+		"in another namespace":    {"team", "1", true},
+		"for a job that is large": {"", "3", true},
+	} {
+		onVirtualClock(t, func(t *testing.T) {
+			s := newSite()
+			s.on = func(step string) error {
+				if step != "create" {
+					return nil
+				}
+				return apierrors.NewForbidden(corev1.Resource("pods"), "p",
+					job.Failf("", "exceeded quota: q, requested: cpu=%s, used: cpu=2, limited: cpu=2", c.requested))
+			}
+			ctx, stop := context.WithCancel(t.Context())
+			go s.runJob(ctx, job.Variable{Key: "KUBERNETES_NAMESPACE_OVERWRITE", Value: c.namespace})
+			time.Sleep(time.Minute)
+			assert.Equal(t, c.ready, s.executor.Ready(ctx) == nil, name)
+			stop()
+			synctest.Wait()
+			assert.Contains(t, s.log.String(), "exceeded quota", name)
+			assert.NoError(t, s.executor.Ready(t.Context()), name)
+		})
+	}
+}
+
+// onVirtualClock first empties yamux's pool of timers, which must not pass from one clock to the next.
+func onVirtualClock(t *testing.T, test func(*testing.T)) {
+	runtime.GC()
+	runtime.GC()
+	synctest.Test(t, test)
+}
