@@ -108,7 +108,7 @@ func (t *turn) checkAbort() {
 // after_script runs. If no stream can be had, deleting the pod stops it.
 func (t *turn) checkCancel() {
 	a, canceled := &t.s.Attempt, t.s.Stop.Cancel
-	if canceled.IsZero() || a.Stream.Phase == Attached || a.Result != nil {
+	if canceled.IsZero() || a.Stream.Phase == Attached {
 		return
 	}
 	failure := job.Failf(job.Canceled, "canceled")
@@ -155,7 +155,8 @@ func (t *turn) checkStart() {
 // checkResultOverdue: the job's timeout has passed, and the helper has not said so.
 func (t *turn) checkResultOverdue() {
 	a := &t.s.Attempt
-	if t.s.Phase != Running || !t.overdue(later(t.s.Ticket.Deadline(), later(a.Since, a.Looks.Failed)).Add(resultPatience)) {
+	awaited := t.s.Phase == Running || t.s.Phase == Explaining && a.Stream.Phase != Attached
+	if !awaited || !t.overdue(later(t.s.Ticket.Deadline(), later(a.Since, a.Looks.Failed)).Add(resultPatience)) {
 		return
 	}
 	failure := a.Pod.Unreachable(t.s.Ticket.Timeout)

@@ -184,6 +184,10 @@ func TestACancelEndsInBoundedTime(t *testing.T) {
 			s := running(t).on(StreamDown{noStream}, Cancel{}).keepFailing(cancelPatience+time.Second, StreamDown{noStream})
 			s.on(Saved{}).expect("Dial Save:bound:verdict DeletePod:short").endsAs(job.Canceled, "no stream")
 		},
+		"a result that came just before the stream went stands": func(t *testing.T) {
+			s := running(t).on(Cancel{}).reports(wire.Report{Result: &wire.Result{}})
+			s.keepFailing(cancelPatience+time.Second, StreamDown{noStream}).endsAs("", "")
+		},
 		"an outage of the API server does not cost after_script": func(t *testing.T) {
 			s := running(t)
 			s.apiDown = true
