@@ -117,7 +117,7 @@ type PodSpecPatch struct {
 
 // WarmPool is [runners.kubernetes.warm_pool].
 type WarmPool struct {
-	Size   int           `toml:"size" doc:"How many started pods wait for a job, for each image. 0 keeps none."`
+	Size   int           `toml:"size" max:"1000" doc:"How many started pods wait for a job, for each image, up to 1000. 0 keeps none."`
 	Images []string      `toml:"images" doc:"The images to keep pods for, besides the runner's own."`
 	MaxAge time.Duration `toml:"max_age" default:"30m" doc:"How long a pod waits before it is replaced."`
 }

@@ -17,6 +17,9 @@ import (
 // certificateFiles are paths, and empty where there is none.
 type certificateFiles struct{ ca, cert, key string }
 
+// maxPEMSize is some twenty times a bundle of all public CAs.
+const maxPEMSize = 4 << 20
+
 // certificates are PEM.
 type certificates struct{ ca, cert, key string }
 
@@ -56,6 +59,9 @@ func (f certificateFiles) read() (c certificates, err error) {
 func readPEM(setting, path, kind string) (string, error) {
 	if path == "" {
 		return "", nil
+	}
+	if info, err := os.Stat(path); err == nil && info.Size() > maxPEMSize {
+		return "", fmt.Errorf("%s: %s is larger than %d MiB: check that it is the right file", setting, path, maxPEMSize>>20)
 	}
 	data, err := os.ReadFile(path)
 	if err != nil {

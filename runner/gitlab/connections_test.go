@@ -72,8 +72,11 @@ func TestBadCertificatesNameTheSetting(t *testing.T) {
 	server := standin.Start(t, standin.Options{TLS: true})
 	dir := t.TempDir()
 	ca, key := write(t, dir, "ca", server.CA), write(t, dir, "key", server.ClientKey)
+	huge := filepath.Join(t.TempDir(), "huge")
+	require.NoError(t, os.WriteFile(huge, make([]byte, maxPEMSize+1), 0o600))
 	for want, runner := range map[string]config.Runner{
 		"tls-ca-file: open":                    {TLSCAFile: filepath.Join(dir, "absent")},
+		"is larger than 4 MiB":                 {TLSCAFile: huge},
 		"holds no certificate in PEM form":     {TLSCAFile: key},
 		"needs both tls-cert-file and":         {TLSKeyFile: key},
 		"tls-cert-file and tls-key-file: tls:": {TLSCertFile: ca, TLSKeyFile: key},

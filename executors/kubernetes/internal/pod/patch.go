@@ -104,6 +104,8 @@ func (p patch) apply(spec *corev1.PodSpec) error {
 		// A list that GitLab Runner's pod always has may be absent from ours.
 		options := jsonpatch.NewApplyOptions()
 		options.EnsurePathExistsOnAdd = true
+		// Each "copy" can double the pod.
+		options.AccumulatedCopySizeLimit = maxFileSize
 		document, err = p.operations.ApplyWithOptions(document, options)
 	case mergePatch:
 		document, err = jsonpatch.MergePatch(document, p.data)

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -90,6 +91,7 @@ func TestBadPatches(t *testing.T) {
 		"/containers/7":                 patchEntry("json", `[{"op": "remove", "path": "/containers/7"}]`),
 		"a container with no name":      patchEntry("json", `[{"op": "add", "path": "/containers/7/image", "value": "a"}]`),
 		"/volumes/7":                    patchEntry("json", `[{"op": "replace", "path": "/volumes/7", "value": {}}]`),
+		"exceeding the limit":           patchEntry("json", "["+strings.Repeat(`{"op": "copy", "from": "/containers", "path": "/containers/-"},`, 24)+"]"),
 		"both patch and patch_path":     patchEntry("merge", "a: b") + `patch_path = "a"`,
 		"does not contain declared mer": patchEntry("strategic", "containers: [{image: a}]"),
 	} {
