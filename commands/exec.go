@@ -4,9 +4,9 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"math"
 	"os"
 	"os/signal"
-	"regexp"
 	"slices"
 	"strings"
 	"syscall"
@@ -14,7 +14,7 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/podrunner/gitlab-runner/common/config"
-	"github.com/podrunner/gitlab-runner/common/job"
+	"github.com/podrunner/gitlab-runner/executors"
 	"github.com/podrunner/gitlab-runner/executors/kubernetes"
 	"github.com/podrunner/gitlab-runner/localexec"
 	"github.com/podrunner/gitlab-runner/localexec/pipeline"
@@ -44,6 +44,16 @@ func execCommand() *cli.Command {
 			&cli.StringFlag{Name: "source", Usage: "the `SOURCE` of the pipeline: " + strings.Join(pipeline.Sources(), ", "), Value: "push"},
 			&cli.StringSliceFlag{Name: "var", Usage: "set a variable, as `NAME=VALUE`; NAME alone takes it from the environment, masked", KeepSpace: true},
 			&cli.StringSliceFlag{Name: "input", Usage: "set one of the file's spec:inputs, as `NAME=VALUE`", KeepSpace: true},
+			&cli.StringSliceFlag{Name: "file-var", Usage: "set a file variable, as `NAME=PATH`", KeepSpace: true},
+			&cli.StringSliceFlag{Name: "stage", Usage: "run the jobs of this `STAGE`, and what they need"},
+			&cli.StringSliceFlag{Name: "play", Usage: "run this `JOB` too, though it is manual, delayed or has an environment"},
+			&cli.StringSliceFlag{Name: "skip", Usage: "leave this `JOB` out, and go on without it"},
+			&cli.BoolFlag{Name: "no-needs", Usage: "run only the named jobs, on the artifacts of earlier runs", DisableDefaultText: true},
+			&cli.BoolFlag{Name: "untracked", Usage: "send the files that git neither tracks nor ignores too", DisableDefaultText: true},
+			&cli.BoolFlag{Name: "skip-missing-includes", Usage: "go on without the included files that no server gives", DisableDefaultText: true},
+			&cli.BoolFlag{Name: "verbose", Usage: "print every line of the jobs' logs", DisableDefaultText: true},
+			&cli.BoolFlag{Name: "preview", Usage: "print the pipeline's files merged into one, and run no job", DisableDefaultText: true},
+			&cli.BoolFlag{Name: "all", Usage: "with --list, add the jobs that rules leave out, and why", DisableDefaultText: true},
 			&cli.BoolFlag{Name: "list", Usage: "print the jobs, and run none", DisableDefaultText: true},
 			&cli.BoolFlag{Name: "json", Usage: "with --list, print JSON", DisableDefaultText: true},
 			&cli.BoolFlag{Name: "debug-shell", Usage: "open a shell in the container of a job that fails", DisableDefaultText: true},
@@ -57,18 +67,25 @@ func execPipeline(c *cli.Context) error {
 	if err != nil {
 		return usageError(c, err, true)
 	}
+	if c.Bool("help") {
+		// It stood after a job's name.
+		return cli.ShowCommandHelp(c.Lineage()[1], c.Command.Name)
+	}
 	project, err := localexec.Open(c.Context, request)
 	if err != nil {
 		return err
 	}
+	defer project.Close()
 	for _, note := range project.Notes {
 		fmt.Fprintln(c.App.ErrWriter, note)
 	}
 	switch {
+	case c.Bool("preview"):
+		return project.Preview(c.App.Writer)
 	case c.Bool("json"):
-		return project.ListJSON(c.App.Writer)
+		return project.ListJSON(c.App.Writer, c.Bool("all"))
 	case c.Bool("list"):
-		return project.List(c.App.Writer)
+		return project.List(c.App.Writer, c.Bool("all"))
 	}
 
 	settings, err := execSettings(c)
@@ -94,59 +111,14 @@ func execPipeline(c *cli.Context) error {
 	}
 }
 
-func execRequest(c *cli.Context) (request localexec.Request, err error) {
-	request = localexec.Request{
-		File: c.String("file"), Branch: c.String("branch"), Tag: c.String("tag"), Source: c.String("source"),
-		Token: strings.TrimSpace(os.Getenv("GITLAB_TOKEN")), Jobs: c.Args().Slice(), Inputs: map[string]string{},
-	}
-	late := slices.IndexFunc(request.Jobs, func(name string) bool { return strings.HasPrefix(name, "--") })
-	switch {
-	case late >= 0:
-		flag, _, _ := strings.Cut(request.Jobs[late], "=")
-		return request, fmt.Errorf("put %s before the jobs' names", flag)
-	case request.Branch != "" && request.Tag != "":
-		return request, errors.New("give --branch or --tag, not both")
-	case !slices.Contains(pipeline.Sources(), request.Source):
-		return request, fmt.Errorf("--source %q is none of %s", request.Source, strings.Join(pipeline.Sources(), ", "))
-	case request.Tag != "" && request.Source == pipeline.MergeRequest:
-		return request, errors.New("a merge request has no --tag")
-	case c.Bool("json") && !c.Bool("list"):
-		return request, errors.New("--json goes with --list")
-	}
-	for _, input := range c.StringSlice("input") {
-		name, value, ok := strings.Cut(input, "=")
-		if !ok {
-			return request, fmt.Errorf("write --input %s as NAME=VALUE", input)
-		}
-		request.Inputs[name] = value
-	}
-	if request.Variables, err = execVariables(c.StringSlice("var")); err != nil {
-		return request, err
-	}
-	request.Dir, err = os.Getwd()
-	return request, err
-}
-
-var execVariableName = regexp.MustCompile(`^\w+$`)
-
-func execVariables(assignments []string) (job.Variables, error) {
-	var variables job.Variables
-	for i, assignment := range assignments {
-		key, value, given := strings.Cut(assignment, "=")
-		if !execVariableName.MatchString(key) {
-			return nil, fmt.Errorf("--var number %d is not NAME=VALUE with a name of letters, digits and _", i+1)
-		}
-		if given {
-			variables = append(variables, job.Variable{Key: key, Value: value})
-			continue
-		}
-		secret, ok := os.LookupEnv(key)
-		if !ok {
-			return nil, fmt.Errorf("--var %s has no value, and the environment has no %[1]s", key)
-		}
-		variables = append(variables, job.Variable{Key: key, Value: secret, Masked: true, Raw: true})
-	}
-	return variables, nil
+// execRunner stands in for a config. With no operator to set limits, a job's own sizes hold, and its log is whole.
+func execRunner() *config.Runner {
+	const unbounded = "1P"
+	open := config.Resource{RequestOverwriteMaxAllowed: unbounded, LimitOverwriteMaxAllowed: unbounded}
+	all := config.Resources{CPU: open, Memory: open, EphemeralStorage: open}
+	return &config.Runner{Name: "exec", Executor: "kubernetes", OutputLimit: math.MaxInt32, Kubernetes: config.Kubernetes{
+		Image: execImage, BuildResources: all, HelperResources: all, ServiceResources: all, PodResources: config.Resources{CPU: open, Memory: open},
+	}}
 }
 
 // execSettings decides where the jobs run: by the flags, then the config, then the kubeconfig.
@@ -154,7 +126,8 @@ func execSettings(c *cli.Context) (localexec.Settings, error) {
 	settings := localexec.Settings{
 		NewExecutor: kubernetes.NewConstructor(), Limit: execConcurrent, DebugShell: c.Bool("debug-shell"),
 		In: c.App.Reader, Out: c.App.Writer, Logger: logger(c),
-		Runner: &config.Runner{Name: "exec", Executor: "kubernetes", Kubernetes: config.Kubernetes{Image: execImage}},
+		LeftoversOf: func(e executors.Executor) localexec.Leftovers { return kubernetes.LeftoversOf(e) },
+		Runner:      execRunner(), Verbose: c.Bool("verbose"),
 	}
 	if path := c.String("config"); path != "" {
 		cfg, warnings, err := config.Load(path)

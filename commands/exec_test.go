@@ -23,6 +23,7 @@ func runExec(args ...string) (code int, stdout, stderr string) {
 
 func enterExecProject(t *testing.T, files map[string]string) {
 	t.Chdir(t.TempDir())
+	t.Setenv("HOME", t.TempDir())
 	for name, text := range files {
 		require.NoError(t, os.WriteFile(name, []byte(text), 0o600))
 	}
@@ -38,7 +39,7 @@ tagged: {script: x, only: [tags]}
 	assert.Equal(t, 0, code)
 	assert.JSONEq(t, `[
 		{"name": "deploy", "stage": "deploy", "when": "on_success", "allow_failure": false, "needs": ["build"],
-		 "skipped": "trigger: only GitLab can start another pipeline"},
+		 "skipped": "trigger: only GitLab can start another project's pipeline"},
 		{"name": "build", "stage": "build", "when": "manual", "allow_failure": true, "needs": []}
 	]`, stdout)
 	assert.Equal(t, ".gitlab-ci.yml:3: tags is passed over: only a GitLab server acts on it\n", stderr)
@@ -50,6 +51,12 @@ test   tagged  on_success
 `, stdout)
 	_, stdout, _ = runExec("--list", "--json", "--source", "merge_request_event")
 	assert.Equal(t, "[]\n", stdout)
+	_, stdout, _ = runExec("--list", "build", "--all", "-f", ".gitlab-ci.yml")
+	assert.Regexp(t, "tagged +never +left out: .gitlab-ci.yml:4: `only` does not match", stdout)
+	_, stdout, _ = runExec("build", "-h")
+	assert.Contains(t, stdout, "--no-needs")
+	_, stdout, _ = runExec("--preview")
+	assert.Contains(t, stdout, "tagged:\n  script: x\n")
 	assert.NoDirExists(t, ".podrunner")
 }
 
@@ -69,16 +76,20 @@ func TestExecRefusesBadUsage(t *testing.T) {
 		code int
 		text string
 	}{
-		"--branch a --tag b":   {2, "not both"},
-		"--source mr":          {2, "none of push, merge_request_event"},
-		"--json":               {2, "--json goes with --list"},
-		"build --var=A=secret": {2, "put --var before the jobs' names"},
-		"--var A-B=secret":     {2, "--var number 1 is not NAME=VALUE"},
-		"--var NOT_SET_HERE":   {2, "the environment has no NOT_SET_HERE"},
-		"--runner a":           {2, "--runner goes with --config"},
-		"--input a=secret":     {1, "takes no inputs"},
-		"biuld":                {1, `did you mean "build"?`},
-		"--config docker.toml": {1, `no [[runners]] entry with executor = "kubernetes"`},
+		"--branch a --tag b":          {2, "not both"},
+		"--source mr":                 {2, "none of push, merge_request_event"},
+		"--json":                      {2, "--json goes with --list"},
+		"build --input a=secret":      {1, "takes no inputs"},
+		"docker build":                {1, "type gitlab-runner exec build"},
+		"docker build --env A=secret": {2, "use --var NAME=VALUE"},
+		"--no-needs":                  {2, "--no-needs goes with a job's name"},
+		"--file-var A=secret":         {2, "--file-var A: cannot read its file: no such file"},
+		"--var A-B=secret":            {2, "--var number 1 is not NAME=VALUE"},
+		"--var NOT_SET_HERE":          {2, "the environment has no NOT_SET_HERE"},
+		"--runner a":                  {2, "--runner goes with --config"},
+		"--input a=secret":            {1, "takes no inputs"},
+		"biuld":                       {1, `did you mean "build"?`},
+		"--config docker.toml":        {1, `no [[runners]] entry with executor = "kubernetes"`},
 	} {
 		code, _, stderr := runExec(strings.Fields(line)...)
 		assert.Equal(t, want.code, code, line)

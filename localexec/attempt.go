@@ -6,8 +6,6 @@ import (
 	"fmt"
 	"io"
 	"net/http"
-	"os"
-	"path/filepath"
 	"strings"
 	"time"
 
@@ -24,28 +22,44 @@ const releaseTimeout = time.Minute
 
 // runJob runs a job until it passes, or may not be retried.
 func (r *run) runJob(t *task, slot int) outcome {
-	file, err := os.Create(filepath.Join(r.logDir, r.fileNames[t.Job]+".log"))
+	fileName, err := r.folder.FileName(t.name)
+	if err != nil {
+		return outcome{view.Failed, err.Error()}
+	}
+	file, err := r.folder.CreateLog(fileName)
 	if err != nil {
 		return outcome{view.Failed, err.Error()}
 	}
 	defer file.Close()
+	inputs := r.gatherInputs(t, t.row.NewLog(file))
+	for _, supplied := range inputs {
+		defer supplied.Close()
+	}
+	inputs = append(inputs, r.filesOf(t.Dependencies)...)
 	for number := 1; ; number++ {
-		log := t.row.NewLog(file)
-		placed, failure := r.attempt(t, slot, log)
+		id, log, seen := newID(), t.row.NewLog(file), findings{job: t.Job, attempt: number}
+		files := r.folder.NewJobFiles(id, t.name, r.sources, inputs)
+		r.setFiles(t.Job, files)
+		log.OnLine = seen.read
+		placed, failure := r.attempt(t, slot, id, files, log)
 		log.Flush()
-		result := r.outcomeOf(t, failure)
+		var warning string
+		if warning, seen.refusal = files.Remarks(); warning != "" {
+			fmt.Fprintf(log, "WARNING: %s\n", warning)
+		}
+		result := seen.outcome(failure, r.canceled.Err() != nil)
 		failed := result.state == view.Failed || result.state == view.Tolerated
 		if failed && t.Retries(failure, number) {
 			r.release(placed)
-			fmt.Fprintf(t.row.NewLog(file), "Retrying after %s.\n", explain(failure))
+			fmt.Fprintf(t.row.NewLog(file), "Retrying after %s.\n", seen.cause(failure))
 			continue
 		}
 		if placed != nil && failed && r.DebugShell {
 			t.row.Set(result.state, result.detail)
-			r.shells.open(r.canceled, t.Name, placed)
+			r.shells.open(r.canceled, t.name, placed)
 		}
 		r.release(placed)
-		if err := r.keepArtifacts(t); err != nil {
+		if err := r.keep(files, fileName, result.state); err != nil {
 			fmt.Fprintf(t.row.NewLog(file), "ERROR: unpacking the artifacts: %v\n", err)
 			result.detail = strings.TrimPrefix(result.detail+"; its artifacts were not unpacked", "; ")
 		}
@@ -54,15 +68,16 @@ func (r *run) runJob(t *task, slot int) outcome {
 }
 
 // attempt takes the job down the path of `run`. The Run is nil if it did not get that far.
-func (r *run) attempt(t *task, slot int, log *view.Log) (executors.Run, *job.Failure) {
-	attempt := pipeline.Attempt{ID: newID(), Token: "exec-" + rand.Text(), Started: time.Now()}
-	files := r.newJobFiles(t, attempt.ID)
+func (r *run) attempt(t *task, slot int, id int64, files *store.JobFiles, log *view.Log) (executors.Run, *job.Failure) {
+	attempt := pipeline.Attempt{ID: id, Token: "exec-" + rand.Text(), Started: time.Now()}
 	attempt.Dependencies, attempt.Dotenv = files.Inherited(attempt.Token)
 	payload, err := t.Payload(attempt)
 	if err != nil {
 		fmt.Fprintf(log, "ERROR: %v\n", err)
 		return nil, job.Failf(job.ConfigurationError, "%v", err)
 	}
+	// The view tells the scripts' lines from the runner's by the sections.
+	payload.Features.TraceSections = true
 	request := executors.PrepareRequest{
 		Input: planner.Input{
 			Runner: r.Runner, Payload: payload, Taken: attempt.Started,
@@ -95,29 +110,11 @@ func (r *run) attempt(t *task, slot int, log *view.Log) (executors.Run, *job.Fai
 	return placed, failure
 }
 
-// newJobFiles takes the place of those of the job's last attempt.
-func (r *run) newJobFiles(t *task, id int64) *store.JobFiles {
+func (r *run) keep(files *store.JobFiles, fileName string, state view.State) error {
+	hasArtifacts, hasReports, err := files.Keep(fileName, state == view.Passed || state == view.Tolerated)
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	var inputs []*store.JobFiles
-	for _, dependency := range t.Dependencies {
-		if input, ran := r.jobFiles[dependency]; ran {
-			inputs = append(inputs, input)
-		}
-	}
-	r.jobFiles[t.Job].Close()
-	r.jobFiles[t.Job] = r.folder.NewJobFiles(id, t.Name, r.sources, inputs)
-	return r.jobFiles[t.Job]
-}
-
-func (r *run) keepArtifacts(t *task) error {
-	r.mu.Lock()
-	files := r.jobFiles[t.Job]
-	r.mu.Unlock()
-	unpacked, err := files.Unpack(filepath.Join(r.artifactsDir, r.fileNames[t.Job]))
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	r.hasArtifacts = r.hasArtifacts || unpacked
+	r.hasArtifacts, r.hasReports = r.hasArtifacts || hasArtifacts, r.hasReports || hasReports
 	return err
 }
 
@@ -131,24 +128,4 @@ func (r *run) release(placed executors.Run) {
 		defer cancel()
 		placed.Release(ctx)
 	})
-}
-
-func (r *run) outcomeOf(t *task, failure *job.Failure) outcome {
-	switch {
-	case failure == nil:
-		return outcome{state: view.Passed}
-	case r.canceled.Err() != nil:
-		return outcome{state: view.Canceled}
-	case t.MayFail(failure):
-		return outcome{view.Tolerated, explain(failure) + ", allowed to fail"}
-	}
-	return outcome{view.Failed, explain(failure)}
-}
-
-// explain leaves the failure's message to the log, where it is masked.
-func explain(failure *job.Failure) string {
-	if failure.Reason == job.ScriptFailure && failure.ExitCode != 0 {
-		return fmt.Sprintf("exit code %d", failure.ExitCode)
-	}
-	return string(failure.Reason)
 }

@@ -5,15 +5,16 @@ package localexec
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"math/rand/v2"
 	"os"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
 	"github.com/podrunner/gitlab-runner/common/job"
-	"github.com/podrunner/gitlab-runner/localexec/internal/repofiles"
 	"github.com/podrunner/gitlab-runner/localexec/internal/store"
 	"github.com/podrunner/gitlab-runner/localexec/internal/worktree"
 	"github.com/podrunner/gitlab-runner/localexec/pipeline"
@@ -27,12 +28,18 @@ type Request struct {
 	// Dir is the current folder, and File the pipeline's file.
 	Dir, File           string
 	Branch, Tag, Source string
-	Variables           job.Variables
-	Inputs              map[string]string
-	// Token lets includes be read from private projects.
-	Token string
-	// Jobs names the jobs to run, with what they need.
-	Jobs []string
+	// Variables are the pipeline's own. Secrets stand in for those of the project's settings.
+	Variables, Secrets job.Variables
+	Inputs             map[string]string
+	// Home is the user's folder, if it is known.
+	Home string
+	// Token lets includes be read from private projects on TokenHost, which is gitlab.com if empty.
+	Token, TokenHost string
+	// Untracked adds the files that git neither tracks nor ignores.
+	Untracked bool
+	// SkipMissingIncludes goes on without the included files that no server gives.
+	SkipMissingIncludes bool
+	pipeline.Choice
 }
 
 // Project is a working tree, with the jobs that were asked for.
@@ -40,65 +47,114 @@ type Project struct {
 	// Notes are for the user: what was passed over, and what came from kept copies.
 	Notes []string
 
-	tree      *worktree.Tree
-	folder    store.Folder
+	tree *worktree.Tree
+	// folder is nil until openFolder, so that a listing leaves nothing behind.
+	folder    *store.Folder
 	event     pipeline.Event
 	pipeline  *pipeline.Pipeline
 	selection pipeline.Selection
+	noNeeds   bool
+	noted     map[string]bool
 }
 
-// Open reads the pipeline. It needs no cluster.
+// Open reads the pipeline. It needs no cluster. Close the Project.
 func Open(ctx context.Context, request Request) (*Project, error) {
 	root, path, err := locate(request.Dir, request.File)
 	if err != nil {
 		return nil, err
 	}
-	file, err := os.Open(path)
-	if err != nil {
+	p := &Project{noNeeds: request.NoNeeds, noted: map[string]bool{}}
+	if p.tree, err = worktree.Open(ctx, root, worktree.Options{Untracked: request.Untracked, Private: projectVariables}); err != nil {
 		return nil, err
 	}
-	defer file.Close()
-	p := &Project{folder: store.Folder(filepath.Join(root, worktree.OwnDir))}
-	if p.tree, err = worktree.Open(ctx, root); err != nil {
-		return nil, err
-	}
-	if p.event, err = p.describe(ctx, request); err != nil {
-		return nil, err
-	}
-	server := repofiles.Options{Token: request.Token, Warn: p.note, Dir: func() (string, error) { return p.folder.Dir("includes") }}
-	if p.event.ServerURL != noServer {
-		server.ServerURL = p.event.ServerURL
-	}
-	name, _ := filepath.Rel(root, path)
-	if !filepath.IsLocal(name) {
-		name = path
-	}
-	p.pipeline, err = pipeline.Load(ctx, pipeline.Source{
-		Name: filepath.ToSlash(name), File: file, Server: repofiles.New(server), Repository: newRepository(ctx, p.tree, p.event.Commit.BaseSHA),
-	}, p.event)
-	if err != nil {
-		return nil, err
-	}
-	p.Notes = append(p.Notes, p.pipeline.Notes...)
-	if p.selection, err = p.pipeline.Select(request.Jobs); err != nil {
+	if err := p.load(ctx, request, path); err != nil {
+		p.Close()
 		return nil, err
 	}
 	return p, nil
 }
 
-func (p *Project) note(text string) {
-	if !slices.Contains(p.Notes, text) {
-		p.Notes = append(p.Notes, text)
+// Close removes the temporary files.
+func (p *Project) Close() {
+	p.tree.Close()
+	if p.folder != nil {
+		p.folder.Close()
 	}
 }
 
+func (p *Project) openFolder() (err error) {
+	if p.folder == nil {
+		p.folder, err = store.Open(filepath.Join(p.tree.Root, worktree.OwnDir))
+	}
+	return err
+}
+
+func (p *Project) load(ctx context.Context, request Request, path string) error {
+	file, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	if p.event, err = p.describe(ctx, request); err != nil {
+		return err
+	}
+	if p.event.Settings, err = p.readSettings(request); err != nil {
+		return err
+	}
+	name, _ := filepath.Rel(p.tree.Root, path)
+	if !filepath.IsLocal(name) {
+		name = path
+	}
+	if leftOut := slices.DeleteFunc(slices.Clone(p.tree.LeftOut), func(other string) bool { return other == name }); len(leftOut) > 0 {
+		p.note("Left out, as git does not track them: " + some(leftOut) + ". To send them, git add them or pass --untracked.")
+	}
+	p.pipeline, err = pipeline.Load(ctx, pipeline.Source{
+		Name: filepath.ToSlash(name), File: file, Repository: newRepository(ctx, p.tree, p.event.Commit.BaseSHA),
+		Server: p.newServer(ctx, request), PassOver: request.SkipMissingIncludes,
+	}, p.event)
+	if err != nil {
+		return err
+	}
+	p.note(p.pipeline.Notes...)
+	if jobs := request.Jobs; len(jobs) > 1 && slices.Contains(oldExecutors, jobs[0]) && !p.pipeline.Defines(jobs[0]) {
+		return fmt.Errorf("exec takes no executor, as its jobs run on Kubernetes: type gitlab-runner exec %s", strings.Join(jobs[1:], " "))
+	}
+	p.selection, err = p.pipeline.Select(request.Choice)
+	return err
+}
+
+// oldExecutors stood before the job's name in the exec that GitLab Runner had until 17.0.
+var oldExecutors = []string{"docker", "shell", "kubernetes", "ssh", "custom", "docker-windows", "docker-ssh", "parallels", "virtualbox"}
+
+func (p *Project) note(texts ...string) {
+	for _, text := range texts {
+		if !p.noted[text] {
+			p.noted[text], p.Notes = true, append(p.Notes, text)
+		}
+	}
+}
+
+// some names the first few of a list of files.
+func some(files []string) string {
+	const mostNamed = 10
+	var names []string
+	for _, name := range files[:min(len(files), mostNamed)] {
+		names = append(names, strconv.Quote(name))
+	}
+	if len(files) > mostNamed {
+		names = append(names, fmt.Sprint("and ", len(files)-mostNamed, " more"))
+	}
+	return strings.Join(names, ", ")
+}
+
 func (p *Project) describe(ctx context.Context, request Request) (pipeline.Event, error) {
+	given := slices.Concat(request.Secrets, request.Variables)
 	event := pipeline.Event{
 		PipelineID:    newID(),
 		Time:          time.Now(),
 		Source:        cmp.Or(request.Source, "push"),
 		Tag:           request.Tag,
-		DefaultBranch: cmp.Or(request.Variables.Get("CI_DEFAULT_BRANCH"), p.tree.DefaultBranch(ctx)),
+		DefaultBranch: cmp.Or(given.Get("CI_DEFAULT_BRANCH"), p.tree.DefaultBranch(ctx)),
 		Commit:        p.tree.Head(ctx),
 		User:          p.tree.User(ctx),
 		Variables:     request.Variables,
@@ -109,10 +165,10 @@ func (p *Project) describe(ctx context.Context, request Request) (pipeline.Event
 	}
 	server, project, ok := p.tree.Origin(ctx)
 	if !ok {
-		server, project = noServer, "local/"+store.FileNames([]string{filepath.Base(p.tree.Root)})[0]
+		server, project = noServer, "local/"+store.Stem(filepath.Base(p.tree.Root))
 	}
-	event.ServerURL = strings.TrimRight(cmp.Or(request.Variables.Get("CI_SERVER_URL"), server), "/")
-	event.ProjectPath = cmp.Or(request.Variables.Get("CI_PROJECT_PATH"), project)
+	event.ServerURL = strings.TrimRight(cmp.Or(given.Get("CI_SERVER_URL"), server), "/")
+	event.ProjectPath = cmp.Or(given.Get("CI_PROJECT_PATH"), project)
 
 	var err error
 	event.Commit.BaseSHA, err = p.base(ctx, event)

@@ -1,21 +1,25 @@
 package localexec
 
 import (
-	"archive/tar"
 	"bytes"
-	"compress/gzip"
 	"errors"
-	"io"
+	"fmt"
+	"net/http"
+	"net/http/cgi"
+	"net/http/httptest"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/podrunner/gitlab-runner/common/job"
 	"github.com/podrunner/gitlab-runner/localexec/internal/worktree"
+	"github.com/podrunner/gitlab-runner/localexec/pipeline"
 	"github.com/podrunner/gitlab-runner/test/gitlab"
 )
 
@@ -64,6 +68,7 @@ func (f folder) open(request Request) *Project {
 	request.Dir = f.at(request.Dir)
 	p, err := Open(f.t.Context(), request)
 	require.NoError(f.t, err)
+	f.t.Cleanup(p.Close)
 	return p
 }
 
@@ -137,7 +142,9 @@ never: {script: x, rules: [changes: {paths: [old], compare_to: refs/heads/main}]
 	assert.Equal(t, "pushed since-v1", clone.jobs(Request{}), "with nothing to push, the last commit")
 
 	clone.commit("committed", "").write("untracked", "")
-	assert.Equal(t, "committed untracked since-v1", clone.jobs(Request{}))
+	assert.Equal(t, "committed since-v1", clone.jobs(Request{}))
+	assert.Equal(t, "committed untracked since-v1", clone.jobs(Request{Untracked: true}))
+	clone.git("add", "untracked")
 	assert.Equal(t, "committed untracked since-v1", clone.jobs(Request{Branch: "new", Source: "merge_request_event"}))
 	for _, request := range []Request{{Branch: "new"}, {Tag: "v2"}, {Source: "schedule"}} {
 		assert.Equal(t, "old pushed committed untracked since-v1", clone.jobs(request))
@@ -157,7 +164,7 @@ func TestIncludesComeFromOriginAndAreKeptWhereGitDoesNotLook(t *testing.T) {
 	require.ErrorContains(t, err, "cannot read group/private:a.yml: the project's GitLab is not known")
 
 	repo.git("remote", "add", "origin", gl.URL+"/group/app.git")
-	assert.Equal(t, "a", repo.jobs(Request{Token: gitlab.ReadToken}))
+	assert.Equal(t, "a", repo.jobs(Request{Token: gitlab.ReadToken, TokenHost: gl.URL}))
 	assert.Empty(t, repo.git("status", "--porcelain"))
 	gl.Outage(true)
 	offline := repo.open(Request{})
@@ -165,54 +172,82 @@ func TestIncludesComeFromOriginAndAreKeptWhereGitDoesNotLook(t *testing.T) {
 	assert.Len(t, offline.Notes, 1)
 }
 
-func (f folder) snapshot(dir string, depth int) folder {
-	var packed bytes.Buffer
-	history := worktree.History{Depth: depth, Branch: "main", OriginURL: noServer + "/a.git"}
-	require.NoError(f.t, f.open(Request{Dir: dir}).tree.Snapshot(f.t.Context(), &packed, history))
-	into := newFolder(f.t)
-	unpack := exec.Command("tar", "-xzf", "-")
-	unpack.Dir, unpack.Stdin = into.path, bytes.NewReader(packed.Bytes())
-	require.NoError(f.t, unpack.Run())
-
-	zip, err := gzip.NewReader(&packed)
-	require.NoError(f.t, err)
-	for archive := tar.NewReader(zip); ; {
-		header, err := archive.Next()
-		if errors.Is(err, io.EOF) {
-			return into
-		}
-		require.NoError(f.t, err)
-		assert.EqualValues(f.t, 0o666, header.Mode&0o666, "any user of the pod may write %s", header.Name)
+func TestTheTokenGoesOnlyToTheHostThatTheUserNamed(t *testing.T) {
+	t.Parallel()
+	var got atomic.Value
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		got.Store(r.Header.Get("Private-Token"))
+		fmt.Fprint(w, oneJob)
+	}))
+	defer server.Close()
+	repo := newFolder(t).commit(defaultFile, "include: {project: a/b, file: a.yml}", ".podrunner-variables.yml", "CI_SERVER_URL: "+server.URL)
+	repo.git("remote", "add", "origin", server.URL+"/group/app.git")
+	for _, test := range []struct {
+		Request
+		want string
+	}{
+		{Request{}, ""},
+		{Request{TokenHost: "gitlab.example.com"}, ""},
+		{Request{TokenHost: strings.TrimPrefix(server.URL, "http://")}, ""},
+		{Request{TokenHost: server.URL + "/"}, "token"},
+		{Request{Variables: job.Variables{{Key: "CI_SERVER_URL", Value: server.URL}}}, "token"},
+	} {
+		test.Token = "token"
+		repo.open(test.Request)
+		assert.Equal(t, test.want, got.Load(), test)
 	}
+	assert.True(t, sameServer("GitLab.com", "https://gitlab.com:443"))
 }
 
-func TestASnapshotIsTheWorkingTreeLessWhatGitIgnores(t *testing.T) {
+func TestAPrivateIncludeComesWithGitsOwnCredentials(t *testing.T) {
 	t.Parallel()
-	library := newFolder(t).commit("code", "", ".gitignore", "junk")
-	repo := newFolder(t).commit(defaultFile, oneJob, ".gitignore", "*.env", "edited", "old", "deleted", "", "inner/"+defaultFile, oneJob)
-	repo.git("tag", "--annotate", "--message=First", "v1")
-	repo.git("submodule", "add", library.path, "library")
-	repo.git("config", "http.extraHeader", "a secret")
-	repo.commit().commit().write("edited", "new", "naïve name", "", "tool", "", "a.env", "", "inner/b.env", "", "library/junk", "", ".podrunner/logs/a", "")
-	require.NoError(t, errors.Join(os.Remove(repo.at("deleted")), os.Chmod(repo.at("tool"), 0o700), os.Symlink("/etc/hosts", repo.at("link"))))
+	shared := newFolder(t).commit("ci/a.yml", oneJob, "ci/b.yml", "b: {script: x}")
+	repo := newFolder(t).commit(defaultFile, "include: {project: group/shared, file: ci/*.yml}")
+	backend := &cgi.Handler{Path: filepath.Join(repo.git("--exec-path"), "git-http-backend"), Root: "/group/shared.git",
+		Env: []string{"GIT_PROJECT_ROOT=" + shared.at(".git"), "GIT_HTTP_EXPORT_ALL=1"}}
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		switch _, password, _ := r.BasicAuth(); {
+		case strings.HasPrefix(r.URL.Path, "/api/"):
+			http.NotFound(w, r)
+		case password != "for-git":
+			w.Header().Set("WWW-Authenticate", "Basic")
+			w.WriteHeader(http.StatusUnauthorized)
+		default:
+			backend.ServeHTTP(w, r)
+		}
+	}))
+	repo.git("remote", "add", "origin", strings.Replace(server.URL, "//", "//me:for-git@", 1)+"/group/app.git")
+	assert.Equal(t, "a b", repo.jobs(Request{}))
+	server.Close()
+	assert.Equal(t, "a b", repo.jobs(Request{}), "from the kept copies")
+}
 
-	sent := repo.snapshot(".", 0)
-	assert.Equal(t, "D deleted\n M edited\n?? link\n?? \"na\\303\\257ve name\"\n?? tool", sent.git("status", "--porcelain", "--ignored"))
-	assert.FileExists(t, sent.at("library/code"))
-	assert.NoFileExists(t, sent.at("library/junk"))
-	assert.Equal(t, repo.git("describe"), sent.git("describe"))
-	assert.NotContains(t, sent.git("config", "--list"), "secret")
-	target, _ := os.Readlink(sent.at("link"))
-	assert.Equal(t, "/etc/hosts", target)
-	_, err := exec.LookPath(sent.at("tool"))
+func TestVariablesFilesRankAndOnlyTheUsersOwnNameFiles(t *testing.T) {
+	t.Parallel()
+	home := newFolder(t, "key", "content", ".gitlab-ci-local/variables.yml", "global: {A: user, B: user, C: user}")
+	repo := newFolder(t).commit(defaultFile, oneJob).write(".podrunner-variables.yml", "B: ~/key\nC: project")
+	request := Request{Home: home.path, Untracked: true, Secrets: job.Variables{{Key: "C", Value: "flag"}}}
+	p := repo.open(request)
+	j := p.selection.Jobs[0]
+	payload, err := j.Payload(pipeline.Attempt{})
 	require.NoError(t, err)
+	assert.Equal(t, "user content flag", payload.Variables.Get("A")+" "+payload.Variables.Get("B")+" "+payload.Variables.Get("C"))
+	assert.Equal(t, []string{defaultFile}, p.tree.Files, "the file itself is not sent")
 
-	assert.Equal(t, "2", repo.snapshot(".", 2).git("rev-list", "--count", "HEAD"))
+	repo.commit()
+	request.Dir = repo.path
+	_, err = Open(t.Context(), request)
+	require.ErrorContains(t, err, "may have come with the project")
+}
 
-	entries, err := os.ReadDir(repo.snapshot("inner", 0).path)
-	require.NoError(t, err)
-	require.Len(t, entries, 1, "a project below the top has its own files, and no history")
-	assert.Equal(t, defaultFile, entries[0].Name())
+func TestAnIncludeThatAPushWouldLackIsReportedAndNoLinkLeadsOut(t *testing.T) {
+	t.Parallel()
+	repo := newFolder(t).commit(defaultFile, "include: local.yml", ".gitignore", "local.yml").write("local.yml", oneJob)
+	assert.Contains(t, repo.open(Request{}).Notes[0], "git ignores or does not track local.yml")
+
+	require.NoError(t, errors.Join(os.Remove(repo.at("local.yml")), os.Symlink(newFolder(t, "a", oneJob).at("a"), repo.at("local.yml"))))
+	_, err := Open(t.Context(), Request{Dir: repo.path})
+	require.ErrorContains(t, err, "escapes")
 }
 
 func TestARepositoryThatGitCannotReadIsNotSentWhole(t *testing.T) {

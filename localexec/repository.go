@@ -3,15 +3,14 @@ package localexec
 import (
 	"context"
 	"fmt"
-	"io/fs"
-	"os"
+	"io"
+	"slices"
 
 	"github.com/podrunner/gitlab-runner/localexec/internal/worktree"
 )
 
-// repository is a working tree as a pipeline.Repository, for the time of one Load.
+// repository is a working tree as a pipeline.Repository.
 type repository struct {
-	fs.FS
 	ctx  context.Context
 	tree *worktree.Tree
 	// base is what the event's changes count from, if anything.
@@ -20,10 +19,12 @@ type repository struct {
 }
 
 func newRepository(ctx context.Context, tree *worktree.Tree, base string) *repository {
-	return &repository{os.DirFS(tree.Root), ctx, tree, base, map[string][]string{}}
+	return &repository{ctx, tree, base, map[string][]string{}}
 }
 
-func (r *repository) Files() ([]string, error) { return r.tree.Files(r.ctx) }
+func (r *repository) Open(name string) (io.ReadCloser, error) { return r.tree.Read(r.ctx, name) }
+
+func (r *repository) Files() ([]string, error) { return r.tree.Files, nil }
 
 func (r *repository) Changed(compareTo string) (paths []string, known bool, err error) {
 	if paths, ok := r.changed[compareTo]; ok {
@@ -38,6 +39,9 @@ func (r *repository) Changed(compareTo string) (paths []string, known bool, err 
 	if base == "" {
 		return nil, false, nil
 	}
-	r.changed[compareTo], err = r.tree.ChangedSince(r.ctx, base)
-	return r.changed[compareTo], true, err
+	if paths, err = r.tree.ChangedSince(r.ctx, base); err == nil {
+		slices.Sort(paths)
+		r.changed[compareTo] = paths
+	}
+	return paths, true, err
 }

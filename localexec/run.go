@@ -1,6 +1,7 @@
 package localexec
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"errors"
@@ -8,8 +9,6 @@ import (
 	"io"
 	"maps"
 	"os"
-	"path/filepath"
-	"slices"
 	"strconv"
 	"sync"
 	"time"
@@ -39,12 +38,15 @@ const defaultDepth = 20
 type Settings struct {
 	Runner      *config.Runner
 	NewExecutor executors.Constructor
+	LeftoversOf func(executors.Executor) Leftovers
 	// Place names the cluster and the namespace, for the user.
 	Place string
 	// Limit is the most jobs that run at once.
 	Limit int
 	// DebugShell opens a shell in the container of each job that fails.
 	DebugShell bool
+	// Verbose shows every line of the logs.
+	Verbose bool
 
 	In  io.Reader
 	Out io.Writer
@@ -62,26 +64,34 @@ type run struct {
 	executor executors.Executor
 	caches   *cache.Store
 	sources  *store.Blob
+	sent     worktree.History
 	shells   *shells
+	record   *store.Run
 
-	fileNames            map[*pipeline.Job]string
-	logDir, artifactsDir string
-	canceled, aborted    context.Context
-	releasing            sync.WaitGroup
-	mu                   sync.Mutex
-	jobFiles             map[*pipeline.Job]*store.JobFiles
-	hasArtifacts         bool
+	canceled, aborted context.Context
+	releasing         sync.WaitGroup
+
+	mu                       sync.Mutex
+	jobFiles                 map[*pipeline.Job]*store.JobFiles
+	hasArtifacts, hasReports bool
+
+	// loading lets one child pipeline be read at a time, and guards what follows.
+	loading    sync.Mutex
+	jobs       int
+	passedOver []string
 }
 
 // Run runs the jobs, and removes their pods.
 func (p *Project) Run(ctx context.Context, settings Settings) error {
 	if len(p.selection.Jobs) == 0 {
-		return p.sayEmpty(settings.Out)
+		return cmp.Or(p.sayEmpty(settings.Out), ErrFailed)
 	}
 	fmt.Fprintf(settings.Out, "Running the pipeline for %s, %s.\n", p.describeEvent(), settings.Place)
-	r := &run{Project: p, Settings: settings, jobFiles: map[*pipeline.Job]*store.JobFiles{}}
+	r := &run{Project: p, Settings: settings, jobFiles: map[*pipeline.Job]*store.JobFiles{}, jobs: len(p.selection.Jobs), passedOver: p.pipeline.PassedOver}
 	r.Runner = p.ownRunner(settings.Runner)
-	r.view = view.New(settings.Out, screenOf(settings.Out))
+	screen := screenOf(settings.Out)
+	screen.Verbose = settings.Verbose
+	r.view = view.New(settings.Out, screen)
 	defer r.view.Close()
 	defer r.watchInterrupts(ctx)()
 
@@ -94,10 +104,7 @@ func (p *Project) Run(ctx context.Context, settings Settings) error {
 		return err
 	}
 	started := time.Now()
-	s := scheduler{limit: r.Limit, run: r.runJob}
-	for _, j := range p.byStage() {
-		s.tasks = append(s.tasks, &task{Job: j, named: p.selection.Named[j], row: r.view.Add(j.Name, j.Stage)})
-	}
+	s := scheduler{limit: r.Limit, run: r.runJob, trigger: r.startChild, tasks: newTasks(p.pipeline, p.selection, nil, r.view)}
 	s.schedule(r.canceled)
 	r.releasing.Wait()
 	return r.summarize(s.tasks, time.Since(started))
@@ -145,6 +152,12 @@ func (r *run) watchInterrupts(ctx context.Context) (stop func()) {
 }
 
 func (r *run) prepare(ctx context.Context) (err error) {
+	if err := r.openFolder(); err != nil {
+		return err
+	}
+	if err := r.takeKept(r.selection, nil, r.noNeeds); err != nil {
+		return err
+	}
 	logger := logrus.New()
 	logger.Out, logger.Formatter, logger.Level = r.view, r.Logger.Formatter, r.Logger.Level
 	if logger.Level == logrus.InfoLevel {
@@ -158,19 +171,18 @@ func (r *run) prepare(ctx context.Context) (err error) {
 	if err := r.executor.Ready(ctx); err != nil {
 		return err
 	}
-	var cacheDir string
-	for name, dir := range map[string]*string{"cache": &cacheDir, "logs": &r.logDir, "artifacts": &r.artifactsDir} {
-		if *dir, err = r.folder.Dir(name); err != nil {
-			return err
-		}
+	leftovers := r.LeftoversOf(r.executor)
+	r.clearLeftovers(ctx, leftovers)
+	if r.record, err = r.folder.BeginRun(leftovers.Holder(), r.Place); err != nil {
+		return err
 	}
-	r.caches = cache.NewFolder(cacheDir)
+	r.caches = cache.NewFolder(r.folder.Path(store.Cache))
 	r.shells = &shells{in: r.In, out: r.Out, view: r.view}
-	r.fileNames = map[*pipeline.Job]string{}
-	for i, name := range store.FileNames(names(r.pipeline.Jobs)) {
-		r.fileNames[r.pipeline.Jobs[i]] = name
+	if r.tree.IsPartial(ctx) {
+		fmt.Fprintln(r.view, "This is a partial clone, so git in the jobs lacks the older files that you have not fetched.")
 	}
-	if r.sources, err = r.folder.NewBlob(func(w io.Writer) error { return r.tree.Snapshot(ctx, w, r.history()) }); err != nil {
+	r.sent = r.history()
+	if r.sources, err = r.folder.NewBlob(func(w io.Writer) error { return r.tree.Snapshot(ctx, w, r.sent) }); err != nil {
 		return fmt.Errorf("packing the sources: %w", err)
 	}
 	return nil
@@ -178,15 +190,28 @@ func (r *run) prepare(ctx context.Context) (err error) {
 
 // history serves the job that asks for the most, as all share one snapshot.
 func (p *Project) history() worktree.History {
-	history := worktree.History{Depth: defaultDepth, Branch: p.event.Branch, OriginURL: p.event.ServerURL + "/" + p.event.ProjectPath + ".git"}
-	if history.Branch == "" || history.Branch == "HEAD" {
+	history := worktree.History{
+		Depth: defaultDepth, Branch: p.event.Branch, Tag: p.event.Tag, DefaultBranch: p.event.DefaultBranch,
+		Base: p.event.Commit.BaseSHA, OriginURL: p.event.ServerURL + "/" + p.event.ProjectPath + ".git",
+	}
+	if history.Branch == "HEAD" {
 		history.Branch = p.event.DefaultBranch
 	}
 	for _, j := range p.selection.Jobs {
-		if depth, err := strconv.Atoi(j.Variable("GIT_DEPTH")); err == nil && history.Depth > 0 && (depth == 0 || depth > history.Depth) {
-			history.Depth = depth
-		}
+		history = deepened(history, j)
 	}
+	return history
+}
+
+// deepened adds what one job asks for.
+func deepened(history worktree.History, j *pipeline.Job) worktree.History {
+	if history.Depth == 0 {
+		return history
+	}
+	if depth, err := strconv.Atoi(j.Variable("GIT_DEPTH")); err == nil && (depth == 0 || depth > history.Depth) {
+		history.Depth = depth
+	}
+	history.WholeOrigin = history.WholeOrigin || j.Mentions("--unshallow") || j.Mentions("--deepen")
 	return history
 }
 
@@ -196,41 +221,9 @@ func (r *run) cleanUp(ctx context.Context) {
 		defer cancel()
 		r.executor.Close(ctx)
 	}
+	r.record.End()
 	r.sources.Close()
 	for _, files := range r.jobFiles {
 		files.Close()
 	}
-}
-
-func (r *run) summarize(tasks []*task, took time.Duration) error {
-	has := func(state view.State) bool {
-		return slices.ContainsFunc(tasks, func(t *task) bool { return t.state == state })
-	}
-	var err error
-	verdict := "passed"
-	switch {
-	case has(view.Canceled):
-		verdict, err = "was canceled", ErrCanceled
-	case has(view.Failed):
-		verdict, err = "failed", ErrFailed
-	case has(view.Blocked):
-		verdict = "stopped at a manual job"
-	}
-	r.view.Summarize()
-	fmt.Fprintf(r.Out, "\nThe pipeline %s after %s: %s.\n", verdict, took.Round(time.Second), r.view.Tally())
-	fmt.Fprintf(r.Out, "Logs are in %s\n", shortPath(r.logDir))
-	if r.hasArtifacts {
-		fmt.Fprintf(r.Out, "Artifacts are in %s\n", shortPath(r.artifactsDir))
-	}
-	return err
-}
-
-// shortPath gives a path from the current folder, where it can.
-func shortPath(path string) string {
-	if dir, err := os.Getwd(); err == nil {
-		if short, err := filepath.Rel(dir, path); err == nil && len(short) < len(path) {
-			return short
-		}
-	}
-	return path
 }

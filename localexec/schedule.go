@@ -9,40 +9,25 @@ import (
 	"github.com/podrunner/gitlab-runner/localexec/pipeline"
 )
 
-// task is a job in one run.
-type task struct {
-	*pipeline.Job
-	named bool
-	row   *view.Row
-
-	// These belong to the scheduler's goroutine.
-	state view.State
-	// settled counts the leading jobs of After that are known to be done with.
-	settled int
-}
-
-// outcome is a state, with the reason for it.
-type outcome struct {
-	state  view.State
-	detail string
-}
-
-// scheduler starts each job when the jobs before it allow, and a slot is free.
+// scheduler starts each job when the jobs before it allow, and a slot and its resource group are free.
 type scheduler struct {
 	tasks []*task
 	limit int
 	// run runs one job to its end, in a slot below limit that no other has meanwhile.
 	run func(t *task, slot int) outcome
+	// trigger makes the tasks of a job's child pipeline.
+	trigger func(t *task) ([]*task, error)
 
 	byJob   map[*pipeline.Job]*task
 	busy    []bool
+	holders map[string]*task
 	pending int
 	events  chan func()
 }
 
 // schedule returns when every task is final. Once ctx ends, no more are started.
 func (s *scheduler) schedule(ctx context.Context) {
-	s.byJob, s.busy, s.events = map[*pipeline.Job]*task{}, make([]bool, min(s.limit, len(s.tasks))), make(chan func())
+	s.byJob, s.holders, s.events = map[*pipeline.Job]*task{}, map[string]*task{}, make(chan func())
 	for _, t := range s.tasks {
 		s.byJob[t.Job] = t
 	}
@@ -51,11 +36,12 @@ func (s *scheduler) schedule(ctx context.Context) {
 		if s.advance(ctx) {
 			continue
 		}
-		if s.pending == 0 {
+		if s.pending > 0 {
+			(<-s.events)()
+			s.pending--
+		} else if !s.breakDeadlock() {
 			return
 		}
-		(<-s.events)()
-		s.pending--
 	}
 }
 
@@ -64,13 +50,15 @@ func (s *scheduler) advance(ctx context.Context) (moved bool) {
 	for _, t := range s.tasks {
 		before := t.state
 		if t.state == view.Waiting && s.isFree(t) {
-			t.set(s.decide(t))
+			t.set(t.decide(s.byJob))
 		}
-		switch slot := slices.Index(s.busy, false); {
+		switch {
 		case t.state == view.Delayed && before != view.Delayed:
 			s.delay(ctx, t)
-		case t.state == view.Queued && ctx.Err() == nil && slot >= 0:
-			s.start(t, slot)
+		case t.state == view.Queued && ctx.Err() == nil:
+			s.start(ctx, t)
+		case t.state == view.Running && t.children != nil && !slices.ContainsFunc(t.children, (*task).isOpen):
+			t.set(t.outcomeOfChildren())
 		}
 		if ctx.Err() != nil && (t.state == view.Waiting || t.state == view.Queued) {
 			t.set(outcome{state: view.Canceled})
@@ -80,56 +68,23 @@ func (s *scheduler) advance(ctx context.Context) (moved bool) {
 	return moved
 }
 
-func (t *task) set(o outcome) {
-	t.state = o.state
-	t.row.Set(o.state, o.detail)
+// breakDeadlock fails a job that waits for a resource group which a trigger holds until that job has run.
+func (s *scheduler) breakDeadlock() bool {
+	i := slices.IndexFunc(s.tasks, func(t *task) bool { return t.state == view.Queued && t.parent != nil })
+	if i >= 0 {
+		t := s.tasks[i]
+		t.set(outcome{view.Failed, s.holders[t.ResourceGroup].name + " holds the resource group " + t.ResourceGroup + " and waits for this job: give one of them another group"})
+	}
+	return i >= 0
 }
 
 func (s *scheduler) isFree(t *task) bool {
 	for ; t.settled < len(t.After); t.settled++ {
-		if earlier, ok := s.byJob[t.After[t.settled]]; ok && !earlier.state.Final() {
+		if earlier, ok := s.byJob[t.After[t.settled]]; ok && earlier.isOpen() {
 			return false
 		}
 	}
 	return true
-}
-
-// decide says what becomes of a job, now that those before it are done with.
-func (s *scheduler) decide(t *task) outcome {
-	var failed, missing *task
-	for _, j := range t.After {
-		switch earlier, selected := s.byJob[j]; {
-		case !selected:
-		case earlier.state == view.Blocked:
-			return outcome{view.Blocked, "behind " + j.Name}
-		case earlier.state == view.Manual && !j.AllowFailure:
-			return outcome{view.Blocked, "behind the manual job " + j.Name}
-		case earlier.state == view.Canceled:
-			return outcome{state: view.Canceled}
-		case earlier.state == view.Failed && failed == nil:
-			failed = earlier
-		case t.HasNeeds && (earlier.state == view.Skipped || earlier.state == view.Manual):
-			missing = earlier
-		}
-	}
-	switch {
-	case t.When == pipeline.Always:
-	case missing != nil:
-		return outcome{view.Skipped, "it needs " + missing.Name + ", which did not run"}
-	case t.When == pipeline.OnFailure && failed == nil && !t.named:
-		return outcome{view.Skipped, "it runs only after a failure"}
-	case t.When != pipeline.OnFailure && failed != nil:
-		return outcome{view.Skipped, failed.Name + " failed"}
-	}
-	switch {
-	case t.When == pipeline.Manual && !t.named:
-		return outcome{view.Manual, "name it to run it"}
-	case t.Unsupported != "":
-		return outcome{view.Skipped, t.Unsupported}
-	case t.When == pipeline.Delayed && !t.named:
-		return outcome{view.Delayed, "by " + t.StartIn.String() + "; name it to run it at once"}
-	}
-	return outcome{state: view.Queued}
 }
 
 // await runs work by itself, and then what it returns on the scheduler's goroutine.
@@ -145,14 +100,64 @@ func (s *scheduler) delay(ctx context.Context, t *task) {
 	})
 }
 
-func (s *scheduler) start(t *task, slot int) {
-	s.busy[slot] = true
+// start leaves the task queued if what it takes is not free.
+func (s *scheduler) start(ctx context.Context, t *task) {
+	if holder := s.holders[t.ResourceGroup]; holder != nil && holder.isOpen() {
+		t.row.Set(view.Queued, holder.name+" has the resource group "+t.ResourceGroup)
+		return
+	}
+	if t.Trigger != nil {
+		s.startChild(ctx, t)
+	} else if slot := s.takeSlot(); slot >= 0 {
+		s.startJob(t, slot)
+	} else {
+		return
+	}
+	if t.ResourceGroup != "" {
+		s.holders[t.ResourceGroup] = t
+	}
+}
+
+// takeSlot gives -1 if none is free.
+func (s *scheduler) takeSlot() int {
+	slot := slices.Index(s.busy, false)
+	if slot < 0 && len(s.busy) < s.limit {
+		slot, s.busy = len(s.busy), append(s.busy, false)
+	}
+	if slot >= 0 {
+		s.busy[slot] = true
+	}
+	return slot
+}
+
+func (s *scheduler) startJob(t *task, slot int) {
 	t.set(outcome{state: view.Running})
 	s.await(func() func() {
 		result := s.run(t, slot)
 		return func() {
 			s.busy[slot] = false
 			t.set(result)
+		}
+	})
+}
+
+func (s *scheduler) startChild(ctx context.Context, t *task) {
+	t.set(outcome{view.Running, "its child pipeline"})
+	s.await(func() func() {
+		children, err := s.trigger(t)
+		return func() {
+			t.children, s.tasks = children, append(s.tasks, children...)
+			for _, child := range children {
+				s.byJob[child.Job] = child
+			}
+			switch {
+			case ctx.Err() != nil:
+				t.set(outcome{state: view.Canceled})
+			case err != nil:
+				t.set(t.failure(err.Error()))
+			case !t.Trigger.Waits:
+				t.set(outcome{view.Passed, "it has started its child pipeline"})
+			}
 		}
 	})
 }

@@ -9,7 +9,6 @@ import (
 	"strings"
 	"sync"
 	"testing"
-	"testing/fstest"
 	"testing/synctest"
 	"time"
 
@@ -17,31 +16,36 @@ import (
 	"github.com/stretchr/testify/require"
 	"pgregory.net/rapid"
 
+	"github.com/podrunner/gitlab-runner/common/job"
 	"github.com/podrunner/gitlab-runner/localexec/internal/view"
 	"github.com/podrunner/gitlab-runner/localexec/pipeline"
 )
 
-type noFiles struct{ fstest.MapFS }
+// childFile is a working tree in which every file has one text.
+type childFile string
 
-func (noFiles) Files() ([]string, error)               { return nil, nil }
-func (noFiles) Changed(string) ([]string, bool, error) { return nil, false, nil }
+func (f childFile) Open(string) (io.ReadCloser, error) {
+	return io.NopCloser(strings.NewReader("stages: [a, b, c]\n" + string(f))), nil
+}
+func (childFile) Files() ([]string, error)               { return nil, nil }
+func (childFile) Changed(string) ([]string, bool, error) { return nil, false, nil }
 
 // span is when a job ran, in seconds from the start.
 type span struct{ from, to, slot int }
 
 // rehearsal schedules jobs that each take a second, and fail if their name starts with "bad".
 type rehearsal struct {
-	yaml        string
-	names       []string
-	limit       int
-	cancelAfter time.Duration
+	yaml, child                 string
+	names, played, skip, stages []string
+	limit                       int
+	cancelAfter                 time.Duration
 }
 
 func (r rehearsal) play(t require.TestingT) ([]*task, map[*pipeline.Job]span) {
-	source := pipeline.Source{Name: "file", File: strings.NewReader("stages: [a, b, c]\n" + r.yaml), Repository: noFiles{}}
+	source := pipeline.Source{Name: "file", File: strings.NewReader("stages: [a, b, c]\n" + r.yaml), Repository: childFile(r.child)}
 	p, err := pipeline.Load(context.Background(), source, pipeline.Event{Source: "push", Branch: "main"})
 	require.NoError(t, err)
-	selection, err := p.Select(r.names)
+	selection, err := p.Select(pipeline.Choice{Jobs: r.names, Play: r.played, Skip: r.skip, Stages: r.stages})
 	require.NoError(t, err)
 	ctx, cancel := context.WithCancel(context.Background())
 	defer cancel()
@@ -66,8 +70,14 @@ func (r rehearsal) play(t require.TestingT) ([]*task, map[*pipeline.Job]span) {
 		return outcome{state: view.Failed}
 	}}
 	screen := view.New(io.Discard, view.Screen{})
-	for _, j := range selection.Jobs {
-		s.tasks = append(s.tasks, &task{Job: j, named: selection.Named[j], row: screen.Add(j.Name, j.Stage)})
+	s.tasks = newTasks(p, selection, nil, screen)
+	s.trigger = func(parent *task) ([]*task, error) {
+		child, err := parent.LoadChild(ctx, pipeline.Child{})
+		if err != nil {
+			return nil, err
+		}
+		selection, err := child.Select(*parent.choice)
+		return newTasks(child, selection, parent, screen), err
 	}
 	s.schedule(ctx)
 	return s.tasks, spans
@@ -78,7 +88,10 @@ func jobs(lines ...string) string {
 	var yaml strings.Builder
 	for _, line := range lines {
 		fields := append(strings.SplitN(line, " ", 3), "")
-		fmt.Fprintf(&yaml, "%s: {script: x, stage: %s, %s}\n", fields[0], fields[1], fields[2])
+		if !strings.Contains(line, "trigger:") {
+			fields[2] = "script: x, " + fields[2]
+		}
+		fmt.Fprintf(&yaml, "%s: {stage: %s, %s}\n", fields[0], fields[1], fields[2])
 	}
 	return yaml.String()
 }
@@ -95,15 +108,34 @@ func TestSchedule(t *testing.T) {
 			rehearsal{limit: 2, yaml: jobs("x a", "y a", "z a")}, "x passed at 0, y passed at 0, z passed at 1"},
 		"after a failure": {
 			rehearsal{limit: 9, yaml: jobs("bad a", "ok a", "next b", "last c", "rescue b when: on_failure", "tidy c when: always", "apart b needs: [ok]", "chained c needs: [next]")},
-			"bad failed at 0, ok passed at 0, next skipped, last skipped, rescue passed at 1, tidy passed at 2, apart passed at 1, chained skipped"},
+			"bad failed at 0, ok passed at 0, next skipped, rescue passed at 1, apart passed at 1, last skipped, tidy passed at 2, chained skipped"},
 		"after an allowed failure": {
 			rehearsal{yaml: jobs("bad a allow_failure: true", "rescue b when: on_failure", "next c")}, "bad warning at 0, rescue skipped, next passed at 1"},
 		"an optional manual job holds up only those that need it": {
 			rehearsal{yaml: jobs("ask a when: manual", "needy b needs: [ask]", "next c")}, "ask manual, needy skipped, next passed at 0"},
 		"a blocking manual job holds up all": {
 			rehearsal{yaml: jobs("ask a rules: [when: manual]", "next b when: always", "needy c needs: [next]")}, "ask manual, next blocked, needy blocked"},
-		"a job that needs a server": {
-			rehearsal{yaml: jobs("away a trigger: other", "needy b needs: [away]", "next b")}, "away skipped, needy skipped, next passed at 0"},
+		"a skipped need outranks a blocking one": {
+			rehearsal{yaml: jobs("ask a rules: [when: manual]", "rescue a when: on_failure", "needy b needs: [ask, rescue]")}, "ask manual, rescue skipped, needy skipped"},
+		"a job that cannot run holds up what follows": {
+			rehearsal{yaml: jobs("away a trigger: other", "needy b needs: [away]", "next b", "eager b needs: []")}, "away not run, needy blocked, next blocked, eager passed at 0"},
+		"unless it is skipped": {
+			rehearsal{skip: []string{"away"}, yaml: jobs("away a trigger: other", "needy b needs: [away]")}, "away skipped, needy passed at 0"},
+		"a failure passes through a job that is skipped": {
+			rehearsal{skip: []string{"mid"}, yaml: jobs("bad a", "mid b needs: [bad]", "last c needs: [mid]")}, "bad failed at 0, mid skipped, last skipped"},
+		"a job with an environment runs only when named": {
+			rehearsal{played: []string{"try"}, yaml: jobs("try a environment: review", "ship b environment: live", "smoke c")}, "try passed at 0, ship not run, smoke blocked"},
+		"a resource group has one job at a time": {
+			rehearsal{limit: 9, yaml: jobs("x a resource_group: db", "y a resource_group: $G, variables: {G: db}", "z a resource_group: other")}, "x passed at 0, y passed at 1, z passed at 0"},
+		"a trigger that waits ends as its child does": {
+			rehearsal{yaml: jobs("up a trigger: {include: c.yml, strategy: depend}", "next b"), child: jobs("ok a", "bad b")},
+			"up failed, next skipped, up/ok passed at 0, up/bad failed at 1"},
+		"one that does not wait lets the next stage start": {
+			rehearsal{limit: 9, yaml: jobs("up a trigger: {include: c.yml}", "next b"), child: jobs("bad a")}, "up passed, next passed at 0, up/bad failed at 0"},
+		"naming a trigger does not name its child's deployment": {
+			rehearsal{names: []string{"up"}, yaml: jobs("up a trigger: {include: c.yml, strategy: mirror}"), child: jobs("ship a environment: live")}, "up blocked, up/ship not run"},
+		"a child cannot have the resource group that its trigger holds": {
+			rehearsal{yaml: jobs("up a resource_group: db, trigger: {include: c.yml, strategy: depend}"), child: jobs("x a resource_group: db")}, "up failed, up/x failed"},
 		"a delay starts when the job's turn comes": {
 			rehearsal{yaml: jobs("one a", "late b when: delayed, start_in: 1 min")}, "one passed at 0, late passed at 61"},
 		"named jobs run, with what they need": {
@@ -120,7 +152,7 @@ func TestSchedule(t *testing.T) {
 				tasks, spans := test.play(t)
 				var got []string
 				for _, task := range tasks {
-					text := task.Name + " " + task.state.String()
+					text := task.name + " " + task.state.String()
 					if span, ran := spans[task.Job]; ran {
 						text += fmt.Sprint(" at ", span.from)
 					}
@@ -130,6 +162,46 @@ func TestSchedule(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestARunPassesOnlyIfWhatWasAskedForRanAndPassed(t *testing.T) {
+	const child = "up a trigger: {include: c.yml}"
+	for _, test := range []struct {
+		rehearsal
+		want   string
+		passes bool
+	}{
+		{rehearsal{yaml: jobs("ok a", "ask b when: manual")}, "passed", true},
+		{rehearsal{yaml: jobs("ok a", "ship b environment: live", "smoke c")}, "passed as far as it ran", true},
+		{rehearsal{yaml: jobs("ok a", "ask b rules: [when: manual]", "next c")}, "stopped at a manual job", true},
+		{rehearsal{yaml: jobs("ask a when: manual")}, "is incomplete: No job ran", false},
+		{rehearsal{yaml: jobs("ok a", "away b trigger: other", "next c")}, "is incomplete: away cannot run here, and holds up next", false},
+		{rehearsal{names: []string{"ok", "away"}, yaml: jobs("ok a", "away b trigger: other")}, "is incomplete: away was named, and did not run", false},
+		{rehearsal{stages: []string{"b"}, yaml: jobs("ok a", "ship b environment: live, needs: [ok]")}, "is incomplete: No job of the chosen stages ran", false},
+		{rehearsal{yaml: jobs(child), child: jobs("ask a when: manual")}, "is incomplete: No job ran", false},
+		{rehearsal{yaml: jobs(child), child: jobs("bad a")}, "failed", false},
+		{rehearsal{yaml: jobs(child + ", allow_failure: true"), child: jobs("bad a")}, "passed", true},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			tasks, _ := test.play(t)
+			got := judge(tasks)
+			sentence, _, _ := strings.Cut(got.words+": "+got.reason, ".")
+			assert.Equal(t, test.want, strings.TrimSuffix(sentence, ": "), test.yaml)
+			assert.Equal(t, test.passes, got.err == nil, test.yaml)
+		})
+	}
+}
+
+func TestTheSummaryOfAnAttempt(t *testing.T) {
+	source := pipeline.Source{File: strings.NewReader(`a: {script: x, coverage: '/^total (\d+)/'}`), Repository: childFile("")}
+	p, err := pipeline.Load(t.Context(), source, pipeline.Event{Branch: "main"})
+	require.NoError(t, err)
+	seen := findings{job: p.Jobs[0], attempt: 2}
+	for _, line := range []string{"total 10", "total 92", "ERROR: Job failed: cannot use [MASKED]"} {
+		seen.read(line)
+	}
+	assert.Equal(t, outcome{view.Passed, "on a retry, at attempt 2, coverage 92%"}, seen.outcome(nil, false))
+	assert.Equal(t, "cannot use [MASKED]", seen.cause(job.Failf(job.ScriptFailure, "cannot use a secret")))
 }
 
 func drawPipeline(t *rapid.T) string {

@@ -19,6 +19,7 @@ const (
 	maxJobs       = 10_000
 	maxStages     = 1000
 	maxEntries    = 5_000_000
+	maxExpansion  = 256 << 20
 	maxNameLength = 255
 	maxDelay      = 7 * 24 * time.Hour
 )
@@ -31,6 +32,7 @@ func (r *reader) readJobs(name string, definition tree.Value) []*Job {
 		return nil
 	}
 	noteIgnored(definition, serverKeywords...)
+	checkServerKeywords(definition)
 	shared := r.readShared(name, definition)
 
 	candidates := readJobRules(definition)
@@ -42,20 +44,26 @@ func (r *reader) readJobs(name string, definition tree.Value) []*Job {
 		j := shared
 		j.Name, j.template.Info.Name = instance.name, instance.name
 		j.own = variables.Override(shared.own, instance.matrix)
-		j.predefined = slices.Concat(r.predefined, j.variables(instance))
+		j.predefined = j.variables(instance)
 		j.readNeeds(needs, instance.matrix)
+		j.enterEnvironment(r.event)
 
-		facts := rules.Facts{Variables: slices.Concat(j.predefined, j.own, j.given), Files: r.files}
-		if !definition.Get("rules").IsSet() {
-			j.included = policy.Admits(facts)
-		} else if rule, ok := rules.First(candidates, facts); ok {
-			j.included = true
+		facts := rules.Facts{Variables: j.known(), Files: r.files}
+		switch rule, ok := rules.First(candidates, facts); {
+		case ok:
 			j.follow(rule, instance.matrix)
+			j.enterEnvironment(r.event)
+		case definition.Get("rules").IsSet():
+			j.WhyLeftOut = rules.Explain(definition.Get("rules"), candidates, facts)
+		case !policy.Admits(facts):
+			j.WhyLeftOut = policy.Explain(facts)
+		}
+		if len(j.Name) > maxNameLength {
+			definition.Get("parallel").Failf("it makes the name %.40q... longer than %d characters: shorten the values", j.Name, maxNameLength)
 		}
 		if !r.chargeBudget(definition, len(r.globals)+len(j.own)+len(j.needs)+len(candidates)) {
 			return nil
 		}
-		j.included = j.included && j.When != "never"
 		jobs = append(jobs, &j)
 	}
 	return jobs
@@ -90,6 +98,18 @@ func checkDefinition(name string, definition tree.Value) {
 	if !isJob(definition) {
 		definition.Failf("the job has no script: add one, or start the name with a dot to hide it")
 	}
+	if definition.Get("trigger").IsSet() {
+		for keyword, value := range definition.Entries() {
+			if value.IsSet() && !slices.Contains(triggerKeywords, keyword) {
+				value.Failf("a job with a trigger takes only %s", strings.Join(triggerKeywords[1:], ", "))
+			}
+		}
+	}
+	if script := definition.Get("script"); script.IsSet() && definition.Get("run").IsSet() {
+		script.Failf("it cannot stand beside run: keep one of the two")
+	} else if script.IsSet() && len(script.Items) == 0 && script.Kind != tree.Map && strings.TrimSpace(script.Text) == "" {
+		script.Failf("it is empty: give the job a command")
+	}
 }
 
 func isJobKeyword(key string) bool { return slices.Contains(jobKeywords, key) }
@@ -103,14 +123,19 @@ func (r *reader) readShared(name string, definition tree.Value) Job {
 		When:        OnSuccess,
 		Unsupported: unsupported(definition),
 		retry:       readRetry(definition.Get("retry")),
-		given:       r.event.Variables,
+		pipeline:    r.Pipeline,
+		ofPipeline:  r.predefined,
+		given:       r.given,
+		Trigger:     readTrigger(definition.Get("trigger")),
+		environment: readEnvironment(definition.Get("environment")),
+		coverage:    readCoverage(definition.Get("coverage")),
 	}
-	if j.stageIndex = slices.Index(r.stages, j.Stage); j.stageIndex < 0 {
-		definition.Get("stage").Failf("%q is not in stages; %s", j.Stage, tree.Advice(j.Stage, r.stages))
+	if j.stageIndex = slices.Index(r.Stages, j.Stage); j.stageIndex < 0 {
+		definition.Get("stage").Failf("%q is not in stages; %s", j.Stage, tree.Advice(j.Stage, r.Stages))
 	}
 	j.readWhen(definition)
 	if j.When == "never" {
-		definition.Get("when").Notef("GitLab takes `when: never` only in rules; here it leaves the job out")
+		definition.Get("when").Failf("GitLab takes `when: never` only in rules: write `rules: [when: never]`")
 	}
 	j.AllowFailure = j.When == Manual
 	j.readAllowFailure(definition.Get("allow_failure"))
@@ -126,7 +151,7 @@ func (r *reader) readShared(name string, definition tree.Value) Job {
 // readJobRules checks every rule, as a mistake in one that is not reached counts too.
 func readJobRules(definition tree.Value) []rules.Rule {
 	list := definition.Get("rules")
-	for _, rival := range []string{"only", "except"} {
+	for _, rival := range []string{"only", "except", "start_in"} {
 		if list.IsSet() && definition.Get(rival).IsSet() {
 			definition.Get(rival).Failf("it cannot stand beside rules: say the same in a rule")
 		}
@@ -137,6 +162,8 @@ func readJobRules(definition tree.Value) []rules.Rule {
 		trial.readWhen(rule.Value)
 		trial.readAllowFailure(rule.Get("allow_failure"))
 		variables.Read(rule.Get("variables"))
+		rule.Get("needs").Sequence()
+		rule.Get("interruptible").BoolOr(false)
 		noteIgnored(rule.Value, "interruptible")
 	}
 	return candidates
@@ -155,7 +182,7 @@ func (j *Job) readWhen(v tree.Value) {
 	j.When = cmp.Or(when, j.When)
 	if when != Delayed {
 		if delay := v.Get("start_in"); delay.IsSet() {
-			delay.Notef("start_in is passed over: it counts only beside `when: delayed`")
+			delay.Failf("it goes only with `when: delayed`: add that, or remove this")
 		}
 		return
 	}
@@ -184,17 +211,6 @@ func (j *Job) variables(instance instance) job.Variables {
 	})
 	if instance.index > 0 {
 		list = append(list, predefined([][2]string{{"CI_NODE_INDEX", strconv.Itoa(instance.index)}})...)
-	}
-	environment := j.definition.Get("environment")
-	name := environment
-	if environment.Kind == tree.Map {
-		name = environment.Get("name")
-	}
-	if name.IsSet() {
-		list = append(list, job.Variable{Key: "CI_ENVIRONMENT_NAME", Value: name.Str(), Public: true})
-	}
-	if address := environment.Get("url"); address.IsSet() {
-		list = append(list, job.Variable{Key: "CI_ENVIRONMENT_URL", Value: address.Str(), Public: true})
 	}
 	return list
 }

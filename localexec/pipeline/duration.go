@@ -33,19 +33,36 @@ var (
 		"d": day, "dy": day, "day": day,
 		"w": 7 * day, "wk": 7 * day, "week": 7 * day,
 		"mo": 30 * day, "month": 30 * day,
+		"y": 365 * day, "yr": 365 * day, "year": 365 * day,
 	}
 )
 
 func readDuration(v tree.Value) time.Duration {
-	duration, ok := parseDuration(v.Str())
+	duration, ok := parseDuration(v.OnlyStr())
 	if !ok {
 		v.Failf(`%q is not a time from 1 second to 1 month: write it as "90 seconds", "1h 30m" or "3 hours 30 minutes"`, v.Text)
 	}
 	return duration
 }
 
-// parseDuration reads "42", "3 mins 4 sec", "2h20min", "one hour and 5 minutes" and "1:30:00".
+// checkPeriod is for a time of any length, which only GitLab acts on.
+func checkPeriod(v tree.Value) {
+	text := v.OnlyStr()
+	if _, ok := parseSeconds(text); !ok && !strings.EqualFold(text, "never") && !strings.Contains(text, "$") {
+		v.Failf(`%q is not a time: write it as "30 days", "1 week" or "never"`, text)
+	}
+}
+
 func parseDuration(text string) (time.Duration, bool) {
+	seconds, ok := parseSeconds(text)
+	if !ok || seconds < 1 || seconds > maxDuration.Seconds() {
+		return 0, false
+	}
+	return time.Duration(seconds * float64(time.Second)).Round(time.Second), true
+}
+
+// parseSeconds reads "42", "3 mins 4 sec", "2h20min", "one hour and 5 minutes" and "1:30:00".
+func parseSeconds(text string) (float64, bool) {
 	text = numberInWords.ReplaceAllStringFunc(strings.ToLower(strings.TrimSpace(text)), inDigits)
 	if clock := clockTime.FindStringSubmatch(text); clock != nil {
 		text = "0" + clock[1] + "h" + clock[2] + "m" + clock[3] + "s"
@@ -67,10 +84,7 @@ func parseDuration(text string) (time.Duration, bool) {
 		seconds += amount * unit.Seconds()
 		text = text[len(part[0]):]
 	}
-	if seconds < 1 || seconds > maxDuration.Seconds() {
-		return 0, false
-	}
-	return time.Duration(seconds * float64(time.Second)).Round(time.Second), true
+	return seconds, true
 }
 
 // inDigits turns "an" into "1", and "one hundred and twenty-five" into "125".

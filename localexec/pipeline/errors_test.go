@@ -89,14 +89,19 @@ func TestErrorsNameThePlaceAndTheCure(t *testing.T) {
 		{levels(51, "a%[1]d: {script: x%[2]d, parallel: 200}"), `more than 10000 jobs`},
 		{"stages:\n" + levels(1001, "- s%d-%d"), `more than 1000 stages`},
 		{"a:\n  script: x\n  needs:\n" + strings.Repeat("  - b\n", 1001), `at most 1000 needs`},
-		{"default: {before_script: [&a [" + strings.Repeat("x,", 1000) + "]], tags: [" + strings.Repeat("*a,", 900) + "]}\n" + levels(9, "a%d: {script: x%d}"), `more than 5000000 values`},
+		{"default: {before_script: [&a [" + strings.Repeat("x,", 1000) + "]], image: {name: i, ports: [" + strings.Repeat("*a,", 900) + "]}}\n" + levels(9, "a%d: {script: x%d}"), `more than 5000000 values`},
 		{".0: {}\n" + levels(12, ".%d: {extends: '.%d'}"), `extends is nested more than 11 deep`},
 		{"a: {script: !reference [.12]}\n.0: x\n" + levels(12, ".%d: !reference [.%d]"), `references are nested more than 10 deep`},
+		{".0: x\n" + levels(12, ".%d: !reference [.%d]") + "a: {script: !reference [.12]}", `references are nested more than 10 deep`},
+		{levels(6, "b%d: {script: x%d, parallel: 200}") + "a: {script: x, needs: [b1, b2, b3, b4, b5, b6]}", `with each parallel job counted, a job has at most 1000 needs`},
+		{"a: {script: x, parallel: 200}\nvariables:\n  V0: x\n" + levels(22, "  V%[1]d: $V%[2]d$V%[2]d"), `more than 256 MiB to the variables of all jobs`},
+		{"spec: {inputs: {a: {default: '" + strings.Repeat("a,", 50_000) + "'}}}\n---\n" + levels(20, ".%d-%d: $[[ inputs.a | split(',') ]]"), `the functions work on more than 32 MiB`},
+		{"a: {script: x, rules: [exists: ['" + strings.Repeat("{*,*}", 30) + "']]}", `stand for more than 1000 patterns`},
 		{"a: " + strings.Repeat("[", 101) + "x" + strings.Repeat("]", 101), `nested more than 100 deep`},
 		{strings.Repeat("# comment\n", 300_000), `the file is larger than 2 MiB`},
 		{".0: &0 x\n" + levels(40, ".%[1]d: &%[1]d [*%[2]d, *%[2]d, *%[2]d]"), `the configuration passes 256 MiB`},
 		{".0: &0 {a: b}\n" + levels(40, ".%[1]d: &%[1]d {a: *%[2]d, b: *%[2]d}"), `the configuration passes 256 MiB`},
-		{".0: x\n" + levels(40, ".%[1]d: [!reference [.%[2]d], !reference [.%[2]d]]"), `the configuration passes 256 MiB`},
+		{".0: x\n" + levels(9, ".%[1]d: ["+strings.Repeat("!reference [.%[2]d], ", 9)+"]"), `the configuration passes 256 MiB`},
 		{".0: &0 x\n" + levels(9, ".%[1]d: &%[1]d [*%[2]d, *%[2]d, *%[2]d, *%[2]d]") + "a: {script: *9}", `more than 100000 items`},
 		{"a: {script: x}\nvariables:\n  V0: x\n" + levels(40, "  V%[1]d: $V%[2]d$V%[2]d"), `takes the variables past 16 MiB`},
 	} {
@@ -105,14 +110,47 @@ func TestErrorsNameThePlaceAndTheCure(t *testing.T) {
 	}
 }
 
+func TestWhatGitLabRefusesInAJob(t *testing.T) {
+	const others = "b: {script: x, stage: build}\nc: {script: x, stage: build, environment: live}\n"
+	for keywords, want := range map[string]string{
+		"script: ''": "script: it is empty", "script: []": "script: it is empty", "script: [true]": "put quotes around true",
+		"run: []": "cannot stand beside run", "trigger: a/b": "a job with a trigger takes only",
+		"needs: b": "needs: want a list", "tags: big": "tags: want a list", "services: db": "services: want a list",
+		"only: main": "only: want a list", "dependencies: b": "dependencies: want a list",
+		"rules: [changes: a]": "changes: want a list", "image: {name: i, entrypoint: sh}": "entrypoint: want a list",
+		"artifacts: {paths: out}": "paths: want a list", "cache: {paths: out}": "paths: want a list",
+		"parallel: {matrix: {A: [b]}}":    "matrix: want a list",
+		"needs: [b], dependencies: [c]":   `"c" is not in the job's needs`,
+		"needs: [{project: a/b, job: c}]": `"ref" is missing`,
+		"when: never":                     "only in rules", "start_in: 5 min": "only with `when: delayed`", "timeout: 60": "put quotes around 60",
+		"cache: {key: {files: [a, b, c]}}": "one or two files", "cache: {key: a/b}": "a key has no slash",
+		"cache: {fallback_keys: [a, b, c, d, e, f]}": "at most 5",
+		"artifacts: {expire_in: soon}":               `"soon" is not a time`, "artifacts: {access: me}": `unknown value "me"`,
+		"artifacts: {reports: {coverage_report: {path: a}}}": `"coverage_format" is missing`,
+		"coverage: 'TOTAL'": "between slashes", "coverage: '/(/'": "not an RE2 pattern",
+		"variables: {A: {value: b, options: [b]}}": "A:options: unknown keyword",
+		"environment: {naem: a}":                   `did you mean "name"?`, "environment: a:b": "a name has up to 255",
+		"environment: {name: a, action: begin}": `unknown value "begin"`, "environment: {name: a, kubernetes: {agnet: b}}": `did you mean "agent"?`,
+		"environment: {name: a, on_stop: z}": `there is no job "z"`, "environment: {name: a, on_stop: c}": `must have the environment "a" too`,
+		"environment: {name: live, on_stop: c}": "must have `action: stop`",
+		"release: {tag_name: a}":                `"description" is missing`, "id_tokens: {T: {audience: a}}": "unknown keyword",
+		"secrets: {A: {file: true}}": "name one store", "secrets: {A: {vault: {pth: a}}}": `did you mean "path"?`,
+		"rules: [{}]": "a rule is empty", "rules: [changes: [" + strings.Repeat("a,", 51) + "]]": "more than 50 patterns",
+		"pages: {prefix: a}": "unknown keyword", "interruptible: maybe": "want true or false",
+	} {
+		_, err := scenario{yaml: others + "a: {script: x, " + keywords + "}"}.load()
+		assert.ErrorContains(t, err, want, keywords)
+	}
+}
+
 func TestDoubtfulYAMLGetsANote(t *testing.T) {
 	for yaml, want := range map[string]string{
-		"a: {script: x}\na: {script: y}":                   `:2: "a" is written twice`,
-		".b: &b {script: y}\na:\n  script: x\n  <<: *b":    `:3: the << below also sets "script"`,
-		"a: {script: x}\n---\nb: {script: x}":              `:3: GitLab passes over what follows the ---`,
-		"a: {script: x}\ninclude: ci/*.yml":                `:2: include: no file matches ci/*.yml`,
-		"a: {script: x}\nb: {script: x, when: never}":      ":2: GitLab takes `when: never` only in rules",
-		"a: {script: x, image: {name: i, docker: {a: b}}}": `:1: docker is passed over`,
+		"a: {script: x}\na: {script: y}":                      `:2: "a" is written twice`,
+		".b: &b {script: y}\na:\n  script: x\n  <<: *b":       `:3: the << below also sets "script"`,
+		"a: {script: x}\n---\nb: {script: x}":                 `:3: GitLab passes over what follows the ---`,
+		"a: {script: x}\ninclude: ci/*.yml":                   `:2: include: no file matches ci/*.yml`,
+		"a: {script: x, artifacts: {expire_in: 2 yrs}}":       `:1: expire_in is passed over`,
+		"a: {script: x, image: {name: i, docker: {user: b}}}": `:1: docker is passed over`,
 	} {
 		p := scenario{yaml: yaml}.must(t)
 		assert.Equal(t, "a", summary(p.Jobs))

@@ -35,13 +35,18 @@ type Event struct {
 	User          Person
 	// ServerURL and ProjectPath say where the project would be pushed.
 	ServerURL, ProjectPath string
-	// Variables outrank those of the file.
+	// Settings outrank the variables of the file, in child pipelines too.
+	Settings []Setting
+	// Variables outrank those, and reach a child pipeline only if they are forwarded.
 	Variables job.Variables
 	// Inputs are for the main file's spec:inputs.
 	Inputs map[string]string
+
+	// generation counts the pipelines above a child pipeline.
+	generation int
 }
 
-// Commit is the commit under the working tree.
+// Commit is the commit that holds the working tree.
 type Commit struct {
 	SHA string
 	// BaseSHA is the commit that the event's changes are counted from, if any.
@@ -60,8 +65,16 @@ func (e Event) refName() string { return cmp.Or(e.Tag, e.Branch) }
 
 func (e Event) protected() bool { return e.ref().Branch == e.DefaultBranch }
 
+// pipelineSource differs from Source in a child pipeline, which keeps all else of the event.
+func (e Event) pipelineSource() string {
+	if e.generation > 0 {
+		return "parent_pipeline"
+	}
+	return e.Source
+}
+
 func (e Event) ref() rules.Ref {
-	ref := rules.Ref{Source: e.Source, Branch: e.Branch, Tag: e.Tag, ProjectPath: e.ProjectPath}
+	ref := rules.Ref{Source: e.pipelineSource(), Branch: e.Branch, Tag: e.Tag, ProjectPath: e.ProjectPath}
 	if e.Source == MergeRequest {
 		ref.Branch = ""
 	}
@@ -88,6 +101,7 @@ func (e Event) variables(configPath string) job.Variables {
 	rootNamespace, _, _ := strings.Cut(namespace, "/")
 	title, description, _ := strings.Cut(e.Commit.Message, "\n")
 	sha, id := cmp.Or(e.Commit.SHA, noSHA), strconv.FormatInt(e.PipelineID, 10)
+	login, _, _ := strings.Cut(e.User.Email, "@")
 	beforeSHA := noSHA
 	if e.Source == "push" {
 		beforeSHA = cmp.Or(e.Commit.BaseSHA, noSHA)
@@ -103,11 +117,30 @@ func (e Event) variables(configPath string) job.Variables {
 		{"CI_SERVER_FQDN", server.Host},
 		{"CI_SERVER_HOST", server.Hostname()},
 		{"CI_SERVER_PORT", cmp.Or(server.Port(), defaultPort)},
+		{"CI_SERVER_SHELL_SSH_HOST", server.Hostname()},
+		{"CI_SERVER_SHELL_SSH_PORT", "22"},
+		{"CI_SERVER_VERSION", "19.4.0"},
+		{"CI_SERVER_VERSION_MAJOR", "19"},
+		{"CI_SERVER_VERSION_MINOR", "4"},
+		{"CI_SERVER_VERSION_PATCH", "0"},
 		{"CI_API_V4_URL", e.ServerURL + "/api/v4"},
 		{"CI_API_GRAPHQL_URL", e.ServerURL + "/api/graphql"},
 		{"CI_TEMPLATE_REGISTRY_HOST", "registry.gitlab.com"},
 		{"CI_REGISTRY", "registry." + server.Hostname()},
 		{"CI_REGISTRY_IMAGE", "registry." + server.Hostname() + "/" + strings.ToLower(e.ProjectPath)},
+		{"CI_REGISTRY_USER", "gitlab-ci-token"},
+		// With no token for the proxy, images come from where it would get them.
+		{"CI_DEPENDENCY_PROXY_GROUP_IMAGE_PREFIX", "docker.io"},
+		{"CI_DEPENDENCY_PROXY_DIRECT_GROUP_IMAGE_PREFIX", "docker.io"},
+		{"CI_DEPENDENCY_PROXY_SERVER", server.Hostname() + ":" + cmp.Or(server.Port(), defaultPort)},
+		{"CI_DEPENDENCY_PROXY_USER", "gitlab-ci-token"},
+		{"CI_PAGES_DOMAIN", "pages." + server.Hostname()},
+		{"CI_PAGES_HOSTNAME", rootNamespace + ".pages." + server.Hostname()},
+		{"CI_PAGES_URL", "https://" + rootNamespace + ".pages." + server.Hostname() + strings.TrimPrefix(e.ProjectPath, rootNamespace)},
+		{"CI_REPOSITORY_URL", e.projectURL() + ".git"},
+		{"CI_PROJECT_VISIBILITY", "private"},
+		{"CI_PROJECT_DESCRIPTION", ""},
+		{"CI_PROJECT_NAMESPACE_ID", "1"},
 		{"CI_PROJECT_ID", strconv.FormatInt(e.projectID(), 10)},
 		{"CI_PROJECT_NAME", name},
 		{"CI_PROJECT_TITLE", name},
@@ -121,7 +154,7 @@ func (e Event) variables(configPath string) job.Variables {
 		{"CI_DEFAULT_BRANCH_SLUG", slug(e.DefaultBranch)},
 		{"CI_PIPELINE_ID", id},
 		{"CI_PIPELINE_IID", "1"},
-		{"CI_PIPELINE_SOURCE", e.Source},
+		{"CI_PIPELINE_SOURCE", e.pipelineSource()},
 		{"CI_PIPELINE_CREATED_AT", e.Time.UTC().Format(time.RFC3339)},
 		{"CI_PIPELINE_URL", e.projectURL() + "/-/pipelines/" + id},
 		{"CI_COMMIT_SHA", sha},
@@ -135,6 +168,8 @@ func (e Event) variables(configPath string) job.Variables {
 		{"CI_COMMIT_DESCRIPTION", description},
 		{"CI_COMMIT_AUTHOR", e.Commit.Author.Name + " <" + e.Commit.Author.Email + ">"},
 		{"CI_COMMIT_TIMESTAMP", cmp.Or(e.Commit.Time, e.Time).Format(time.RFC3339)},
+		{"GITLAB_USER_ID", "1"},
+		{"GITLAB_USER_LOGIN", login},
 		{"GITLAB_USER_NAME", e.User.Name},
 		{"GITLAB_USER_EMAIL", e.User.Email},
 	})
@@ -146,7 +181,7 @@ func (e Event) variables(configPath string) job.Variables {
 
 func (e Event) refVariables(title string) job.Variables {
 	if e.Tag != "" {
-		return predefined([][2]string{{"CI_COMMIT_TAG", e.Tag}})
+		return predefined([][2]string{{"CI_COMMIT_TAG", e.Tag}, {"CI_COMMIT_TAG_MESSAGE", ""}})
 	}
 	if e.Source != MergeRequest {
 		return predefined([][2]string{{"CI_COMMIT_BRANCH", e.Branch}})
@@ -158,6 +193,10 @@ func (e Event) refVariables(title string) job.Variables {
 		{"CI_MERGE_REQUEST_IID", "1"},
 		{"CI_MERGE_REQUEST_EVENT_TYPE", "detached"},
 		{"CI_MERGE_REQUEST_TITLE", title},
+		{"CI_MERGE_REQUEST_DESCRIPTION", ""},
+		{"CI_MERGE_REQUEST_DRAFT", "false"},
+		{"CI_MERGE_REQUEST_REF_PATH", "refs/merge-requests/1/head"},
+		{"CI_MERGE_REQUEST_DIFF_ID", "1"},
 		{"CI_MERGE_REQUEST_DIFF_BASE_SHA", cmp.Or(e.Commit.BaseSHA, noSHA)},
 		{"CI_MERGE_REQUEST_PROJECT_ID", projectID},
 		{"CI_MERGE_REQUEST_PROJECT_PATH", e.ProjectPath},
@@ -165,6 +204,8 @@ func (e Event) refVariables(title string) job.Variables {
 		{"CI_MERGE_REQUEST_SOURCE_PROJECT_ID", projectID},
 		{"CI_MERGE_REQUEST_SOURCE_PROJECT_PATH", e.ProjectPath},
 		{"CI_MERGE_REQUEST_SOURCE_BRANCH_NAME", e.Branch},
+		{"CI_MERGE_REQUEST_SOURCE_BRANCH_PROTECTED", "false"},
+		{"CI_MERGE_REQUEST_SOURCE_PROJECT_URL", e.projectURL()},
 		{"CI_MERGE_REQUEST_TARGET_BRANCH_NAME", e.DefaultBranch},
 		{"CI_MERGE_REQUEST_TARGET_BRANCH_PROTECTED", "true"},
 	})

@@ -9,14 +9,17 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/bmatcuk/doublestar/v4"
-
 	"github.com/podrunner/gitlab-runner/common/job"
 	"github.com/podrunner/gitlab-runner/localexec/pipeline/internal/rules"
 	"github.com/podrunner/gitlab-runner/localexec/pipeline/internal/tree"
 )
 
-const maxCaches = 4
+// GitLab's limits.
+const (
+	maxCaches       = 4
+	maxKeyFiles     = 2
+	maxFallbackKeys = 5
+)
 
 var otherReports = []string{
 	"accessibility", "annotations", "api_fuzzing", "browser_performance", "cluster_applications", "cluster_image_scanning",
@@ -32,12 +35,17 @@ func readOutcome(v tree.Value) job.When {
 func readArtifacts(v tree.Value) []job.Artifact {
 	v.Allow("paths", "exclude", "untracked", "name", "when", "expire_in", "expose_as", "public", "access", "reports")
 	noteIgnored(v, "expire_in", "expose_as", "public", "access")
+	checkPeriod(v.Get("expire_in"))
+	v.Get("public").BoolOr(true)
+	if v.Get("access").OneOf("all", "developer", "maintainer", "none") != "" && v.Get("public").IsSet() {
+		v.Get("public").Failf("it cannot stand beside access: keep access")
+	}
 	var artifacts []job.Artifact
 	archive := job.Artifact{
 		Type: "archive", Format: "zip",
 		Name:      v.Get("name").Str(),
-		Paths:     v.Get("paths").Strings(),
-		Exclude:   v.Get("exclude").Strings(),
+		Paths:     v.Get("paths").Texts(),
+		Exclude:   v.Get("exclude").Texts(),
 		Untracked: v.Get("untracked").BoolOr(false),
 		When:      readOutcome(v.Get("when")),
 	}
@@ -46,12 +54,18 @@ func readArtifacts(v tree.Value) []job.Artifact {
 	}
 	reports := v.Get("reports").Allow(slices.Concat([]string{"dotenv"}, otherReports)...)
 	for kind, report := range reports.Entries() {
-		if kind != "dotenv" {
-			report.Notef("artifacts:reports are passed over, but for dotenv: to get such a file, list it under paths")
+		if kind == "coverage_report" && report.IsSet() {
+			report.Allow("coverage_format", "path").Require("coverage_format").OneOf("cobertura", "jacoco")
+			report = report.Require("path")
 		}
-	}
-	if paths := reports.Get("dotenv").Strings(); len(paths) > 0 {
-		artifacts = append(artifacts, job.Artifact{Type: "dotenv", Format: "gzip", Name: "dotenv", Paths: paths, When: job.Always})
+		// A zip keeps the folders of the files, for the user to open. GitLab reads a dotenv report itself.
+		format := "zip"
+		if kind == "dotenv" {
+			format = "gzip"
+		}
+		if paths := report.Strings(); len(paths) > 0 {
+			artifacts = append(artifacts, job.Artifact{Type: kind, Format: format, Name: kind, Paths: paths, When: job.Always})
+		}
 	}
 	return artifacts
 }
@@ -70,13 +84,16 @@ func (r *reader) readCaches(v tree.Value) []job.Cache {
 		}
 		cache := job.Cache{
 			Key:       r.readCacheKey(entry.Get("key")) + suffix,
-			Paths:     entry.Get("paths").Strings(),
+			Paths:     entry.Get("paths").Texts(),
 			Untracked: entry.Get("untracked").BoolOr(false),
 			Policy:    cmp.Or(entry.Get("policy").Str(), "pull-push"),
 			When:      readOutcome(entry.Get("when")),
 		}
 		if !strings.Contains(cache.Policy, "$") {
 			entry.Get("policy").OneOf("pull-push", "pull", "push")
+		}
+		if len(entry.Get("fallback_keys").Sequence()) > maxFallbackKeys {
+			entry.Get("fallback_keys").Failf("a cache has at most %d of them: drop some", maxFallbackKeys)
 		}
 		for _, key := range entry.Get("fallback_keys").Strings() {
 			cache.FallbackKeys = append(cache.FallbackKeys, key+suffix)
@@ -90,10 +107,13 @@ func (r *reader) readCaches(v tree.Value) []job.Cache {
 
 func (r *reader) readCacheKey(v tree.Value) string {
 	if v.Kind != tree.Map {
-		return cmp.Or(v.Str(), "default")
+		return cmp.Or(readKeyText(v), "default")
 	}
 	v.Allow("files", "files_commits", "prefix")
-	patterns := slices.Concat(v.Get("files").Strings(), v.Get("files_commits").Strings())
+	patterns := slices.Concat(v.Get("files").Texts(), v.Get("files_commits").Texts())
+	if len(patterns) == 0 || len(patterns) > maxKeyFiles || v.Get("files").IsSet() == v.Get("files_commits").IsSet() {
+		v.Failf("name one or two files, under either files or files_commits: a wildcard can stand for more")
+	}
 	id := strings.Join(patterns, "\n")
 	if _, ok := r.digests[id]; !ok {
 		digest, err := r.digest(patterns)
@@ -102,10 +122,18 @@ func (r *reader) readCacheKey(v tree.Value) string {
 		}
 		r.digests[id] = digest
 	}
-	if prefix := v.Get("prefix").Str(); prefix != "" {
+	if prefix := readKeyText(v.Get("prefix")); prefix != "" {
 		return prefix + "-" + r.digests[id]
 	}
 	return r.digests[id]
+}
+
+func readKeyText(v tree.Value) string {
+	key := v.Str()
+	if plain := strings.NewReplacer("%2f", "/", "%2e", ".").Replace(strings.ToLower(key)); strings.Contains(plain, "/") || plain == "." || plain == ".." {
+		v.Failf("a key has no slash, and is more than dots: write - in their place")
+	}
+	return key
 }
 
 // digest changes with the content of the files that match. With none, it is "default".
@@ -114,12 +142,21 @@ func (r *reader) digest(patterns []string) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	hash, matched := sha256.New(), false
-	for _, name := range files {
-		if !slices.ContainsFunc(patterns, func(p string) bool { return doublestar.MatchUnvalidated(strings.TrimPrefix(p, "./"), name) }) {
-			continue
+	var matched []string
+	for _, pattern := range patterns {
+		matches, err := rules.Glob(strings.TrimPrefix(pattern, "./"), files)
+		if err != nil {
+			return "", err
 		}
-		file, err := r.repository.Open(name)
+		matched = slices.AppendSeq(matched, matches)
+	}
+	if len(matched) == 0 {
+		return "default", nil
+	}
+	slices.Sort(matched)
+	hash := sha256.New()
+	for _, name := range slices.Compact(matched) {
+		file, err := r.source.Repository.Open(name)
 		if err != nil {
 			return "", err
 		}
@@ -127,10 +164,6 @@ func (r *reader) digest(patterns []string) (string, error) {
 		if err = errors.Join(err, file.Close()); err != nil {
 			return "", err
 		}
-		matched = true
-	}
-	if !matched {
-		return "default", nil
 	}
 	return hex.EncodeToString(hash.Sum(nil)[:20]), nil
 }

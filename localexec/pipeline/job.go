@@ -2,8 +2,10 @@ package pipeline
 
 import (
 	"fmt"
+	"regexp"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/podrunner/gitlab-runner/common/job"
@@ -32,26 +34,40 @@ type Job struct {
 	AllowFailure bool
 	// Unsupported says why the job cannot run without GitLab, if it cannot.
 	Unsupported string
+	// WhyLeftOut says why the job is not in the pipeline, if it is not.
+	WhyLeftOut string
+	// Environment and ResourceGroup are expanded, and empty if the job has none.
+	Environment, ResourceGroup string
+	// Trigger is set if the job starts a child pipeline, and has no script.
+	Trigger *Trigger
 
 	// After lists the jobs that it waits for: its needs if HasNeeds, else those of all earlier stages.
 	After    []*Job
 	HasNeeds bool
 	// Dependencies are the jobs whose artifacts and dotenv variables it gets.
 	Dependencies []*Job
+	// Foreign names the jobs of other projects and pipelines whose artifacts it would get.
+	Foreign []string
 
 	// group is the name in the file, which the jobs of a matrix share.
 	group      string
 	definition tree.Value
-	included   bool
-	stageIndex int
-	needs      []need
+	pipeline   *Pipeline
+	// position is its place among the included jobs, by stage.
+	stageIndex, position int
+	needs                []need
+	foreignNeeds         []tree.Value
+	environment          environment
+	coverage             *regexp.Regexp
 
 	allowedExitCodes []int
 	retry            retry
 	template         job.Payload
 	// The variables, from the lowest rank to the highest. Those of dotenv reports come before given.
-	predefined, own, given job.Variables
+	ofPipeline, predefined, ofEnvironment, own, given job.Variables
 }
+
+func (j *Job) included() bool { return j.WhyLeftOut == "" }
 
 // Attempt is one run of a Job.
 type Attempt struct {
@@ -71,30 +87,28 @@ func (j *Job) Payload(attempt Attempt) (*job.Payload, error) {
 	id := strconv.FormatInt(attempt.ID, 10)
 	ofAttempt := append(predefined([][2]string{
 		{"CI_JOB_ID", id},
-		{"CI_JOB_URL", j.predefined.Get("CI_PROJECT_URL") + "/-/jobs/" + id},
+		{"CI_JOB_URL", j.ofPipeline.Get("CI_PROJECT_URL") + "/-/jobs/" + id},
 		{"CI_JOB_STARTED_AT", attempt.Started.UTC().Format(time.RFC3339)},
-	}), job.Variable{Key: "CI_JOB_TOKEN", Value: attempt.Token, Masked: true})
+	}), job.Variable{Key: "CI_JOB_TOKEN", Value: attempt.Token, Masked: true},
+		job.Variable{Key: "CI_DEPENDENCY_PROXY_PASSWORD", Value: attempt.Token, Masked: true})
 	if j.When == Manual {
 		ofAttempt = append(ofAttempt, predefined([][2]string{{"CI_JOB_MANUAL", "true"}})...)
 	}
 	var err error
-	if payload.Variables, err = variables.Expand(slices.Concat(ofAttempt, j.predefined, j.own, attempt.Dotenv, j.given)); err != nil {
+	if payload.Variables, err = variables.Expand(slices.Concat(ofAttempt, j.ofPipeline, j.predefined, j.ofEnvironment, j.own, attempt.Dotenv, j.given)); err != nil {
 		return nil, fmt.Errorf("expanding the job's variables: %w", err)
 	}
 	return &payload, nil
 }
 
-// Variable returns a variable as the file or the event sets it, unexpanded.
-func (j *Job) Variable(key string) string { return slices.Concat(j.own, j.given).Get(key) }
+// Variable returns a variable as the file or the event sets it.
+func (j *Job) Variable(key string) string { return j.expand("${" + key + "}") }
 
-// check finds the mistakes that GitLab would find when it makes the pipeline.
-func (j *Job) check() {
-	if j.definition.Failed() {
-		return
-	}
-	if _, err := variables.Expand(slices.Concat(j.own, j.given)); err != nil {
-		j.definition.Get("variables").Failf("%w", err)
-	}
+// Mentions reports whether a line of the job's scripts holds the text.
+func (j *Job) Mentions(text string) bool {
+	return slices.ContainsFunc(j.template.Steps, func(step job.Step) bool {
+		return slices.ContainsFunc(step.Script, func(line string) bool { return strings.Contains(line, text) })
+	})
 }
 
 // MayFail reports whether the pipeline goes on after this failure of the job.

@@ -10,26 +10,16 @@ var (
 	// topLevelDefaults may stand at the top of the file, in place of under `default`.
 	topLevelDefaults = []string{"image", "services", "cache", "before_script", "after_script"}
 	globalKeywords   = slices.Concat(topLevelDefaults, []string{"default", "include", "stages", "variables", "workflow"})
-	defaultKeywords  = slices.Concat(topLevelDefaults, []string{"artifacts", "hooks", "id_tokens", "interruptible", "retry", "tags", "timeout"})
+	defaultKeywords  = slices.Concat(topLevelDefaults, []string{"artifacts", "hooks", "id_tokens", "identity", "interruptible", "retry", "tags", "timeout"})
 
 	// serverKeywords change nothing in a job's pod.
-	serverKeywords = []string{"environment", "pages", "publish", "coverage", "tags", "interruptible", "resource_group", "manual_confirmation"}
-	// unsupportedKeywords keep a job from running, for these reasons.
-	unsupportedKeywords = []struct{ keyword, reason string }{
-		{"trigger", "only GitLab can start another pipeline"},
-		{"release", "only GitLab can make a release"},
-		{"secrets", "only GitLab can vouch for the job to a secret store"},
-		{"id_tokens", "only GitLab can sign ID tokens"},
-		{"identity", "only GitLab can vouch for the job to a cloud"},
-		{"dast_configuration", "only GitLab has the DAST profiles"},
-		{"run", "this runner does not run steps; use script"},
-	}
+	serverKeywords = []string{"pages", "publish", "tags", "interruptible", "manual_confirmation"}
 
 	jobKeywords = slices.Concat(defaultKeywords, serverKeywords, []string{
 		"script", "stage", "variables", "extends", "inherit", "inputs",
 		"rules", "only", "except", "when", "start_in", "allow_failure",
-		"needs", "dependencies", "parallel",
-		"trigger", "release", "secrets", "identity", "dast_configuration", "run",
+		"needs", "dependencies", "parallel", "environment", "coverage", "resource_group",
+		"trigger", "release", "secrets", "dast_configuration", "run",
 	})
 )
 
@@ -41,11 +31,15 @@ func noteIgnored(v tree.Value, keywords ...string) {
 	}
 }
 
+// unsupported says why a job has nothing that can run here.
 func unsupported(definition tree.Value) string {
-	for _, entry := range unsupportedKeywords {
-		if value := definition.Get(entry.keyword); value.IsSet() && (value.Kind != tree.Map || len(value.Pairs) > 0) {
-			return entry.keyword + ": " + entry.reason
-		}
+	switch trigger := definition.Get("trigger"); {
+	case definition.Get("run").IsSet():
+		return "run: this runner does not run steps; use script"
+	case trigger.IsSet() && !trigger.Get("include").IsSet():
+		return "trigger: only GitLab can start another project's pipeline"
+	case !trigger.IsSet() && !definition.Get("script").IsSet():
+		return "needs: only GitLab knows the status of another project's pipeline"
 	}
 	return ""
 }
@@ -86,6 +80,9 @@ func (r *reader) withDefaults(definition tree.Value) tree.Value {
 		for _, keyword := range choice.List() {
 			keyword.OneOf(defaultKeywords...)
 		}
+	}
+	if definition.Get("trigger").IsSet() {
+		return definition
 	}
 	inherits := readInheritance(choice)
 	pairs := slices.Clone(definition.Pairs)

@@ -3,15 +3,21 @@ package pipeline
 import (
 	"cmp"
 	"maps"
+	"path"
 	"regexp"
 	"slices"
+	"strconv"
+	"strings"
 
 	"github.com/podrunner/gitlab-runner/common/job"
 	"github.com/podrunner/gitlab-runner/localexec/pipeline/internal/tree"
 )
 
-// maxNeeds is far above GitLab's default, which its administrators may raise.
-const maxNeeds = 1000
+const (
+	// usualNeeds is GitLab's default limit, which its administrators may raise.
+	usualNeeds = 50
+	maxNeeds   = 1000
+)
 
 type need struct {
 	entry               tree.Value
@@ -25,7 +31,10 @@ func (j *Job) readNeeds(v tree.Value, matrix job.Variables) {
 	if !v.IsSet() {
 		return
 	}
-	j.HasNeeds, j.needs = true, nil
+	j.HasNeeds, j.needs, j.foreignNeeds = true, nil, nil
+	if v.Kind != tree.Map {
+		v.Sequence()
+	}
 	for _, entry := range v.List() {
 		if len(j.needs) >= maxNeeds {
 			v.Failf("a job has at most %d needs: let it wait by stage", maxNeeds)
@@ -37,7 +46,11 @@ func (j *Job) readNeeds(v tree.Value, matrix job.Variables) {
 		}
 		entry.Allow("job", "artifacts", "optional", "parallel", "project", "ref", "pipeline")
 		if entry.Get("project").IsSet() || entry.Get("pipeline").IsSet() {
-			j.Unsupported = cmp.Or(j.Unsupported, "needs: only GitLab can reach another pipeline")
+			if entry.Get("project").IsSet() {
+				entry.Require("job")
+				entry.Require("ref")
+			}
+			j.foreignNeeds = append(j.foreignNeeds, entry)
 			continue
 		}
 		for _, instance := range readInstances(entry.Require("job").Str(), entry.Get("parallel")) {
@@ -70,15 +83,19 @@ func newIndex(jobs []*Job) index {
 func (x index) advice(name string) string { return tree.Advice(name, slices.Sorted(maps.Keys(x))) }
 
 // link decides what each included job waits for, and whose artifacts it gets.
-func link(all []*Job) {
+func (r *reader) link(all []*Job) {
 	defined := newIndex(all)
 	for _, j := range all {
 		if first := defined[j.Name][0]; first.group != j.group && first.Name == j.Name {
 			j.definition.Failf("another job is named %q too: rename one", j.Name)
 		}
+		j.checkOnStop(defined)
 	}
-	byStage := slices.DeleteFunc(slices.Clone(all), func(j *Job) bool { return !j.included })
+	byStage := slices.Clone(r.Jobs)
 	slices.SortStableFunc(byStage, func(a, b *Job) int { return a.stageIndex - b.stageIndex })
+	for i, j := range byStage {
+		j.position = i
+	}
 	stageStart := 0
 	for i, j := range byStage {
 		if j.stageIndex != byStage[stageStart].stageIndex {
@@ -90,7 +107,14 @@ func link(all []*Job) {
 			j.After = byStage[:stageStart:stageStart]
 			j.Dependencies = j.After
 		}
-		j.narrowDependencies(defined)
+		links := j.narrowDependencies(defined)
+		if j.HasNeeds {
+			links += len(j.After)
+		}
+		if !r.chargeBudget(j.definition, links) {
+			return
+		}
+		j.linkForeignNeeds()
 	}
 	cleared := map[*Job]bool{}
 	for _, j := range byStage {
@@ -106,60 +130,115 @@ func (j *Job) linkNeeds(defined index) {
 		}
 		for _, needed := range defined[n.name] {
 			switch {
-			case !needed.included && !n.optional:
+			case !needed.included() && !n.optional:
 				n.entry.Failf("%q is not in this pipeline, by its rules, only or except: give both jobs the same conditions, or add `optional: true`", needed.Name)
-			case needed.stageIndex > j.stageIndex && needed.included:
+			case needed.stageIndex > j.stageIndex && needed.included():
 				n.entry.Failf("%q is in the later stage %s: move one of the two jobs", needed.Name, needed.Stage)
-			case needed.included && !linked[needed]:
+			case needed.included() && !linked[needed]:
 				linked[needed] = true
 				if j.After = append(j.After, needed); n.artifacts {
 					j.Dependencies = append(j.Dependencies, needed)
 				}
 			}
 		}
+		if len(j.After) > maxNeeds {
+			n.entry.Failf("with each parallel job counted, a job has at most %d needs: let it wait by stage", maxNeeds)
+			return
+		}
+	}
+	if len(j.After) > usualNeeds {
+		j.definition.Notef("%s needs %d jobs, and GitLab takes %d unless its administrator allows more", j.group, len(j.After), usualNeeds)
 	}
 }
 
-func (j *Job) narrowDependencies(defined index) {
+// linkForeignNeeds finds the jobs of the pipelines above this one. No others are here.
+func (j *Job) linkForeignNeeds() {
+	for _, entry := range j.foreignNeeds {
+		name, id := j.expand(entry.Get("job").Str()), j.expand(entry.Get("pipeline").Str())
+		if name == "" || !entry.Get("artifacts").BoolOr(true) {
+			continue
+		}
+		above := j.pipeline.parent
+		for above != nil && strconv.FormatInt(above.event.PipelineID, 10) != id {
+			above = above.parent
+		}
+		switch {
+		case above == nil:
+			j.Foreign = append(j.Foreign, path.Join(j.expand(entry.Get("project").Str()), name))
+		case len(above.byName[name]) == 0:
+			entry.Failf("that pipeline has no job %q; %s", name, above.byName.advice(name))
+		default:
+			j.Dependencies = slices.Concat(j.Dependencies, above.byName[name])
+		}
+	}
+}
+
+// narrowDependencies returns how many jobs the keyword `dependencies` stands for.
+func (j *Job) narrowDependencies(defined index) int {
 	list := j.definition.Get("dependencies")
 	if !list.IsSet() || list.Failed() {
-		return
+		return 0
 	}
-	wanted := map[*Job]bool{}
-	for _, entry := range list.List() {
+	needed := map[*Job]bool{}
+	if j.HasNeeds {
+		for _, other := range j.Dependencies {
+			needed[other] = true
+		}
+	}
+	var wanted []*Job
+	for _, entry := range list.Sequence() {
 		name := entry.Str()
 		if len(defined[name]) == 0 {
 			entry.Failf("there is no job %q; %s", name, defined.advice(name))
-			return
+			return 0
+		}
+		if !j.mayDependOn(defined[name][0]) {
+			entry.Failf("%q is not in the job's needs: add it there, or remove it here", name)
 		}
 		for _, dependency := range defined[name] {
-			if wanted[dependency] = true; dependency.stageIndex > j.stageIndex {
+			if dependency.stageIndex > j.stageIndex {
 				entry.Failf("%q is in the later stage %s: move one of the two jobs", name, dependency.Stage)
 			}
 		}
-		if j.HasNeeds && !slices.ContainsFunc(defined[name], func(d *Job) bool { return !d.included || slices.Contains(j.After, d) }) {
-			entry.Notef("%s gets no artifacts from %q, which is not in its needs", j.group, name)
+		if wanted = append(wanted, defined[name]...); len(wanted) > maxJobs {
+			list.Failf("it stands for more than %d jobs: name each once", maxJobs)
+			return 0
 		}
 	}
-	j.Dependencies = slices.DeleteFunc(slices.Clone(j.Dependencies), func(d *Job) bool { return !wanted[d] })
+	count := len(wanted)
+	wanted = slices.DeleteFunc(wanted, func(other *Job) bool {
+		return !other.included() || j.HasNeeds && !needed[other] || !j.HasNeeds && other.stageIndex == j.stageIndex
+	})
+	slices.SortFunc(wanted, func(a, b *Job) int { return a.position - b.position })
+	j.Dependencies = slices.Compact(wanted)
+	return count
+}
+
+// mayDependOn looks at the job's own needs, as GitLab does, and not at those of a rule.
+func (j *Job) mayDependOn(other *Job) bool {
+	needs := j.definition.Get("needs").List()
+	return len(needs) == 0 || slices.ContainsFunc(needs, func(entry tree.Value) bool {
+		name := cmp.Or(entry.Get("job").Text, entry.Text)
+		return name == other.Name || name == other.group || strings.HasPrefix(name, other.group+": [")
+	})
 }
 
 // checkCycles follows only needs: what a job waits for by stage is always earlier.
-func checkCycles(j *Job, path []*Job, cleared map[*Job]bool) {
+func checkCycles(j *Job, chain []*Job, cleared map[*Job]bool) {
 	if cleared[j] || !j.HasNeeds || j.definition.Failed() {
 		return
 	}
-	if start := slices.Index(path, j); start >= 0 {
+	if start := slices.Index(chain, j); start >= 0 {
 		var names []string
-		for _, step := range path[start:] {
+		for _, step := range chain[start:] {
 			names = append(names, step.Name)
 		}
 		j.needs[0].entry.Failf("the jobs need each other in a cycle: %s; remove one of these needs", tree.Cycle(names, j.Name))
 		return
 	}
-	path = append(path, j)
+	chain = append(chain, j)
 	for _, needed := range j.After {
-		checkCycles(needed, path, cleared)
+		checkCycles(needed, chain, cleared)
 	}
 	cleared[j] = true
 }

@@ -44,7 +44,7 @@ func readInstances(name string, parallel tree.Value) []instance {
 // readMatrix lists the combinations of each entry, with the last variable changing fastest.
 func readMatrix(matrix tree.Value) []job.Variables {
 	var all []job.Variables
-	for _, entry := range matrix.List() {
+	for _, entry := range matrix.Sequence() {
 		combinations := []job.Variables{nil}
 		for key, values := range entry.Entries() {
 			choices := values.List()

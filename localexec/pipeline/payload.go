@@ -31,11 +31,11 @@ func (r *reader) readPayload(definition tree.Value) job.Payload {
 		Artifacts: readArtifacts(definition.Get("artifacts")),
 		Caches:    r.readCaches(definition.Get("cache")),
 	}
-	for _, service := range definition.Get("services").List() {
+	for _, service := range definition.Get("services").Sequence() {
 		payload.Services = append(payload.Services, readImage(service, "alias", "command", "variables"))
 	}
 	for name, script := range definition.Get("hooks").Allow("pre_get_sources_script").Entries() {
-		payload.Hooks = append(payload.Hooks, job.Hook{Name: name, Script: script.Strings()})
+		payload.Hooks = append(payload.Hooks, job.Hook{Name: name, Script: script.Lines()})
 	}
 	return payload
 }
@@ -50,9 +50,9 @@ func (e Event) git() job.Git {
 }
 
 func readSteps(definition tree.Value) []job.Step {
-	script := slices.Concat(definition.Get("before_script").Strings(), definition.Get("script").Strings())
+	script := slices.Concat(definition.Get("before_script").Lines(), definition.Get("script").Lines())
 	steps := []job.Step{{Name: "script", Script: script, When: job.OnSuccess}}
-	if after := definition.Get("after_script").Strings(); len(after) > 0 {
+	if after := definition.Get("after_script").Lines(); len(after) > 0 {
 		steps = append(steps, job.Step{Name: "after_script", Script: after, When: job.Always, AllowFailure: true})
 	}
 	return steps
@@ -66,8 +66,8 @@ func readImage(v tree.Value, serviceKeywords ...string) job.Image {
 	image := job.Image{
 		Name:       v.Require("name").Str(),
 		Alias:      v.Get("alias").Str(),
-		Entrypoint: v.Get("entrypoint").Strings(),
-		Command:    v.Get("command").Strings(),
+		Entrypoint: v.Get("entrypoint").Texts(),
+		Command:    v.Get("command").Texts(),
 		Variables:  variables.Read(v.Get("variables")),
 	}
 	image.Options.Kubernetes.User = job.User(v.Get("kubernetes").Allow("user").Get("user").Str())
@@ -75,6 +75,7 @@ func readImage(v tree.Value, serviceKeywords ...string) job.Image {
 		image.PullPolicies = append(image.PullPolicies, policy.OneOf("always", "if-not-present", "never"))
 	}
 	if docker := v.Get("docker"); docker.IsSet() {
+		docker.Allow("platform", "user")
 		docker.Notef("docker is passed over: in a pod, set the user under kubernetes, and the platform with a node selector")
 	}
 	noteIgnored(v, "ports")

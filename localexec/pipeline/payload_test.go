@@ -4,6 +4,7 @@ import (
 	"flag"
 	"fmt"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -27,10 +28,10 @@ default:
 .more: {script: [three]}
 job:
   stage: build
-  script: [*steps, !reference [.more, script], true]
+  script: [*steps, !reference [.more, script], "true"]
   inputs: {count: {type: number, default: 5}, mode: {default: fast}}
   image: {name: golang, entrypoint: [""], pull_policy: never, kubernetes: {user: 1001}}
-  services: [redis, {name: postgres, alias: db, command: [run, 5], variables: {USER: me}}]
+  services: [redis, {name: postgres, alias: db, command: [run, "5"], variables: {USER: me}}]
   artifacts:
     paths: [out/]
     exclude: ["**/*.o"]
@@ -65,6 +66,7 @@ func TestPayload(t *testing.T) {
 		Artifacts: []job.Artifact{
 			{Type: "archive", Format: "zip", Paths: []string{"out/"}, Exclude: []string{"**/*.o"}, When: job.Always},
 			{Type: "dotenv", Format: "gzip", Name: "dotenv", Paths: []string{"build.env"}, When: job.Always},
+			{Type: "junit", Format: "zip", Name: "junit", Paths: []string{"report.xml"}, When: job.Always},
 		},
 		Caches: []job.Cache{
 			{Key: "default-protected", Paths: []string{"a"}, Policy: "pull-push", When: job.OnSuccess},
@@ -135,6 +137,33 @@ job:
 		assert.Equal(t, want, got, key)
 	}
 	assert.Contains(t, payload.Variables, job.Variable{Key: "CI_JOB_TOKEN", Value: "the-token", Masked: true})
+}
+
+func TestTheVariablesOfAnEnvironment(t *testing.T) {
+	settings := []Setting{{job.Variable{Key: "KEY", Value: "any"}, ""}, {job.Variable{Key: "KEY", Value: "review"}, "review/*"}}
+	for environment, want := range map[string]string{
+		"staging":                            "^staging staging start staging any$",
+		"{name: $TARGET, action: prepare}":   "^production production prepare production any$",
+		"review/$CI_COMMIT_REF_SLUG$UNKNOWN": "^review/main review-main-[a-z0-9]{6} start development review$",
+		"{name: 1 a very long name for a slug, deployment_tier: other}": " env-1-a-very-long-[a-z0-9]{6} start other any$",
+	} {
+		payload := scenario{event: Event{Settings: settings}, yaml: "a: {script: x, variables: {TARGET: production}, rules: [if: $CI_ENVIRONMENT_NAME !~ /TARGET/], environment: " + environment + "}"}.payload(t, "a")
+		var got []string
+		for _, key := range []string{"CI_ENVIRONMENT_NAME", "CI_ENVIRONMENT_SLUG", "CI_ENVIRONMENT_ACTION", "CI_ENVIRONMENT_TIER", "KEY"} {
+			got = append(got, payload.Variables.Get(key))
+		}
+		assert.Regexp(t, want, strings.Join(got, " "))
+	}
+}
+
+func TestCoverage(t *testing.T) {
+	for _, test := range [][3]string{
+		{`/^TOTAL.+?([\d.]+%)$/`, "TOTAL 12 1 92.5%", "92.5"},
+		{`/Lines: \d+(\.\d+)?%/`, "Lines: 10% Lines: 75%", "75"},
+		{`/^TOTAL.+?([\d.]+%)$/`, "$ echo TOTAL 1%", ""},
+	} {
+		assert.Equal(t, test[2], scenario{yaml: "a: {script: x, coverage: '" + test[0] + "'}"}.job(t, "a").Coverage(test[1]), test)
+	}
 }
 
 func TestAServiceGetsAGivenVariableOnlyIfTheFilePassesItOn(t *testing.T) {

@@ -3,9 +3,9 @@
 package pipeline
 
 import (
+	"cmp"
 	"context"
 	"io"
-	"io/fs"
 	"slices"
 	"strings"
 
@@ -18,10 +18,10 @@ import (
 
 // Repository is the project's working tree. Paths start at its root, and have slashes.
 type Repository interface {
-	fs.FS
-	// Files lists those that a push would carry.
+	Open(name string) (io.ReadCloser, error)
+	// Files lists, in order, those that a push would carry.
 	Files() ([]string, error)
-	// Changed lists the files that differ from a ref or, with none, that the event
+	// Changed lists, in order, the files that differ from a ref or, with none, that the event
 	// changes. When there is nothing to compare with, known is false.
 	Changed(compareTo string) (paths []string, known bool, err error)
 }
@@ -35,6 +35,8 @@ type Source struct {
 	File       io.Reader
 	Repository Repository
 	Server     Server
+	// PassOver lets the pipeline go without the included files that the Server cannot give.
+	PassOver bool
 }
 
 // Pipeline is the jobs that an event starts.
@@ -44,30 +46,47 @@ type Pipeline struct {
 	Stages []string
 	// Notes name what was passed over, each thing once.
 	Notes []string
+	// LeftOut holds the jobs that the file has, and this pipeline has not.
+	LeftOut []*Job
+	// PassedOver names the included files that could not be had.
+	PassedOver []string
 
-	// omitted names the jobs that the file has, and this pipeline has not.
-	omitted []string
+	source Source
+	event  Event
+	parent *Pipeline
+	merged *tree.Node
+	byName index
 }
 
 // Load reads the configuration. Its error gives the file, the line and the keyword.
 func Load(ctx context.Context, source Source, event Event) (*Pipeline, error) {
-	report := &tree.Report{}
-	r := reader{event: event, repository: source.Repository, predefined: event.variables(source.Name), digests: map[string]string{}}
-	r.files = newFiles(ctx, source)
-	r.root = compose.Compose(ctx, report, compose.Sources{
-		Tree:      source.Repository,
-		Server:    source.Server,
-		Files:     r.files,
-		Variables: slices.Concat(r.predefined, event.Variables),
-	}, source.Name, source.File, event.Inputs)
+	p := &Pipeline{source: source, event: event}
+	return p.load(ctx, func(report *tree.Report, sources compose.Sources) compose.Result {
+		return compose.Compose(ctx, report, sources, source.Name, source.File, event.Inputs)
+	})
+}
 
-	p := r.pipeline()
+func (p *Pipeline) load(ctx context.Context, composer func(*tree.Report, compose.Sources) compose.Result) (*Pipeline, error) {
+	report := &tree.Report{}
+	r := reader{
+		Pipeline: p, files: newFiles(ctx, p.source), digests: map[string]string{},
+		predefined: p.event.variables(p.source.Name), given: p.event.given(""),
+	}
+	result := composer(report, compose.Sources{
+		Open: p.source.Repository.Open, Server: p.source.Server, Files: r.files,
+		Variables: slices.Concat(r.predefined, r.given), PassOver: p.source.PassOver,
+	})
+	r.root, p.merged, p.PassedOver = result.Root, result.Root.Node, result.PassedOver
+	r.read()
 	if err := report.Err(); err != nil {
 		return nil, err
 	}
 	p.Notes = report.Notes()
 	return p, nil
 }
+
+// WriteYAML writes the configuration with its includes, extends and references resolved.
+func (p *Pipeline) WriteYAML(w io.Writer) error { return p.merged.WriteYAML(w) }
 
 func newFiles(ctx context.Context, source Source) *rules.Files {
 	listed := map[rules.Project][]string{}
@@ -79,39 +98,43 @@ func newFiles(ctx context.Context, source Source) *rules.Files {
 			files, err = source.Repository.Files()
 		} else {
 			files, err = source.Server.Files(ctx, project.Path, project.Ref)
+			slices.Sort(files)
 		}
-		listed[project] = files
+		if err == nil {
+			listed[project] = files
+		}
 		return files, err
 	}}
 }
 
 // reader turns the composed document into a Pipeline.
 type reader struct {
-	event      Event
-	repository Repository
-	files      *rules.Files
-	root       tree.Value
+	*Pipeline
+	files *rules.Files
+	root  tree.Value
 
-	stages     []string
-	defaults   []tree.Pair
-	predefined job.Variables
-	globals    job.Variables
+	defaults                   []tree.Pair
+	predefined, globals, given job.Variables
 	// digests remembers cache keys that were computed from files.
 	digests map[string]string
 	// entries counts the values that were read for jobs, each time that they were.
 	entries int
 }
 
-func (r *reader) pipeline() *Pipeline {
-	r.stages = readStages(r.root.Get("stages"))
+func (r *reader) read() {
+	r.Stages = readStages(r.root.Get("stages"))
 	r.defaults = r.readDefaults()
-	r.globals = variables.Read(r.root.Get("variables"))
-	starts := r.readWorkflow(r.global("workflow"))
+	r.globals = variables.Read(r.root.Get("variables"), "description", "options")
+	whyNone := r.readWorkflow(r.global("workflow"))
 
 	// Jobs are read even if none will run, as their mistakes count all the same.
 	var all []*Job
 	for name, definition := range r.root.Entries() {
 		if strings.HasPrefix(name, ".") || isGlobal(name, definition) {
+			continue
+		}
+		if len(r.PassedOver) > 0 && definition.Kind == tree.Map && !isJob(definition) {
+			definition.Notef("%s is left out: its script may be in a file that was passed over", name)
 			continue
 		}
 		if all = append(all, r.readJobs(name, definition)...); len(all) > maxJobs {
@@ -121,28 +144,46 @@ func (r *reader) pipeline() *Pipeline {
 	if len(all) == 0 {
 		r.root.Failf("there is no job: add one whose name does not start with a dot, with a script")
 	}
-	if starts && onlyInOuterStages(all) {
-		r.root.Notef("GitLab starts no pipeline whose jobs are all in .pre and .post")
-		starts = false
+	if whyNone == "" && onlyInOuterStages(all) {
+		whyNone = "GitLab starts no pipeline whose jobs are all in .pre and .post"
+		r.root.Notef("%s", whyNone)
 	}
-	p := &Pipeline{Stages: r.stages}
 	for _, j := range all {
-		if j.included = j.included && starts; j.included {
-			p.Jobs = append(p.Jobs, j)
+		if j.WhyLeftOut = cmp.Or(whyNone, j.WhyLeftOut); j.included() {
+			r.Jobs = append(r.Jobs, j)
 		} else {
-			p.omitted = append(p.omitted, j.Name, j.group)
+			r.LeftOut = append(r.LeftOut, j)
 		}
 	}
-	link(all)
-	for _, j := range p.Jobs {
-		j.check()
+	r.byName = newIndex(r.Jobs)
+	r.link(all)
+	r.checkVariables()
+}
+
+// checkVariables finds the mistakes that GitLab would find when it makes the pipeline.
+func (r *reader) checkVariables() {
+	added := 0
+	for _, j := range r.Jobs {
+		if r.root.Failed() {
+			return
+		}
+		written := slices.Concat(j.own, j.given)
+		expanded, err := variables.Expand(written)
+		for i, v := range expanded {
+			added += len(v.Value) - len(written[i].Value)
+		}
+		if err != nil {
+			j.definition.Get("variables").Failf("%w", err)
+		} else if added > maxExpansion {
+			j.definition.Failf("expansion adds more than %d MiB to the variables of all jobs: nest fewer of them", maxExpansion>>20)
+		}
 	}
-	return p
 }
 
 func readStages(v tree.Value) []string {
 	names := []string{"build", "test", "deploy"}
 	if v.IsSet() {
+		v.Sequence()
 		names = v.Strings()
 	}
 	if len(names) > maxStages {
@@ -159,29 +200,31 @@ func readStages(v tree.Value) []string {
 }
 
 func onlyInOuterStages(all []*Job) bool {
-	included := func(j *Job) bool { return j.included }
-	inner := func(j *Job) bool { return j.included && j.Stage != ".pre" && j.Stage != ".post" }
-	return slices.ContainsFunc(all, included) && !slices.ContainsFunc(all, inner)
+	inner := func(j *Job) bool { return j.included() && j.Stage != ".pre" && j.Stage != ".post" }
+	return slices.ContainsFunc(all, (*Job).included) && !slices.ContainsFunc(all, inner)
 }
 
-// readWorkflow reports whether the event starts a pipeline.
-func (r *reader) readWorkflow(workflow tree.Value) bool {
+// readWorkflow says why the event starts no pipeline, if it starts none.
+func (r *reader) readWorkflow(workflow tree.Value) (whyNone string) {
 	workflow.Allow("rules", "name", "auto_cancel")
-	noteIgnored(workflow, "name", "auto_cancel")
+	noteIgnored(workflow, "auto_cancel")
+	checkAutoCancel(workflow.Get("auto_cancel"))
 	list := workflow.Get("rules")
-	if !list.IsSet() {
-		return true
-	}
 	candidates := rules.Read(list, "when", "variables", "auto_cancel", "start_in", "allow_failure", "needs")
 	for _, rule := range candidates {
 		rule.Get("when").OneOf("always", "never", "on_success")
 		noteIgnored(rule.Value, "auto_cancel")
+		checkAutoCancel(rule.Get("auto_cancel"))
 	}
-	rule, ok := rules.First(candidates, rules.Facts{Variables: slices.Concat(r.predefined, r.globals, r.event.Variables), Files: r.files})
-	if !ok {
+	facts := rules.Facts{Variables: slices.Concat(r.predefined, r.globals, r.given), Files: r.files}
+	if rule, ok := rules.First(candidates, facts); ok {
+		r.globals = variables.Override(r.globals, variables.Read(rule.Get("variables")))
+	} else if list.IsSet() {
 		list.Notef("workflow:rules start no pipeline for this event")
-		return false
+		return "by the workflow, " + rules.Explain(list, candidates, facts)
 	}
-	r.globals = variables.Override(r.globals, variables.Read(rule.Get("variables")))
-	return true
+	if name := workflow.Get("name").Str(); name != "" {
+		r.predefined = append(r.predefined, job.Variable{Key: "CI_PIPELINE_NAME", Value: name, Public: true})
+	}
+	return ""
 }

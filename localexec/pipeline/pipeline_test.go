@@ -4,12 +4,12 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"io"
 	"io/fs"
 	"maps"
 	"slices"
 	"strings"
 	"testing"
-	"testing/fstest"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -23,9 +23,9 @@ type project struct {
 	changed map[string][]string
 }
 
-func (p project) Open(name string) (fs.File, error) {
+func (p project) Open(name string) (io.ReadCloser, error) {
 	if text, ok := p.files[name]; ok {
-		return fstest.MapFS{name: {Data: []byte(text)}}.Open(name)
+		return io.NopCloser(strings.NewReader(text)), nil
 	}
 	return nil, fs.ErrNotExist
 }
@@ -39,11 +39,12 @@ func (p project) Changed(compareTo string) ([]string, bool, error) {
 
 // scenario is a push to main, unless its event says otherwise.
 type scenario struct {
-	yaml    string
-	files   map[string]string
-	changed map[string][]string
-	event   Event
-	server  Server
+	yaml     string
+	files    map[string]string
+	changed  map[string][]string
+	event    Event
+	server   Server
+	passOver bool
 }
 
 func (s scenario) load() (*Pipeline, error) {
@@ -53,7 +54,7 @@ func (s scenario) load() (*Pipeline, error) {
 	if event.Tag == "" {
 		event.Branch = cmp.Or(event.Branch, "main")
 	}
-	source := Source{Name: ".gitlab-ci.yml", File: strings.NewReader(s.yaml), Repository: project{s.files, s.changed}, Server: s.server}
+	source := Source{Name: ".gitlab-ci.yml", File: strings.NewReader(s.yaml), Repository: project{s.files, s.changed}, Server: s.server, PassOver: s.passOver}
 	return Load(context.Background(), source, event)
 }
 
@@ -300,15 +301,61 @@ func TestSelect(t *testing.T) {
 		"narrowed":     "lint @a; narrowed @b",
 		"by-rule":      "compile: [x] @a; compile: [y] @a; lint @a; by-needs @b; by-rule @c",
 	} {
-		selection, err := p.Select([]string{name})
+		selection, err := p.Select(Choice{Jobs: []string{name}})
 		require.NoError(t, err)
 		assert.Equal(t, want, summary(selection.Jobs))
 		assert.True(t, selection.Named[selection.Jobs[len(selection.Jobs)-1]])
 	}
-	_, err := p.Select([]string{"Lnit"})
+	_, err := p.Select(Choice{Jobs: []string{"Lnit"}})
 	require.EqualError(t, err, `there is no job "Lnit"; did you mean "lint"?`)
-	_, err = p.Select([]string{"absent"})
-	require.ErrorContains(t, err, "not in this pipeline")
+	_, err = p.Select(Choice{Jobs: []string{"absent"}})
+	require.ErrorContains(t, err, "not in this pipeline: .gitlab-ci.yml:5: `only` does not match")
+
+	for want, choice := range map[string]Choice{
+		"by-rule @c":                                            {Jobs: []string{"by-rule"}, NoNeeds: true},
+		"by-stage @b; narrowed @b; by-needs @b":                 {Stages: []string{"b"}, NoNeeds: true},
+		"by-needs @b; by-rule @c":                               {Jobs: []string{"by-rule"}, Skip: []string{"by-needs", "absent"}},
+		"compile: [x] @a; compile: [y] @a; lint @a; at-once @c": {Stages: []string{"a"}, Play: []string{"at-once"}},
+	} {
+		selection, err := p.Select(choice)
+		require.NoError(t, err)
+		assert.Equal(t, want, summary(selection.Jobs))
+	}
+	_, err = p.Select(Choice{Stages: []string{"d"}})
+	require.ErrorContains(t, err, `there is no stage "d"`)
+	_, err = p.Select(Choice{Jobs: []string{"lint"}, Skip: []string{"lint"}})
+	require.ErrorContains(t, err, "both named and skipped")
+}
+
+func TestALeftOutJobNamesTheLineThatDecided(t *testing.T) {
+	p := scenario{changed: map[string][]string{"": {"web/a"}}, yaml: `
+unmet:
+  script: x
+  rules:
+    - if: $CI_COMMIT_TAG
+    - if: $CI_COMMIT_BRANCH
+      changes: [api/*]
+never:
+  script: x
+  rules:
+    - if: $CI_COMMIT_TAG
+    - when: never
+excepted: {script: x, except: [main]}`}.must(t)
+	var got []string
+	for _, j := range p.LeftOut {
+		got = append(got, strings.ReplaceAll(j.WhyLeftOut, ".gitlab-ci.yml:", ""))
+	}
+	assert.Equal(t, []string{"4: no rule matches (`if` at 5, `changes` at 7)", "12: this rule matches, and says `when: never`", "13: `except` matches"}, got)
+	p = scenario{yaml: "workflow: {rules: [if: $NO]}\na: {script: x}"}.must(t)
+	assert.Contains(t, p.LeftOut[0].WhyLeftOut, "by the workflow, .gitlab-ci.yml:1: no rule matches")
+}
+
+func TestThePreviewReadsAsTheFilesDo(t *testing.T) {
+	var preview strings.Builder
+	s := scenario{yaml: "include: a.yml\nb: {extends: .a, variables: {A: 'yes', B: yes, C: '010'}}", files: map[string]string{"a.yml": ".a: {script: [\"x\\ny\", 'k: v']}"}}
+	require.NoError(t, s.must(t).WriteYAML(&preview))
+	assert.NotRegexp(t, "include|extends", preview.String())
+	assert.Equal(t, s.payload(t, "b"), scenario{yaml: preview.String()}.payload(t, "b"))
 }
 
 func TestServerKeywordsAreNamedOnce(t *testing.T) {
@@ -317,27 +364,42 @@ a: {script: x, tags: [big], environment: live}
 b: {script: x, tags: [small], coverage: /x/, interruptible: true, resource_group: r, pages: true}
 `}.must(t)
 	var want []string
-	for _, place := range []string{"2: environment", "2: tags", "3: pages", "3: coverage", "3: interruptible", "3: resource_group"} {
+	for _, place := range []string{"2: tags", "3: pages", "3: interruptible"} {
 		want = append(want, ".gitlab-ci.yml:"+place+" is passed over: only a GitLab server acts on it")
 	}
 	assert.Equal(t, want, p.Notes)
 }
 
-func TestJobsThatNeedAServerSayWhy(t *testing.T) {
-	p := scenario{yaml: `
-default: {id_tokens: {T: {aud: x}}}
-.alone: {script: x, inherit: {default: false}}
-id_tokens: {script: x}
+func TestOnlyAJobWithNothingToRunCannotRun(t *testing.T) {
+	p := scenario{event: Event{Variables: given("GIVEN", "x")}, yaml: `
+token: {script: x, id_tokens: {T: {aud: x}, GIVEN: {aud: x}}}
+release: {script: x, release: {tag_name: v1, description: d}}
+secrets: {script: x, secrets: {A: {vault: a/b}, B: {vault: a/b, file: false}}}
+foreign: {script: x, needs: [{project: a/b, job: c, ref: main}]}
 trigger: {trigger: other/project}
-release: {extends: .alone, release: {tag_name: v1}}
-secrets: {extends: .alone, secrets: {A: {vault: a/b}}}
-needs: {extends: .alone, needs: [{project: a/b, job: c, ref: main}]}
-"-": {extends: .alone}
+mirror: {needs: {pipeline: other/project}}
+steps: {run: [{name: a, script: x}]}
 `}.must(t)
-	require.Len(t, p.Jobs, 6)
+	got := map[string]string{}
 	for _, j := range p.Jobs {
 		keyword, _, _ := strings.Cut(j.Unsupported, ":")
-		assert.Equal(t, j.Name, cmp.Or(keyword, "-"))
+		got[j.Name] = keyword + "|" + strings.Join(slices.Concat(j.Absent(), j.Foreign), "|")
+	}
+	assert.Equal(t, map[string]string{
+		"token":   "|the ID token T is absent, as only GitLab can sign one: pass it with --var T",
+		"release": "|the script runs, and no release is made",
+		"secrets": "|the secret A is absent: pass it with --file-var A=PATH|the secret B is absent: pass it with --var B",
+		"foreign": "|a/b/c", "trigger": "trigger|", "mirror": "needs|", "steps": "run|",
+	}, got)
+}
+
+func BenchmarkOneExistsForEachService(b *testing.B) {
+	s := scenario{files: map[string]string{}, yaml: levels(1000, "job%[1]d: {script: x%[2]d, rules: [exists: [services/%[1]d/Dockerfile]]}")}
+	for i := range 100_000 {
+		s.files[fmt.Sprintf("services/%d/%d.go", i/100, i)] = ""
+	}
+	for b.Loop() {
+		s.must(b)
 	}
 }
 

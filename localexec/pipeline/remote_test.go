@@ -33,7 +33,7 @@ func (noServer) Releases(context.Context, string) ([]string, error)      { retur
 func TestIncludesFromTheServer(t *testing.T) {
 	gl := gitlab.Start(t, gitlab.Options{})
 	const remoteFile = "remote: {script: x}"
-	gl.Commit(gitlab.TemplatesProject, map[string]string{"Jobs/Scan.gitlab-ci.yml": "template: {script: x}"})
+	gl.Commit(gitlab.TemplatesProject, map[string]string{"Scan.gitlab-ci.yml": "template: {script: x}", "Jobs/Scan.gitlab-ci.yml": "hidden: {script: x}"})
 	gl.Commit("public", map[string]string{"r.yml": remoteFile})
 	gl.Commit("private", map[string]string{
 		"ci/main.yml":    "include: [{local: ci/parts/*.yml, rules: [exists: [marker]]}]",
@@ -62,7 +62,7 @@ $[[ component.name ]] $[[ component.version ]] $[[ component.sha ]]: {script: x,
 	yaml := fmt.Sprintf(`
 include:
   - {remote: "%s", integrity: sha256-%s}
-  - template: Jobs/Scan.gitlab-ci.yml
+  - template: Scan.gitlab-ci.yml
   - {project: group/private, ref: stable, file: [/ci/main.yml]}
   - {project: group/private, file: ci/parts/a.yml}
   - {component: $CI_SERVER_FQDN/group/parts/lint@1, inputs: {stage: build}}
@@ -80,6 +80,10 @@ include:
 	require.ErrorContains(t, err, ".gitlab-ci.yml:2: include: cannot read group/public:never-seen.yml: the server answered 502 Bad Gateway, and no copy is kept")
 	gl.Outage(false)
 
+	p := on("", "include: {template: Jobs/Scan.gitlab-ci.yml}\nmine: {script: x}\nhidden: {stage: build}\n.a: {extends: .scan}\nb: {extends: .a}").must(t)
+	assert.Equal(t, "mine", summary(p.Jobs), "a template that the server cannot give is passed over, with the jobs that build on it")
+	assert.Equal(t, []string{"template Jobs/Scan.gitlab-ci.yml"}, p.PassedOver)
+
 	for include, want := range map[string]string{
 		"{project: group/private, file: ci/main.yml}":                                   "cannot read group/private:ci/main.yml: the server answered 404 Not Found: check the name and the ref, and for a private project set GITLAB_TOKEN",
 		"{template: Absent.gitlab-ci.yml}":                                              "cannot read template Absent.gitlab-ci.yml",
@@ -92,4 +96,25 @@ include:
 		require.ErrorContains(t, err, want)
 		assert.NotContains(t, err.Error(), "secret")
 	}
+}
+
+func TestIncludesThatNeedNoServer(t *testing.T) {
+	s := scenario{server: noServer{}, event: Event{Commit: Commit{SHA: "abc"}}, yaml: `
+include:
+  - component: $CI_SERVER_FQDN/$CI_PROJECT_PATH/lint@$CI_COMMIT_SHA
+  - {project: group/app, ref: main, file: own.yml}`,
+		files: map[string]string{
+			"templates/lint/template.yml": "spec: {component: [sha]}\n---\nlint $[[ component.sha ]]: {script: x}",
+			"own.yml":                     "own: {script: x}",
+		}}
+	assert.Equal(t, "lint abc; own", summary(s.must(t).Jobs))
+
+	s.yaml += "\n  - {project: group/app, ref: other, file: own.yml}"
+	_, err := s.load()
+	require.ErrorContains(t, err, "no server; or go without it with --skip-missing-includes")
+	s.passOver = true
+	assert.Equal(t, []string{"group/app@other:own.yml"}, s.must(t).PassedOver)
+	s.yaml += "\n  - absent.yml"
+	_, err = s.load()
+	require.ErrorContains(t, err, "there is no such file", "a local file is never passed over")
 }

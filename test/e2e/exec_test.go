@@ -102,8 +102,14 @@ func TestExecRunsTheExamplePipeline(t *testing.T) {
 	log = second.Log()
 	assertJobPrinted(t, log, "build: [fr]", `Built site/fr.txt; the cache has seen 2 run\(s\)`)
 	assertJobPrinted(t, log, "serve", "Hello, uncommitted")
-	assertJobPrinted(t, log, "publish", "Publishing version "+version+": site/en.txt site/fr.txt")
+	assertJobPrinted(t, log, "publish", `Publishing version 1\.0-\w{8}: site/en.txt site/fr.txt`)
+	assert.NotContains(t, log, version, "the edit is in a commit of its own")
 	assert.NotContains(t, log, "german")
+
+	third := p.Launch(p.command("--no-needs", "serve"))
+	require.Equal(t, 0, third.Wait())
+	assertJobPrinted(t, third.Log(), "serve", "Hello, uncommitted")
+	assert.NotContains(t, third.Log(), "Built site")
 	p.AwaitClean()
 }
 
@@ -118,8 +124,10 @@ checkout:
   image: ` + images.Git + `
   hooks: {pre_get_sources_script: echo hooked}
   script:
-    - echo "commit $(git rev-parse HEAD) $CI_COMMIT_SHA"
-    - echo "status" $(git status --porcelain --ignored)
+    - test "$(git rev-parse HEAD)" = "$CI_COMMIT_SHA"
+    - git fetch origin main
+    - echo "parent $(git rev-parse HEAD^)"
+    - echo "status [$(git status --porcelain --ignored)]" $(git diff --name-status HEAD^ HEAD)
     - echo "$WHO, $FROM_CONFIG, $TOKEN"
 flaky:
   stage: build
@@ -128,7 +136,7 @@ flaky:
   artifacts: {when: on_failure, paths: [report]}
 later: {stage: test, script: echo never}
 rescue: {stage: test, when: on_failure, script: echo "rescued $(cat report)"}
-downstream: {stage: build, trigger: other/project}
+downstream: {stage: test, needs: [], trigger: other/project}
 `,
 	})
 	p.commit()
@@ -145,16 +153,17 @@ downstream: {stage: build, trigger: other/project}
 
 	log, sha := run.Log(), p.git("rev-parse", "HEAD")
 	assertJobPrinted(t, log, "checkout", "hooked")
-	assertJobPrinted(t, log, "checkout", "commit "+sha+" "+sha)
-	assertJobPrinted(t, log, "checkout", `status D deleted \?\? untracked`)
+	assertJobPrinted(t, log, "checkout", "parent "+sha)
+	assertJobPrinted(t, log, "checkout", `status \[\] D deleted`)
+	assert.Contains(t, log, `as git does not track them: "untracked"`)
 	assertJobPrinted(t, log, "checkout", `flag, with a comma of `+filepath.Base(p.dir)+`, configured, \[MASKED\]`)
 	attempts := regexp.MustCompile(`(?m)^attempt \d+$`).FindAllString(p.read(".podrunner/logs/flaky.log"), -1)
 	require.Len(t, attempts, 2)
 	assert.NotEqual(t, attempts[0], attempts[1])
 	assertJobPrinted(t, log, "rescue", "rescued "+attempts[1])
 	assertJobPrinted(t, log, "later", "skipped: flaky failed")
-	assertJobPrinted(t, log, "downstream", "skipped: trigger: .*")
-	assert.Regexp(t, `The pipeline failed after \w+: 2 passed, 1 failed, 2 skipped`, log)
+	assertJobPrinted(t, log, "downstream", "not run: trigger: .*")
+	assert.Regexp(t, `The pipeline failed after \w+: 2 passed, 1 failed, 1 skipped, 1 not run`, log)
 	p.AwaitClean()
 }
 
@@ -187,6 +196,32 @@ func TestExecPodsEndByTheirDeadlineAfterAKill(t *testing.T) {
 
 	assert.Equal(t, new(int64(21)), p.Pods()[0].Spec.ActiveDeadlineSeconds)
 	harness.Await(t, "the pod to end", func() bool { return p.Pods()[0].Status.Phase == corev1.PodFailed })
+
+	left := p.Pods()[0].Name
+	p.write(".gitlab-ci.yml", "quick: {script: echo}")
+	next := p.Launch(p.command())
+	require.Equal(t, 0, next.Wait())
+	assert.Contains(t, next.Log(), "Removed what a killed run left: "+left)
+	p.AwaitClean()
+}
+
+func TestExecRunsAChildPipelineFromAnArtifact(t *testing.T) {
+	p := newLocalProject(t, map[string]string{".gitlab-ci.yml": `
+generate:
+  stage: build
+  script: |
+    echo 'unit: {script: echo "$WHO by $CI_PIPELINE_SOURCE"; exit 3}' > child.yml
+  artifacts: {paths: [child.yml]}
+service:
+  variables: {WHO: started}
+  trigger: {include: [{artifact: child.yml, job: generate}], strategy: depend}
+ship: {stage: deploy, script: echo never}
+`})
+	run := p.Launch(p.command())
+	require.Equal(t, 1, run.Wait())
+	assertJobPrinted(t, run.Log(), "service/unit", "started by parent_pipeline")
+	assertJobPrinted(t, run.Log(), "ship", "skipped: service failed")
+	p.AwaitClean()
 }
 
 func TestExecTakesAShellsCommandsFromAPipe(t *testing.T) {

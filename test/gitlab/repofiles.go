@@ -5,6 +5,7 @@ import (
 	"net/http"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"strconv"
 	"strings"
 )
@@ -88,9 +89,12 @@ func (s *Server) listReleases(r *http.Request, project string) reply {
 	return page(r, releases)
 }
 
+// templateKey is all that GitLab's route takes, so it serves no template in a folder.
+var templateKey = regexp.MustCompile(`^[\w.-]+$`)
+
 func (s *Server) readTemplate(w http.ResponseWriter, r *http.Request) {
 	content, ok := s.tryGit(TemplatesProject, "cat-file", "blob", "HEAD:"+r.PathValue("key")+".gitlab-ci.yml")
-	if !ok {
+	if !ok || !templateKey.MatchString(r.PathValue("key")) {
 		refusal(http.StatusNotFound, "Template Not Found").write(w)
 		return
 	}

@@ -27,6 +27,8 @@ const (
 type refusal struct {
 	status int
 	advice string
+	// projectIsVisible is set if GitLab says that only the file is missing.
+	projectIsVisible bool
 }
 
 func (r refusal) Error() string {
@@ -42,14 +44,10 @@ func (c *Client) get(ctx context.Context, address string) ([]byte, error) {
 	if err != nil || request.URL.Host == "" || (request.URL.Scheme != "http" && request.URL.Scheme != "https") {
 		return nil, errors.New("it is not an http or https URL")
 	}
-	dir, err := c.options.Dir()
-	if err != nil {
-		c.options.Warn(fmt.Sprintf("Included files are not kept for offline use: %v", err))
+	kept, ok := c.keptPath(address)
+	if !ok {
 		return c.fetch(request)
 	}
-	sum := sha256.Sum256([]byte(address))
-	kept := filepath.Join(dir, hex.EncodeToString(sum[:]))
-
 	data, err := c.fetch(request)
 	_, refused := errors.AsType[refusal](err)
 	switch {
@@ -63,6 +61,15 @@ func (c *Client) get(ctx context.Context, address string) ([]byte, error) {
 		return c.recall(kept, request.URL.Host, err)
 	}
 	return data, err
+}
+
+func (c *Client) keptPath(key string) (string, bool) {
+	dir, err := c.options.Dir()
+	if err != nil {
+		c.options.Warn(fmt.Sprintf("Included files are not kept for offline use: %v", err))
+	}
+	sum := sha256.Sum256([]byte(key))
+	return filepath.Join(dir, hex.EncodeToString(sum[:])), err == nil
 }
 
 func (c *Client) recall(kept, host string, cause error) ([]byte, error) {
@@ -101,7 +108,8 @@ func (c *Client) fetch(request *http.Request) ([]byte, error) {
 	case status >= http.StatusInternalServerError || status == http.StatusTooManyRequests:
 		return nil, fmt.Errorf("the server answered %s", response.Status)
 	case status != http.StatusOK:
-		return nil, refusal{status, c.advice(request)}
+		message, _ := io.ReadAll(io.LimitReader(response.Body, 1024))
+		return nil, refusal{status, c.advice(request), bytes.Contains(message, []byte("File Not Found"))}
 	}
 	data, err := io.ReadAll(io.LimitReader(response.Body, maxAnswerSize+1))
 	if len(data) > maxAnswerSize {
@@ -114,6 +122,8 @@ func (c *Client) advice(request *http.Request) string {
 	switch {
 	case !c.isServer(request.URL):
 		return "check the address, which must be public"
+	case c.options.TokenWithheld:
+		return "check the name and the ref; GITLAB_TOKEN was not sent, so if it is for this server, set GITLAB_HOST=" + c.options.ServerURL
 	case c.options.Token == "":
 		return "check the name and the ref, and for a private project set GITLAB_TOKEN"
 	}

@@ -7,9 +7,12 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"net/http"
 	"net/url"
+	"os"
+	"path/filepath"
 	"strconv"
 	"strings"
 	"time"
@@ -26,6 +29,12 @@ type Options struct {
 	ServerURL string
 	// Token is sent to that server, and to no other.
 	Token string
+	// TokenWithheld says that the user has a token, which is for another server.
+	TokenWithheld bool
+	// Git, if set, reads the projects that the API does not show without a Token.
+	Git Git
+	// Templates is the folder for the user's own copies of GitLab's templates.
+	Templates string
 	// Dir returns the folder for the kept copies. It is called only if something is fetched.
 	Dir func() (string, error)
 	// Warn hears that a kept copy was used, or could not be made.
@@ -52,37 +61,74 @@ func (c *Client) Remote(ctx context.Context, address string) ([]byte, error) {
 	return c.get(ctx, address)
 }
 
-// Template fetches one of the templates that come with GitLab.
+// Template fetches one of the templates that come with GitLab. The error wraps
+// errors.ErrUnsupported for one in a folder, if the server gives no way to read it.
 func (c *Client) Template(ctx context.Context, name string) ([]byte, error) {
-	template, err := getJSON[struct{ Content string }](ctx, c, "/templates/gitlab_ci_ymls/"+url.PathEscape(strings.TrimSuffix(name, ".gitlab-ci.yml")))
-	if errors.Is(err, fs.ErrNotExist) {
-		// The API may leave out some templates. A server that hosts GitLab's own source has them all.
-		return c.File(ctx, "gitlab-org/gitlab", "", "lib/gitlab/ci/templates/"+name)
+	if own, err := os.OpenInRoot(c.options.Templates, name); err == nil {
+		defer own.Close()
+		return io.ReadAll(io.LimitReader(own, maxAnswerSize))
 	}
-	return []byte(template.Content), err
+	inFolder := strings.Contains(name, "/")
+	if !inFolder {
+		template, err := getJSON[struct{ Content string }](ctx, c, "/templates/gitlab_ci_ymls/"+url.PathEscape(strings.TrimSuffix(name, ".gitlab-ci.yml")))
+		if !errors.Is(err, fs.ErrNotExist) {
+			return []byte(template.Content), err
+		}
+	}
+	// The route above takes no slash, and leaves some out. A server that hosts GitLab's own source has them all.
+	data, err := c.rawFile(ctx, "gitlab-org/gitlab", "", "lib/gitlab/ci/templates/"+name)
+	if refused, _ := errors.AsType[refusal](err); inFolder && errors.Is(err, fs.ErrNotExist) && !refused.projectIsVisible {
+		return nil, unserved(filepath.Join(c.options.Templates, name))
+	}
+	return data, err
 }
+
+// unserved is the path at which a copy of the template would be read.
+type unserved string
+
+func (path unserved) Error() string {
+	return "this GitLab's API serves no template in a folder; to use it, save a copy as " + string(path)
+}
+
+func (unserved) Is(target error) bool { return target == errors.ErrUnsupported }
 
 // File fetches a file of a project. If there is none, the error wraps fs.ErrNotExist.
 func (c *Client) File(ctx context.Context, project, ref, path string) ([]byte, error) {
+	data, err := c.rawFile(ctx, project, ref, path)
+	if err != nil {
+		return c.orGit(err, fmt.Sprintf("file %q %q %q", project, ref, path), func(git Git) ([]byte, error) { return git.File(ctx, project, ref, path) })
+	}
+	return data, nil
+}
+
+func (c *Client) rawFile(ctx context.Context, project, ref, path string) ([]byte, error) {
 	return c.api(ctx, projectPath(project)+"/repository/files/"+url.PathEscape(path)+"/raw?ref="+url.QueryEscape(orHead(ref)))
 }
 
 // Files lists the files of a project.
 func (c *Client) Files(ctx context.Context, project, ref string) ([]string, error) {
 	entries, err := getPages[struct{ Type, Path string }](ctx, c, projectPath(project)+"/repository/tree?recursive=true&ref="+url.QueryEscape(orHead(ref))+"&")
+	if err != nil {
+		list, err := c.orGit(err, fmt.Sprintf("files %q %q", project, ref), func(git Git) ([]byte, error) { return git.Files(ctx, project, ref) })
+		return strings.FieldsFunc(string(list), func(r rune) bool { return r == 0 }), err
+	}
 	var paths []string
 	for _, entry := range entries {
 		if entry.Type == "blob" {
 			paths = append(paths, entry.Path)
 		}
 	}
-	return paths, err
+	return paths, nil
 }
 
 // Commit returns the commit that a ref names.
 func (c *Client) Commit(ctx context.Context, project, ref string) (string, error) {
 	commit, err := getJSON[struct{ ID string }](ctx, c, projectPath(project)+"/repository/commits/"+url.PathEscape(orHead(ref)))
-	return commit.ID, err
+	if err != nil {
+		sha, err := c.orGit(err, fmt.Sprintf("commit %q %q", project, ref), func(git Git) ([]byte, error) { return git.Commit(ctx, project, ref) })
+		return string(sha), err
+	}
+	return commit.ID, nil
 }
 
 // Releases lists the tags of a project's releases.

@@ -8,25 +8,84 @@ import (
 	"io"
 	"io/fs"
 	"os"
+	"path"
 	"path/filepath"
-	"regexp"
-	"strings"
+)
+
+// The folders in a Folder.
+const (
+	Artifacts = "artifacts"
+	Reports   = "reports"
+	Logs      = "logs"
+	Cache     = "cache"
+	Includes  = "includes"
+	// Supplied is for the user's copies of other projects' artifacts.
+	Supplied = "needs"
+
+	owners  = "jobs"
+	results = "results"
+	runs    = "runs"
 )
 
 // Folder is where a project's local runs leave their files. Git ignores it.
-type Folder string
+type Folder struct{ root *os.Root }
 
-// Dir makes the named folder inside, if need be, and returns its path.
-func (f Folder) Dir(name string) (string, error) {
-	dir := filepath.Join(string(f), name)
+// Open makes the folder if need be. A clone may have brought it, so any link in the
+// place of one of our own files or folders is removed. Close the Folder.
+func Open(dir string) (*Folder, error) {
+	if info, err := os.Lstat(dir); err == nil && info.Mode()&fs.ModeSymlink != 0 {
+		if err := os.Remove(dir); err != nil {
+			return nil, err
+		}
+	}
 	if err := os.MkdirAll(dir, 0o755); err != nil {
-		return "", err
+		return nil, err
 	}
-	ignore := filepath.Join(string(f), ".gitignore")
-	if _, err := os.Lstat(ignore); !errors.Is(err, fs.ErrNotExist) {
-		return dir, err
+	root, err := os.OpenRoot(dir)
+	if err != nil {
+		return nil, err
 	}
-	return dir, os.WriteFile(ignore, []byte("*\n"), 0o644)
+	f := &Folder{root}
+	if err := f.prepare(); err != nil {
+		f.Close()
+		return nil, fmt.Errorf("preparing %s, which you may delete: %w", dir, err)
+	}
+	return f, nil
+}
+
+func (f *Folder) prepare() error {
+	if err := f.removeLinks("."); err != nil {
+		return err
+	}
+	for _, name := range []string{Artifacts, Reports, Logs, Cache, Includes, Supplied, owners, results, runs} {
+		if err := errors.Join(f.root.MkdirAll(name, 0o755), f.removeLinks(name)); err != nil {
+			return err
+		}
+	}
+	return f.root.WriteFile(".gitignore", []byte("*\n"), 0o644)
+}
+
+func (f *Folder) removeLinks(dir string) error {
+	entries, err := fs.ReadDir(f.root.FS(), dir)
+	for _, entry := range entries {
+		if entry.Type()&fs.ModeSymlink != 0 {
+			err = errors.Join(err, f.root.Remove(path.Join(dir, entry.Name())))
+		}
+	}
+	return err
+}
+
+// Close frees the Folder, and keeps its files.
+func (f *Folder) Close() { _ = f.root.Close() }
+
+// Path gives the whole path of something in the folder.
+func (f *Folder) Path(names ...string) string {
+	return filepath.Join(f.root.Name(), filepath.Join(names...))
+}
+
+// CreateLog starts the log of a job, by its FileName.
+func (f *Folder) CreateLog(name string) (*os.File, error) {
+	return f.root.Create(path.Join(Logs, name+".log"))
 }
 
 // Blob is a file with no name, so that not even kill -9 leaves it behind.
@@ -36,12 +95,8 @@ type Blob struct {
 }
 
 // NewBlob holds what write writes.
-func (f Folder) NewBlob(write func(io.Writer) error) (*Blob, error) {
-	dir, err := f.Dir(".")
-	if err != nil {
-		return nil, err
-	}
-	file, err := os.CreateTemp(dir, "blob-")
+func (f *Folder) NewBlob(write func(io.Writer) error) (*Blob, error) {
+	file, err := os.CreateTemp(f.Path(), "blob-")
 	if err != nil {
 		return nil, err
 	}
@@ -64,23 +119,3 @@ func (b *Blob) Close() {
 }
 
 func (b *Blob) reader() *io.SectionReader { return io.NewSectionReader(b.file, 0, b.size) }
-
-var unsafeInName = regexp.MustCompile(`[^\pL\pN_.]+`)
-
-// FileNames gives each job a name for its files that no other has, in any letter case.
-func FileNames(jobs []string) []string {
-	const longest = 100
-	names, taken := make([]string, len(jobs)), map[string]bool{}
-	for i, name := range jobs {
-		stem := unsafeInName.ReplaceAllString(name, "-")
-		if stem = strings.Trim(strings.ToValidUTF8(stem[:min(len(stem), longest)], ""), "-."); stem == "" {
-			stem = "job"
-		}
-		names[i] = stem
-		for n := 2; taken[strings.ToLower(names[i])]; n++ {
-			names[i] = fmt.Sprintf("%s-%d", stem, n)
-		}
-		taken[strings.ToLower(names[i])] = true
-	}
-	return names
-}

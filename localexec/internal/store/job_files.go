@@ -1,6 +1,7 @@
 package store
 
 import (
+	"archive/zip"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -16,24 +17,29 @@ import (
 // SourcesPath is where a JobFiles serves the sources.
 const SourcesPath = "/sources.tar.gz"
 
-const maxArchiveSize = 4 << 30
+const (
+	maxArchiveSize = 4 << 30
+	// mainArchive is the kind of artifact that later jobs get. All others are reports.
+	mainArchive = "archive"
+)
 
 // JobFiles holds the files of one attempt at a job: those that it gets, and those that it leaves.
 type JobFiles struct {
-	folder  Folder
+	folder  *Folder
 	id      int64
 	name    string
 	sources *Blob
 	inputs  []*JobFiles
 
-	mu      sync.Mutex
-	archive *Blob
-	dotenv  job.Variables
+	mu               sync.Mutex
+	archives         map[string]*Blob
+	dotenv           job.Variables
+	warning, refusal string
 }
 
 // NewJobFiles is for a job that gets the sources, and what the inputs' jobs left.
-func (f Folder) NewJobFiles(id int64, name string, sources *Blob, inputs []*JobFiles) *JobFiles {
-	return &JobFiles{folder: f, id: id, name: name, sources: sources, inputs: inputs}
+func (f *Folder) NewJobFiles(id int64, name string, sources *Blob, inputs []*JobFiles) *JobFiles {
+	return &JobFiles{folder: f, id: id, name: name, sources: sources, inputs: inputs, archives: map[string]*Blob{}}
 }
 
 // Inherited returns what the job gets of the earlier ones. The token is its own.
@@ -52,13 +58,39 @@ func (j *JobFiles) Inherited(token string) (dependencies []job.Dependency, doten
 func (j *JobFiles) outputs() (*Blob, job.Variables) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	return j.archive, j.dotenv
+	return j.archives[mainArchive], j.dotenv
+}
+
+// Remarks says what GitLab may refuse of the job's uploads, and why one was refused here.
+func (j *JobFiles) Remarks() (warning, refusal string) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	return j.warning, j.refusal
+}
+
+// Open opens a file of the job's artifacts.
+func (j *JobFiles) Open(name string) (io.ReadCloser, error) {
+	blob, _ := j.outputs()
+	if blob != nil {
+		archive, err := zip.NewReader(blob.reader(), blob.size)
+		if err != nil {
+			return nil, err
+		}
+		if file, err := archive.Open(name); err == nil {
+			return file, nil
+		}
+	}
+	return nil, errors.New("the job left no such file: list it under its artifacts:paths")
 }
 
 // Close frees what the job left. A nil JobFiles is closed already.
 func (j *JobFiles) Close() {
-	if j != nil {
-		archive, _ := j.outputs()
+	if j == nil {
+		return
+	}
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	for _, archive := range j.archives {
 		archive.Close()
 	}
 }
@@ -96,10 +128,14 @@ func (j *JobFiles) upload(w http.ResponseWriter, r *http.Request) {
 		w.WriteHeader(http.StatusCreated)
 		return
 	}
-	status := http.StatusBadRequest
+	// The pod would try again after a 400.
+	status := http.StatusUnprocessableEntity
 	if _, tooLarge := errors.AsType[*http.MaxBytesError](err); tooLarge {
 		status, err = http.StatusRequestEntityTooLarge, fmt.Errorf("the artifacts are larger than %d GiB: narrow artifacts:paths", maxArchiveSize>>30)
 	}
+	j.mu.Lock()
+	j.refusal = err.Error()
+	j.mu.Unlock()
 	w.Header().Set("Content-Type", "application/json")
 	w.WriteHeader(status)
 	_ = json.NewEncoder(w).Encode(map[string]string{"message": err.Error()})
@@ -114,20 +150,24 @@ func (j *JobFiles) receive(r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	if r.URL.Query().Get("artifact_type") == "dotenv" {
-		variables, err := readDotenv(file)
-		j.mu.Lock()
-		defer j.mu.Unlock()
-		j.dotenv = variables
-		return err
-	}
-	archive, err := j.folder.NewBlob(func(w io.Writer) error {
+	blob, err := j.folder.NewBlob(func(w io.Writer) error {
 		_, err := io.Copy(w, file)
 		return err
 	})
+	if err != nil {
+		return err
+	}
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	j.archive.Close()
-	j.archive = archive
+	kind := r.URL.Query().Get("artifact_type")
+	if kind != "dotenv" {
+		j.archives[kind].Close()
+		j.archives[kind] = blob
+		return nil
+	}
+	defer blob.Close()
+	if j.dotenv, err = readDotenv(blob.reader()); err == nil {
+		j.warning = dotenvWarning(j.dotenv, blob.size)
+	}
 	return err
 }

@@ -4,6 +4,7 @@ import (
 	"archive/zip"
 	"bytes"
 	"compress/gzip"
+	"errors"
 	"fmt"
 	"io/fs"
 	"mime/multipart"
@@ -19,6 +20,13 @@ import (
 
 	"github.com/podrunner/gitlab-runner/common/job"
 )
+
+func newFolder(t *testing.T) *Folder {
+	folder, err := Open(t.TempDir())
+	require.NoError(t, err)
+	t.Cleanup(folder.Close)
+	return folder
+}
 
 func call(e *JobFiles, request *http.Request) *httptest.ResponseRecorder {
 	mux, answer := http.NewServeMux(), httptest.NewRecorder()
@@ -69,13 +77,13 @@ func gzipOf(t *testing.T, files ...string) []byte {
 }
 
 func TestAJobGetsWhatItsDependenciesLeftAndNoMore(t *testing.T) {
-	folder := Folder(t.TempDir())
+	folder := newFolder(t)
 	first, other := folder.NewJobFiles(1, "first", nil, nil), folder.NewJobFiles(2, "other", nil, nil)
 	defer first.Close()
 	defer other.Close()
 	archive := zipOf(t, entry{"a", "text", 0o644})
 	assert.Equal(t, http.StatusCreated, upload(t, first, 1, "archive", archive).Code)
-	assert.Equal(t, http.StatusCreated, upload(t, first, 1, "dotenv", gzipOf(t, "\ufeffA=1\r\n\r\n# note\r\nB = \"x=y\" ", "C=3")).Code)
+	assert.Equal(t, http.StatusCreated, upload(t, first, 1, "dotenv", gzipOf(t, "\ufeffA=1\r\nB = \"x=y\" ", "C=3")).Code)
 	assert.Equal(t, http.StatusCreated, upload(t, other, 2, "archive", archive).Code)
 	assert.Equal(t, http.StatusMethodNotAllowed, upload(t, other, 1, "archive", archive).Code)
 
@@ -86,27 +94,39 @@ func TestAJobGetsWhatItsDependenciesLeftAndNoMore(t *testing.T) {
 	assert.Equal(t, archive, call(next, httptest.NewRequest(http.MethodGet, "/api/v4/jobs/1/artifacts", nil)).Body.Bytes())
 	assert.Equal(t, http.StatusNotFound, call(next, httptest.NewRequest(http.MethodGet, "/api/v4/jobs/2/artifacts", nil)).Code)
 
-	left, err := os.ReadDir(string(folder))
+	left, err := filepath.Glob(folder.Path("blob*"))
 	require.NoError(t, err)
-	require.Len(t, left, 1, "blobs have no names")
-	assert.Equal(t, ".gitignore", left[0].Name())
+	assert.Empty(t, left, "blobs have no names")
 }
 
 func TestABadDotenvReportIsRefusedWithItsLine(t *testing.T) {
-	e := Folder(t.TempDir()).NewJobFiles(1, "job", nil, nil)
+	e := newFolder(t).NewJobFiles(1, "job", nil, nil)
 	for content, want := range map[string]string{
 		"A=1\nexport B=secret": "line 2 is not NAME=value", strings.Repeat("A=1\n", 1<<19): "larger than 1 MiB",
+		"# secret\nA=1": "line 1 is empty or a comment", "A=1\n\nB=2": "line 2 is empty or a comment",
 		"A=1\nB=secret\xe9": "line 2 is not text in UTF-8", "A=secret\x00": "line 1 is not text in UTF-8",
 	} {
 		answer := upload(t, e, 1, "dotenv", gzipOf(t, content))
-		assert.Equal(t, http.StatusBadRequest, answer.Code)
+		assert.Equal(t, http.StatusUnprocessableEntity, answer.Code)
 		assert.Contains(t, answer.Body.String(), want)
 		assert.NotContains(t, answer.Body.String(), "secret")
 	}
 }
 
+func TestADotenvReportOverGitLabsDefaultsGetsAWarning(t *testing.T) {
+	for count, warns := range map[int]bool{usualDotenvVariables: false, usualDotenvVariables + 1: true} {
+		e, report := newFolder(t).NewJobFiles(1, "job", nil, nil), ""
+		for i := range count {
+			report += fmt.Sprintf("V%d=x\n", i)
+		}
+		require.Equal(t, http.StatusCreated, upload(t, e, 1, "dotenv", gzipOf(t, report)).Code)
+		warning, _ := e.Remarks()
+		assert.Equal(t, warns, warning != "", count)
+	}
+}
+
 func FuzzParseDotenv(f *testing.F) {
-	f.Add([]byte("A=1\r\n# note\nB = x=y"))
+	f.Add([]byte("A=1\r\nB = x=y"))
 	f.Fuzz(func(t *testing.T, data []byte) {
 		variables, _ := parseDotenv(data)
 		for _, v := range variables {
@@ -119,12 +139,13 @@ func FuzzParseDotenv(f *testing.F) {
 
 func TestUnpack(t *testing.T) {
 	outside := t.TempDir()
-	dir := filepath.Join(outside, "artifacts")
+	folder := newFolder(t)
+	dir := folder.Path(Artifacts, "job")
 	unpack := func(entries ...entry) error {
-		e := Folder(t.TempDir()).NewJobFiles(1, "job", nil, nil)
+		e := folder.NewJobFiles(1, "job", nil, nil)
 		defer e.Close()
 		upload(t, e, 1, "archive", zipOf(t, entries...))
-		_, err := e.Unpack(dir)
+		_, _, err := e.Keep("job", true)
 		return err
 	}
 	require.NoError(t, unpack(entry{"stale", "", 0o644}))
@@ -140,8 +161,83 @@ func TestUnpack(t *testing.T) {
 	assert.NoFileExists(t, filepath.Join(outside, "escaped"))
 }
 
-func TestFileNames(t *testing.T) {
-	assert.Equal(t,
-		[]string{"build-linux-1.2", "test-1-2", "Test-1-2-2", "job", "etc", "größe"},
-		FileNames([]string{"build: [linux, 1.2]", "test 1/2", "Test:1:2", "..", "../etc", "größe"}))
+func TestALaterRunGetsWhatAJobThatPassedLeft(t *testing.T) {
+	folder := newFolder(t)
+	e := folder.NewJobFiles(1, "job", nil, nil)
+	upload(t, e, 1, "archive", zipOf(t, entry{"bin/tool", "text", 0o755}, entry{"link", "/etc/hosts", fs.ModeSymlink}))
+	upload(t, e, 1, "junit", zipOf(t, entry{"out/junit.xml", "report", 0o644}))
+	upload(t, e, 1, "dotenv", gzipOf(t, "A=1"))
+	_, _, err := e.Keep("job", true)
+	require.NoError(t, err)
+	assert.FileExists(t, folder.Path(Reports, "job", "out/junit.xml"))
+
+	kept, err := folder.Kept(2, "job", "job")
+	require.NoError(t, err)
+	blob, dotenv := kept.outputs()
+	assert.Equal(t, job.Variables{{Key: "A", Value: "1"}}, dotenv)
+	archive, err := zip.NewReader(blob.reader(), blob.size)
+	require.NoError(t, err)
+	sizes := map[string]uint64{}
+	for _, file := range archive.File {
+		sizes[file.Name] = file.UncompressedSize64
+	}
+	assert.Equal(t, map[string]uint64{"bin/": 0, "bin/tool": 4, "link": uint64(len("/etc/hosts"))}, sizes)
+
+	_, _, err = e.Keep("job", false)
+	require.NoError(t, err)
+	_, err = folder.Kept(3, "job", "job")
+	require.ErrorIs(t, err, fs.ErrNotExist, "what a failed run left is only to look at")
+}
+
+func TestAJobKeepsItsFileName(t *testing.T) {
+	folder := newFolder(t)
+	for _, test := range [][2]string{
+		{"build: [linux, 1.2]", "build-linux-1.2"}, {"test 1/2", "test-1-2"}, {"Test:1:2", "Test-1-2-2"}, {"..", "job"}, {"../etc", "etc"},
+		{"größe", "größe"}, {"build c++", "build-c"}, {"build c", "build-c-2"}, {"build c++", "build-c"},
+	} {
+		name, err := folder.FileName(test[0])
+		require.NoError(t, err)
+		assert.Equal(t, test[1], name)
+	}
+}
+
+func TestNoLinkInTheFolderIsFollowed(t *testing.T) {
+	for _, link := range []string{".", ".gitignore", "logs", "logs/notes.log", "artifacts", "artifacts/notes", "cache/key", "includes/key", "results/notes.json"} {
+		home, dir := t.TempDir(), filepath.Join(t.TempDir(), ".podrunner")
+		letter := filepath.Join(home, "notes")
+		require.NoError(t, os.WriteFile(letter, []byte("mine"), 0o600))
+		target := letter
+		if !strings.ContainsAny(link[1:], "/") && link != ".gitignore" {
+			target = home
+		}
+		require.NoError(t, os.MkdirAll(filepath.Dir(filepath.Join(dir, link)), 0o755))
+		require.NoError(t, os.Symlink(target, filepath.Join(dir, link)))
+
+		folder, err := Open(dir)
+		require.NoError(t, err, link)
+		log, err := folder.CreateLog("notes")
+		require.NoError(t, err, link)
+		_, _, err = folder.NewJobFiles(1, "notes", nil, nil).Keep("notes", true)
+		require.NoError(t, errors.Join(err, log.Close()), link)
+		folder.Close()
+
+		_, err = os.Readlink(filepath.Join(dir, link))
+		require.Error(t, err, "%s is still a link", link)
+		text, _ := os.ReadFile(letter)
+		entries, _ := os.ReadDir(home)
+		assert.Equal(t, "mine 1", fmt.Sprint(string(text), " ", len(entries)), link)
+	}
+}
+
+func TestOnlyARunThatHasLostItsProcessCountsAsKilled(t *testing.T) {
+	folder := newFolder(t)
+	run, err := folder.BeginRun("abc", "here")
+	require.NoError(t, err)
+	assert.Empty(t, folder.KilledRuns())
+	run.Leave()
+	killed := folder.KilledRuns()
+	require.Len(t, killed, 1)
+	assert.Equal(t, "abc here", killed[0].Holder+" "+killed[0].Place)
+	killed[0].End()
+	assert.Empty(t, folder.KilledRuns())
 }

@@ -15,39 +15,32 @@ const (
 	maxLinkSize     = 4096
 )
 
-// Unpack puts the job's artifacts in place of dir, and reports whether there are any.
-func (j *JobFiles) Unpack(dir string) (bool, error) {
-	if err := os.RemoveAll(dir); err != nil {
-		return false, err
-	}
-	blob, _ := j.outputs()
-	if blob == nil {
-		return false, nil
-	}
+// unpack adds the files of a zip to a folder in this one.
+func (f *Folder) unpack(blob *Blob, dir string) error {
 	archive, err := zip.NewReader(blob.reader(), blob.size)
 	if err != nil {
-		return false, err
+		return err
 	}
-	if err := os.MkdirAll(dir, 0o755); err != nil {
-		return false, err
+	if err := f.root.MkdirAll(dir, 0o755); err != nil {
+		return err
 	}
 	// The archive comes from a pod, and the root keeps its names and links from reaching outside.
-	root, err := os.OpenRoot(dir)
+	root, err := f.root.OpenRoot(dir)
 	if err != nil {
-		return false, err
+		return err
 	}
 	defer root.Close()
 	room := uint64(maxUnpackedSize)
 	for _, entry := range archive.File {
 		if entry.UncompressedSize64 > room {
-			return false, fmt.Errorf("they unpack to more than %d GiB: narrow artifacts:paths", maxUnpackedSize>>30)
+			return fmt.Errorf("they unpack to more than %d GiB: narrow artifacts:paths", maxUnpackedSize>>30)
 		}
 		room -= entry.UncompressedSize64
 		if err := unpackOne(root, entry); err != nil {
-			return false, fmt.Errorf("%q: %w", entry.Name, err)
+			return fmt.Errorf("%q: %w", entry.Name, err)
 		}
 	}
-	return true, nil
+	return nil
 }
 
 func unpackOne(root *os.Root, entry *zip.File) error {
@@ -75,5 +68,5 @@ func unpackOne(root *os.Root, entry *zip.File) error {
 		return err
 	}
 	_, err = io.Copy(file, content)
-	return errors.Join(err, file.Close())
+	return errors.Join(err, file.Close(), root.Chtimes(name, entry.Modified, entry.Modified))
 }

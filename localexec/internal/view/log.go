@@ -2,13 +2,22 @@ package view
 
 import (
 	"bytes"
+	"fmt"
 	"io"
 	"regexp"
 	"strings"
 	"sync"
+
+	"github.com/podrunner/gitlab-runner/common/plan"
 )
 
-const longestLine = 64 << 10
+const (
+	longestLine = 64 << 10
+	tailLines   = 8
+)
+
+// inside is how a pod's messages name this program, by an address that exists nowhere else.
+var inside = strings.NewReplacer(plan.RunnerURL, "gitlab-runner exec", strings.TrimPrefix(plan.RunnerURL, "http://"), "gitlab-runner exec")
 
 // control matches escape sequences, and the control characters but for the tab.
 var control = regexp.MustCompile(`\x1b\[[0-?]*[ -/]*[@-~]|\x1b\][^\x07\x1b]*(?:\x07|\x1b\\)|\x1b[ -/]*[0-~]|[\x00-\x08\x0a-\x1f\x7f-\x9f]`)
@@ -37,10 +46,13 @@ func clean(line string, keepColours bool) string {
 type Log struct {
 	row  *Row
 	copy io.Writer
+	// OnLine, if set, sees each line as plain text. Set it before the first Write.
+	OnLine func(text string)
 
-	mu      sync.Mutex
-	partial []byte
-	size    int64
+	mu       sync.Mutex
+	partial  []byte
+	size     int64
+	sections sections
 }
 
 // NewLog shows a log under the job's name, and writes it to plain as text without colours.
@@ -82,7 +94,20 @@ func (l *Log) show(size int) {
 	for line := range strings.Lines(string(l.partial[:size])) {
 		line = strings.TrimSuffix(line, "\n")
 		text := clean(line, false)
+		routine := l.sections.enter(line, text)
+		if !l.sections.inScript() {
+			line, text = inside.Replace(line), inside.Replace(text)
+		}
 		plain.WriteString(text + "\n")
+		if l.OnLine != nil {
+			l.OnLine(text)
+		}
+		if l.sections.current == "step_script" {
+			l.remember(text, routine)
+		}
+		if routine && !v.screen.Verbose {
+			continue
+		}
 		if v.screen.Colour {
 			text = clean(line, true)
 		}
@@ -91,4 +116,14 @@ func (l *Log) show(size int) {
 	l.partial = append(l.partial[:0], l.partial[size:]...)
 	_, _ = plain.WriteTo(l.copy)
 	v.flushIfPlain()
+}
+
+// remember starts afresh at the heading of the script.
+func (l *Log) remember(text string, isHeading bool) {
+	if isHeading {
+		l.row.tail = nil
+	} else if text != "" {
+		l.row.tail = append(l.row.tail, fmt.Sprintf("%.300s", text))
+		l.row.tail = l.row.tail[max(len(l.row.tail)-tailLines, 0):]
+	}
 }

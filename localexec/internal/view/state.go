@@ -17,7 +17,9 @@ const (
 	Skipped
 	// Manual is a manual job that was not named.
 	Manual
-	// Blocked waits for a manual job that the pipeline may not go on without.
+	// NotRun is a job that GitLab would run: it cannot run here, or has an environment and was not named.
+	NotRun
+	// Blocked waits for a job that has not run, and that the pipeline may not go on without.
 	Blocked
 )
 
@@ -41,6 +43,7 @@ var looks = [...]struct{ word, colour string }{
 	Canceled:  {"canceled", yellow},
 	Skipped:   {"skipped", dim},
 	Manual:    {"manual", dim},
+	NotRun:    {"not run", yellow},
 	Blocked:   {"blocked", dim},
 }
 

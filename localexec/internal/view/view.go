@@ -6,6 +6,7 @@ import (
 	"bytes"
 	"fmt"
 	"io"
+	"strings"
 	"sync"
 	"time"
 	"unicode/utf8"
@@ -21,6 +22,8 @@ type Screen struct {
 	// Height returns the terminal's height in lines.
 	Height func() int
 	Colour bool
+	// Verbose shows the lines that the runner writes for every job too.
+	Verbose bool
 }
 
 // View is safe for concurrent use.
@@ -45,6 +48,8 @@ type Row struct {
 	state          State
 	detail         string
 	started, ended time.Time
+	// tail holds the last lines of the scripts of its last attempt.
+	tail []string
 }
 
 // New makes a View. Close it.
@@ -143,11 +148,16 @@ func (v *View) Close() {
 	v.draw(nil)
 }
 
-// Summarize closes the View, and leaves a table of all jobs.
+// Summarize closes the View, and leaves the last lines of each job that failed, and a table of all jobs.
 func (v *View) Summarize() {
 	v.Close()
 	v.mu.Lock()
 	defer v.mu.Unlock()
+	for _, row := range v.rows {
+		if row.state == Failed && len(row.tail) > 0 {
+			fmt.Fprintf(&v.pending, "\n%s\n    %s\n", v.paint(red, "The last lines of "+row.name+":"), strings.Join(row.tail, "\n    "))
+		}
+	}
 	v.pending.WriteString("\n")
 	for _, row := range v.rows {
 		v.pending.WriteString(v.format(row) + "\n")

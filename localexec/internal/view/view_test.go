@@ -43,6 +43,24 @@ skipped   check  unit test           build failed
 	})
 }
 
+func TestRoutineLinesGoOnlyToTheFileAndTheSummaryEndsAFailedScript(t *testing.T) {
+	const raw = "Running with Podrunner 1\nsection_start:1:get_sources\r\x1b[0KGetting source\nReceived 3 files\nWARNING: odd\n" +
+		"section_end:1:get_sources\r\x1b[0Ksection_start:1:step_script\r\x1b[0KExecuting\nRunning on empty\nsection_start:1:mine\r\x1b[0KMine\n" +
+		"section_end:1:step_script\r\x1b[0Ksection_start:1:job_cost\r\x1b[0KTime\nstep_script 1s\nsection_end:1:job_cost\r\x1b[0KERROR: http://runner.podrunner.invalid said no\n"
+	for verbose, want := range map[bool]int{false: 4, true: 10} {
+		var out, file strings.Builder
+		v := New(&out, Screen{Verbose: verbose})
+		row := v.Add("a", "s")
+		fmt.Fprint(row.NewLog(&file), raw)
+		assert.Equal(t, want, strings.Count(out.String(), "\n"))
+		assert.Equal(t, 10, strings.Count(file.String(), "\n"))
+		assert.Contains(t, out.String(), "a | ERROR: gitlab-runner exec said no\n")
+		row.Set(Failed, "")
+		v.Summarize()
+		assert.Contains(t, out.String(), "The last lines of a:\n    Running on empty\n    Mine\n\n")
+	}
+}
+
 var erase = regexp.MustCompile(`^\r\x1b\[(\d+)A\x1b\[J`)
 
 // terminal keeps the lines that the frames written to it leave standing.

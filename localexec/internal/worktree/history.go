@@ -11,9 +11,9 @@ import (
 	"github.com/podrunner/gitlab-runner/localexec/pipeline"
 )
 
-// Head describes the commit that is checked out. It is zero if there is none.
+// Head describes the commit that holds the Files. It is zero outside a repository.
 func (t *Tree) Head(ctx context.Context) pipeline.Commit {
-	fields := strings.SplitN(t.ask(ctx, "log", "-1", "--no-show-signature", "--format=%H%x00%an%x00%ae%x00%cI%x00%B"), "\x00", 5)
+	fields := strings.SplitN(t.ask(ctx, "log", "-1", "--no-show-signature", "--format=%H%x00%an%x00%ae%x00%cI%x00%B", t.head, "--"), "\x00", 5)
 	if len(fields) < 5 {
 		return pipeline.Commit{}
 	}
@@ -28,7 +28,7 @@ func (t *Tree) User(ctx context.Context) pipeline.Person {
 
 // Branch is the current branch: "HEAD" if detached, and the default one outside a repository.
 func (t *Tree) Branch(ctx context.Context) string {
-	if t.top == "" {
+	if !t.InRepository() {
 		return t.DefaultBranch(ctx)
 	}
 	return cmp.Or(strings.TrimPrefix(t.ask(ctx, "symbolic-ref", "--quiet", "HEAD"), "refs/heads/"), "HEAD")
@@ -66,14 +66,14 @@ func (t *Tree) Fork(ctx context.Context, ref string) string {
 	return cmp.Or(t.ask(ctx, "merge-base", "HEAD", other), other)
 }
 
-// ChangedSince lists the files in which the working tree differs from a commit.
+// ChangedSince lists the files in which Head differs from a commit.
 func (t *Tree) ChangedSince(ctx context.Context, sha string) ([]string, error) {
-	changed, err := gitPaths(ctx, t.Root, "diff", "-z", "--name-only", "--no-renames", "--relative", sha, "--")
-	if err != nil {
-		return nil, err
-	}
-	added, err := gitPaths(ctx, t.Root, "ls-files", "-z", "--others", "--exclude-standard", "--exclude="+OwnDir+"/")
-	return append(changed, added...), err
+	return t.git.paths(ctx, "diff-tree", "-r", "-z", "--name-only", "--no-renames", "--relative", sha, t.head, "--")
+}
+
+// IsPartial reports whether the clone may lack the older versions of its files.
+func (t *Tree) IsPartial(ctx context.Context) bool {
+	return t.ask(ctx, "config", "--get-regexp", `^remote\..*\.promisor$`, "true") != ""
 }
 
 // Origin returns the web address of origin's server, and the project's path there.

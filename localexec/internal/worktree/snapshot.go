@@ -8,58 +8,109 @@ import (
 	"io"
 	"io/fs"
 	"os"
+	"path"
 	"path/filepath"
-	"strconv"
+	"slices"
+	"strings"
+	"time"
 
 	"github.com/klauspost/compress/gzip"
 )
 
 const maxSnapshotSize = 4 << 30
 
-// History says what a snapshot's .git holds.
-type History struct {
-	// Depth is in commits; 0 means all.
-	Depth int
-	// Branch and OriginURL name the commit's place on the server.
-	Branch, OriginURL string
-}
-
-// Snapshot writes the Files as a tar.gz. If the Tree is a whole repository, a new
-// .git comes with them: the user's own holds hooks, stashes and credentials.
+// Snapshot writes, as a tar.gz, what a checkout of the Files gives, with the submodules
+// that are checked out. If the Tree is a whole repository, a new .git comes with them.
+// Call it once.
 func (t *Tree) Snapshot(ctx context.Context, w io.Writer, history History) error {
-	files, err := t.Files(ctx)
-	if err == nil {
-		err = t.checkSize(files)
-	}
-	if err != nil {
+	if err := t.checkSize(slices.Concat(t.Files, t.submoduleFiles)); err != nil {
 		return err
+	}
+	defer t.trim()
+	fromDisk, checkedOut := t.Files, []string(nil)
+	below, _ := filepath.Rel(t.top, t.Root)
+	if t.InRepository() {
+		var err error
+		if fromDisk, checkedOut, err = t.checkOut(ctx, below); err != nil {
+			return err
+		}
+	}
+	if t.top == t.Root {
+		repository, err := t.historyFiles(ctx, history)
+		if err != nil {
+			return fmt.Errorf("copying the history: %w", err)
+		}
+		checkedOut = append(checkedOut, repository...)
 	}
 	zip, err := gzip.NewWriterLevel(w, gzip.BestSpeed)
 	if err != nil {
 		return err
 	}
 	archive := tar.NewWriter(zip)
-	if err := pack(ctx, archive, t.Root, files); err != nil {
+	if err := pack(ctx, archive, filepath.Join(t.scratch, below), checkedOut); err != nil {
 		return err
 	}
-	if head := t.Resolve(ctx, "HEAD"); t.top == t.Root && head != "" {
-		if err := t.packHistory(ctx, archive, head, history); err != nil {
-			return fmt.Errorf("copying the history: %w", err)
-		}
+	if err := pack(ctx, archive, t.Root, slices.Concat(fromDisk, t.submoduleFiles)); err != nil {
+		return err
 	}
 	return errors.Join(archive.Close(), zip.Close())
 }
 
+// trim frees the room of the checkout and the history now, since a kill would leave it taken.
+func (t *Tree) trim() {
+	entries, _ := os.ReadDir(t.scratch)
+	for _, entry := range entries {
+		if entry.Name() != ".git" {
+			_ = os.RemoveAll(filepath.Join(t.scratch, entry.Name()))
+		}
+	}
+	_ = os.RemoveAll(filepath.Join(t.scratch, path.Dir(historyPack)))
+}
+
+// checkOut writes the project's files to scratch, with the line ends that a pod would get.
+// Of a file in LFS git has only a pointer, so its content is to come from the disk.
+func (t *Tree) checkOut(ctx context.Context, below string) (fromDisk, checkedOut []string, err error) {
+	clone := isolated(t.scratch)
+	if _, err := clone.run(ctx, "read-tree", t.head); err != nil {
+		return nil, nil, err
+	}
+	names := slices.Concat(t.Files, t.submodules)
+	var paths strings.Builder
+	for _, name := range names {
+		paths.WriteString(path.Join(below, name) + "\x00")
+	}
+	if _, err := clone.feed(ctx, paths.String(), "checkout-index", "--index", "--force", "-z", "--stdin"); err != nil {
+		return nil, nil, fmt.Errorf("%w: %s", err, sparseAdvice)
+	}
+	large, err := t.git.paths(ctx, "ls-files", "-z", "--cached", "--others", "--exclude-standard", ":(attr:filter=lfs)")
+	if err != nil {
+		return nil, nil, err
+	}
+	slices.Sort(large)
+	for _, name := range names {
+		if _, inLFS := slices.BinarySearch(large, name); inLFS && isFile(filepath.Join(t.Root, name)) {
+			fromDisk = append(fromDisk, name)
+		} else {
+			checkedOut = append(checkedOut, name)
+		}
+	}
+	return fromDisk, checkedOut, nil
+}
+
+func isFile(path string) bool {
+	info, err := os.Lstat(path)
+	return err == nil && info.Mode().IsRegular()
+}
+
+// checkSize counts the files as they are on the disk, where some may be absent.
 func (t *Tree) checkSize(files []string) error {
 	var total, largestSize int64
 	var largest string
 	for _, name := range files {
-		info, err := os.Lstat(filepath.Join(t.Root, name))
-		if err != nil {
-			return err
-		}
-		if total += info.Size(); info.Size() > largestSize {
-			largest, largestSize = name, info.Size()
+		if info, err := os.Lstat(filepath.Join(t.Root, name)); err == nil {
+			if total += info.Size(); info.Size() > largestSize {
+				largest, largestSize = name, info.Size()
+			}
 		}
 	}
 	if total > maxSnapshotSize {
@@ -68,41 +119,22 @@ func (t *Tree) checkSize(files []string) error {
 	return nil
 }
 
-func (t *Tree) packHistory(ctx context.Context, archive *tar.Writer, head string, history History) error {
-	dir, err := os.MkdirTemp("", "podrunner-history-")
-	if err != nil {
-		return err
+func (t *Tree) historyFiles(ctx context.Context, history History) (names []string, err error) {
+	if err := t.makeHistory(ctx, history); err != nil {
+		return nil, err
 	}
-	defer os.RemoveAll(dir)
-
-	// Tags come along only where a fetch has a ref to write.
-	fetch := []string{"fetch", "--quiet", "--update-shallow", "--no-recurse-submodules", "--no-auto-gc", t.Root, "+HEAD:refs/remotes/origin/" + history.Branch}
-	if history.Depth > 0 {
-		fetch = append(fetch, "--depth="+strconv.Itoa(history.Depth))
-	}
-	for _, args := range [][]string{
-		{"init", "--quiet", "--template=", "--object-format=" + t.ask(ctx, "rev-parse", "--show-object-format")},
-		{"config", "core.logAllRefUpdates", "false"},
-		fetch,
-		{"remote", "add", "origin", history.OriginURL},
-		{"update-ref", "--no-deref", "HEAD", head},
-		{"read-tree", "HEAD"},
-	} {
-		if _, err := git(ctx, dir, args...); err != nil {
+	err = fs.WalkDir(os.DirFS(t.scratch), ".git", func(name string, entry fs.DirEntry, err error) error {
+		switch isObject := strings.HasPrefix(name, ".git/objects/"); {
+		case err != nil:
 			return err
-		}
-	}
-	var names []string
-	err = fs.WalkDir(os.DirFS(dir), ".git", func(name string, _ fs.DirEntry, err error) error {
-		if name != ".git/FETCH_HEAD" {
+		case !isObject || strings.HasPrefix(name+"/pack", historyPack):
 			names = append(names, name)
+		case entry.IsDir():
+			return fs.SkipDir
 		}
-		return err
+		return nil
 	})
-	if err != nil {
-		return err
-	}
-	return pack(ctx, archive, dir, names)
+	return names, err
 }
 
 func pack(ctx context.Context, archive *tar.Writer, root string, names []string) error {
@@ -123,7 +155,7 @@ func packOne(archive *tar.Writer, path, name string) error {
 	if err != nil {
 		return err
 	}
-	header := &tar.Header{Name: name, Mode: 0o777, ModTime: info.ModTime()}
+	header := &tar.Header{Name: name, Mode: 0o777, ModTime: info.ModTime().Truncate(time.Second)}
 	switch {
 	case info.IsDir():
 		header.Typeflag, header.Name = tar.TypeDir, name+"/"

@@ -1,6 +1,7 @@
 package compose
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -10,8 +11,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-
-	"github.com/podrunner/gitlab-runner/localexec/pipeline/internal/rules"
 )
 
 // component is what $[[ component.* ]] tells a component of itself.
@@ -33,11 +32,13 @@ func (c *composer) fetchComponent(ctx context.Context, address string) (file, er
 	if own := c.Variables.Get("CI_SERVER_FQDN"); !strings.EqualFold(host, own) && !strings.EqualFold(host, c.Variables.Get("CI_SERVER_HOST")) {
 		return failed, fmt.Errorf("a component must be on the project's own GitLab, which is %s: set the remote origin, or --var CI_SERVER_URL=https://%s", own, host)
 	}
-	ref, err := c.componentRef(ctx, project, reference)
-	if err != nil {
-		return failed, err
+	at := c.project(project, reference)
+	if failed.isLocal = at.Path == ""; !failed.isLocal {
+		var err error
+		if at.Ref, err = c.componentRef(ctx, project, reference); err != nil {
+			return failed, err
+		}
 	}
-	at := rules.Project{Path: project, Ref: ref}
 	f, err := c.projectFile(ctx, at, path.Join("templates", name+".yml"))
 	if errors.Is(err, fs.ErrNotExist) {
 		f, err = c.projectFile(ctx, at, path.Join("templates", name, "template.yml"))
@@ -46,7 +47,7 @@ func (c *composer) fetchComponent(ctx context.Context, address string) (file, er
 		return failed, err
 	}
 	f.component = &component{name: name, reference: reference}
-	if fullVersion.MatchString(ref) {
+	if ref := cmp.Or(at.Ref, reference); fullVersion.MatchString(ref) {
 		f.component.version = ref
 	}
 	return f, nil
@@ -96,6 +97,9 @@ func (c *composer) componentFact(ctx context.Context, f file, field string) (str
 		return f.component.reference, nil
 	case "version":
 		return f.component.version, nil
+	}
+	if f.isLocal {
+		return c.Variables.Get("CI_COMMIT_SHA"), nil
 	}
 	return c.Server.Commit(ctx, f.project.Path, f.project.Ref)
 }

@@ -5,7 +5,6 @@ package compose
 import (
 	"context"
 	"io"
-	"io/fs"
 	"slices"
 
 	"github.com/podrunner/gitlab-runner/common/job"
@@ -18,6 +17,7 @@ const maxIncludes = 150
 // Server holds the files that are not in the working tree. An empty ref is the default branch.
 type Server interface {
 	Remote(ctx context.Context, url string) ([]byte, error)
+	// Template returns an error that wraps errors.ErrUnsupported if the server has no way to give it.
 	Template(ctx context.Context, name string) ([]byte, error)
 	// File returns an error that wraps fs.ErrNotExist if there is no such file.
 	File(ctx context.Context, project, ref, path string) ([]byte, error)
@@ -28,32 +28,57 @@ type Server interface {
 
 // Sources is where the files come from.
 type Sources struct {
-	Tree   fs.FS
+	// Open opens a file of the working tree.
+	Open   func(name string) (io.ReadCloser, error)
 	Server Server
 	Files  *rules.Files
 	// Variables are those that includes may use.
 	Variables job.Variables
+	// PassOver lets the pipeline go without the files that the Server cannot give.
+	PassOver bool
+
+	// Artifact and TriggerVariables are for the entries of a trigger's include.
+	Artifact         func(job, path string) (io.ReadCloser, error)
+	TriggerVariables job.Variables
+}
+
+// Result is the one document.
+type Result struct {
+	Root tree.Value
+	// PassedOver names the included files that it lacks.
+	PassedOver []string
 }
 
 // Compose reads the main file, and all that it includes. The inputs are for its header.
-func Compose(ctx context.Context, report *tree.Report, sources Sources, name string, content io.Reader, inputs map[string]string) tree.Value {
+func Compose(ctx context.Context, report *tree.Report, sources Sources, name string, content io.Reader, inputs map[string]string) Result {
 	c := composer{Sources: sources, report: report}
 	data, err := readLimited(content)
 	if err != nil {
 		report.Failf(tree.Position{File: name}, "%w", err)
 	}
 	main := file{name: name, data: data, typedInputs: inputs}
-	root := c.load(ctx, main, tree.Root(report, &tree.Node{At: tree.Position{File: name}}))
-	for _, step := range []func(*tree.Report, *tree.Node) *tree.Node{resolveExtends, resolveReferences} {
-		if !report.Failed() {
-			root = step(report, root)
-			tree.CheckSize(report, root)
-		}
+	return c.finish(c.load(ctx, main, tree.Root(report, &tree.Node{At: tree.Position{File: name}})))
+}
+
+// Child reads the files that a trigger includes.
+func Child(ctx context.Context, report *tree.Report, sources Sources, include tree.Value) Result {
+	c := composer{Sources: sources, report: report}
+	return c.finish(c.over(ctx, tree.NewMap(include.Place(), nil), include.In(report), file{isTrigger: true}))
+}
+
+func (c *composer) finish(root *tree.Node) Result {
+	if !c.report.Failed() {
+		root = resolveExtends(c.report, root, len(c.passedOver) > 0)
+		tree.CheckSize(c.report, root)
 	}
-	if report.Failed() {
+	if !c.report.Failed() {
+		root = resolveReferences(c.report, root)
+		tree.CheckSize(c.report, root)
+	}
+	if c.report.Failed() {
 		root = tree.NewMap(root.At, nil)
 	}
-	return tree.Root(report, root)
+	return Result{tree.Root(c.report, root), c.passedOver}
 }
 
 // readLimited reads no more than the parser needs to refuse a file that is too large.
@@ -70,14 +95,20 @@ type file struct {
 	component *component
 	// typedInputs are inputs from the command line, whose type the header decides.
 	typedInputs map[string]string
+	// isTrigger marks the stand-in for a file that holds only the include of a trigger.
+	isTrigger bool
+	// isLocal is true of a file that needs no server.
+	isLocal bool
 }
 
 type composer struct {
 	Sources
-	report   *tree.Report
-	chain    []string
-	includes int
-	weight   int
+	report       *tree.Report
+	chain        []string
+	includes     int
+	weight       int
+	functionWork int
+	passedOver   []string
 }
 
 // load returns the file laid over all that it includes.
@@ -89,13 +120,18 @@ func (c *composer) load(ctx context.Context, f file, include tree.Value) *tree.N
 	defer func() { c.chain = c.chain[:len(c.chain)-1] }()
 
 	own := c.document(ctx, f, include)
-	var merged *tree.Node
-	for _, entry := range tree.Root(c.report, own).Get("include").List() {
-		for included := range c.resolve(ctx, entry, f) {
-			merged = tree.Merge(merged, c.load(ctx, included, entry))
+	return c.over(ctx, own.Without("include"), tree.Root(c.report, own).Get("include"), f)
+}
+
+// over lays a document over the files that include names.
+func (c *composer) over(ctx context.Context, own *tree.Node, include tree.Value, parent file) *tree.Node {
+	var layers []*tree.Node
+	for _, entry := range include.List() {
+		for included := range c.resolve(ctx, entry, parent) {
+			layers = append(layers, c.load(ctx, included, entry))
 		}
 	}
-	return tree.Merge(merged, own.Without("include"))
+	return tree.Merge(append(layers, own)...)
 }
 
 // document parses the file, and fills in its inputs. It returns a map, whatever happens.

@@ -6,6 +6,7 @@ import (
 	"encoding/base64"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"iter"
 	"path"
@@ -13,6 +14,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/podrunner/gitlab-runner/common/job"
 	"github.com/podrunner/gitlab-runner/common/spelling"
 	"github.com/podrunner/gitlab-runner/localexec/pipeline/internal/rules"
 	"github.com/podrunner/gitlab-runner/localexec/pipeline/internal/tree"
@@ -39,12 +41,25 @@ func (c *composer) resolve(ctx context.Context, entry tree.Value, parent file) i
 			}
 			f, err := fetch()
 			if err != nil {
-				entry.Failf("cannot read %s: %w", f.name, err)
-			}
-			if c.report.Failed() || !yield(f) {
+				c.cannotRead(entry, f, err)
+			} else if c.report.Failed() || !yield(f) {
 				return
 			}
 		}
+	}
+}
+
+// cannotRead fails, or passes the file over if it is a server's and may be.
+func (c *composer) cannotRead(entry tree.Value, f file, err error) {
+	switch {
+	case f.isLocal || errors.Is(err, errIntegrity):
+		entry.Failf("cannot read %s: %w", f.name, err)
+	case c.PassOver || errors.Is(err, errors.ErrUnsupported):
+		c.passedOver = append(c.passedOver, f.name)
+		c.report.Suspect(f.name + " was passed over: " + err.Error())
+		entry.Notef("%s is passed over, with its jobs: %v", f.name, err)
+	default:
+		entry.Failf("cannot read %s: %w; or go without it with --skip-missing-includes", f.name, err)
 	}
 }
 
@@ -57,26 +72,41 @@ func (c *composer) admits(entry tree.Value, parent file) bool {
 	for _, rule := range candidates {
 		rule.Get("when").OneOf("always", "never")
 	}
-	_, ok := rules.First(candidates, rules.Facts{Variables: c.Variables, Files: c.Files, Project: parent.project})
+	_, ok := rules.First(candidates, rules.Facts{Variables: c.variablesOf(parent), Files: c.Files, Project: parent.project})
 	return ok
 }
 
-func (c *composer) expand(v tree.Value) string {
-	return variables.Substitute(v.Str(), c.Variables.Lookup)
+func (c *composer) variablesOf(parent file) job.Variables {
+	if parent.isTrigger {
+		return c.TriggerVariables
+	}
+	return c.Variables
 }
 
 func (c *composer) locate(ctx context.Context, entry tree.Value, parent file) []fetch {
-	kind, location := c.kindOf(entry)
+	expand := func(v tree.Value) string { return variables.Substitute(v.Str(), c.variablesOf(parent).Lookup) }
+	kind, written := kindOf(entry, parent.isTrigger)
+	location := expand(written)
+	if entry.Kind != tree.Map && (strings.HasPrefix(location, "https://") || strings.HasPrefix(location, "http://")) {
+		kind = "remote"
+	}
 	switch kind {
 	case "local":
 		return c.inProject(ctx, entry, parent.project, location, parent)
 	case "project":
-		project := rules.Project{Path: strings.Trim(location, "/"), Ref: c.expand(entry.Get("ref"))}
+		project := c.project(strings.Trim(location, "/"), expand(entry.Get("ref")))
 		var all []fetch
 		for _, name := range entry.Require("file").List() {
-			all = append(all, c.inProject(ctx, name, project, c.expand(name), parent)...)
+			all = append(all, c.inProject(ctx, name, project, expand(name), parent)...)
 		}
 		return all
+	case "artifact":
+		return []fetch{func() (f file, err error) {
+			from := expand(entry.Get("job"))
+			f = file{name: "artifact " + location + " of " + from, isLocal: true}
+			f.data, err = readAll(c.Artifact(from, strings.TrimPrefix(path.Clean("/"+location), "/")))
+			return f, err
+		}}
 	case "remote":
 		return []fetch{func() (file, error) { return c.remote(ctx, location, entry.Get("integrity").Str()) }}
 	case "template":
@@ -90,23 +120,39 @@ func (c *composer) locate(ctx context.Context, entry tree.Value, parent file) []
 	return nil
 }
 
-func (c *composer) kindOf(entry tree.Value) (kind, location string) {
-	if entry.Kind != tree.Map {
-		if location = c.expand(entry); strings.HasPrefix(location, "https://") || strings.HasPrefix(location, "http://") {
-			return "remote", location
-		}
-		return "local", location
+// project is the working tree for the commit that is being pushed, which no server has yet.
+func (c *composer) project(path, ref string) rules.Project {
+	if strings.EqualFold(path, c.Variables.Get("CI_PROJECT_PATH")) && ref != "" &&
+		(ref == c.Variables.Get("CI_COMMIT_SHA") || ref == c.Variables.Get("CI_COMMIT_SHORT_SHA") || ref == c.Variables.Get("CI_COMMIT_REF_NAME")) {
+		return rules.Project{}
 	}
-	entry.Allow(slices.Concat(includeKinds, []string{"file", "ref", "inputs", "rules", "integrity", "cache"})...)
+	return rules.Project{Path: path, Ref: ref}
+}
+
+// CheckChildEntry checks the form of an entry of a trigger's include.
+func CheckChildEntry(entry tree.Value) { kindOf(entry, true) }
+
+func kindOf(entry tree.Value, inTrigger bool) (kind string, location tree.Value) {
+	if entry.Kind != tree.Map {
+		return "local", entry
+	}
+	all, others := includeKinds, []string{"file", "ref", "inputs", "rules", "integrity", "cache"}
+	if inTrigger {
+		all, others = slices.Concat(all, []string{"artifact"}), append(others, "job")
+	}
+	entry.Allow(slices.Concat(all, others)...)
 	if cache := entry.Get("cache"); cache.IsSet() {
 		cache.Notef("include:cache is passed over: the file is fetched each time, and its copy serves offline")
 	}
-	kinds := slices.DeleteFunc(slices.Clone(includeKinds), func(kind string) bool { return !entry.Get(kind).IsSet() })
+	kinds := slices.DeleteFunc(slices.Clone(all), func(kind string) bool { return !entry.Get(kind).IsSet() })
 	if len(kinds) != 1 {
-		entry.Failf("set exactly one of %s", strings.Join(includeKinds, ", "))
-		return "", ""
+		entry.Failf("set exactly one of %s", strings.Join(all, ", "))
+		return "", entry
 	}
-	return kinds[0], c.expand(entry.Get(kinds[0]))
+	if kinds[0] == "artifact" {
+		entry.Require("job")
+	}
+	return kinds[0], entry.Get(kinds[0])
 }
 
 func (c *composer) inProject(ctx context.Context, entry tree.Value, project rules.Project, pattern string, parent file) []fetch {
@@ -115,10 +161,11 @@ func (c *composer) inProject(ctx context.Context, entry tree.Value, project rule
 	if strings.Contains(pattern, "*") {
 		all, err := c.Files.List(project)
 		if err != nil {
-			entry.Failf("cannot list %s: %w", nameIn(project, pattern), err)
+			c.cannotRead(entry, file{name: nameIn(project, pattern), isLocal: project.Path == ""}, err)
+			return nil
 		}
 		wildcard := compileWildcard(pattern)
-		paths = slices.DeleteFunc(slices.Sorted(slices.Values(all)), func(p string) bool {
+		paths = slices.DeleteFunc(slices.Clone(all), func(p string) bool {
 			return !wildcard.MatchString(p) || nameIn(project, p) == parent.name
 		})
 		if len(paths) == 0 {
@@ -149,7 +196,7 @@ func nameIn(project rules.Project, path string) string {
 }
 
 func (c *composer) projectFile(ctx context.Context, project rules.Project, name string) (f file, err error) {
-	f = file{name: nameIn(project, name), project: project}
+	f = file{name: nameIn(project, name), project: project, isLocal: project.Path == ""}
 	switch extension := strings.ToLower(path.Ext(name)); {
 	case extension != ".yml" && extension != ".yaml":
 		return f, errors.New("the name of an included file must end in .yml or .yaml")
@@ -157,22 +204,37 @@ func (c *composer) projectFile(ctx context.Context, project rules.Project, name 
 		f.data, err = c.Server.File(ctx, project.Path, project.Ref, name)
 		return f, err
 	}
-	content, err := c.Tree.Open(name)
-	if err == nil {
-		defer content.Close()
-		f.data, err = readLimited(content)
+	f.data, err = readAll(c.Open(name))
+	all, _ := c.Files.List(project)
+	if _, pushed := slices.BinarySearch(all, name); err == nil && !pushed {
+		c.report.Notef(tree.Position{File: name}, "git ignores or does not track %s, so GitLab would not find it to include: git add it", name)
 	}
 	if !errors.Is(err, fs.ErrNotExist) {
 		return f, err
 	}
 	advice := "its path must start at the project's root"
-	if all, err := c.Files.List(project); err == nil {
-		if nearest, _ := spelling.Nearest(name, all); nearest != "" {
-			advice = fmt.Sprintf("did you mean %q?", nearest)
-		}
+	if nearest, _ := spelling.Nearest(name, all); nearest != "" {
+		advice = fmt.Sprintf("did you mean %q?", nearest)
 	}
-	return f, errors.New("there is no such file; " + advice)
+	return f, noSuchFile(advice)
 }
+
+// noSuchFile is fs.ErrNotExist with advice.
+type noSuchFile string
+
+func (advice noSuchFile) Error() string { return "there is no such file; " + string(advice) }
+
+func (noSuchFile) Is(target error) bool { return target == fs.ErrNotExist }
+
+func readAll(content io.ReadCloser, err error) ([]byte, error) {
+	if err != nil {
+		return nil, err
+	}
+	defer content.Close()
+	return readLimited(content)
+}
+
+var errIntegrity = errors.New("review the file, then update the hash")
 
 func (c *composer) remote(ctx context.Context, url, integrity string) (file, error) {
 	data, err := c.Server.Remote(ctx, url)
@@ -180,7 +242,7 @@ func (c *composer) remote(ctx context.Context, url, integrity string) (file, err
 	name, _, _ := strings.Cut(credentials.ReplaceAllString(url, "://"), "?")
 	if sum := sha256.Sum256(data); err == nil && integrity != "" {
 		if found := "sha256-" + base64.StdEncoding.EncodeToString(sum[:]); found != integrity {
-			err = fmt.Errorf("its integrity is %s, not %s: review the file, then update the hash", found, integrity)
+			err = fmt.Errorf("its integrity is %s, not %s: %w", found, integrity, errIntegrity)
 		}
 	}
 	return file{name: name, data: data}, err

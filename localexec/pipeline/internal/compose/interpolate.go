@@ -19,6 +19,9 @@ const (
 	maxInterpolatedSize = 1 << 20
 )
 
+// maxFunctionWork bounds the text that the functions of all files read and make.
+const maxFunctionWork = 32 << 20
+
 var (
 	block       = regexp.MustCompile(`\$\[\[\s*(.*?\]*)\s*\]\]`)
 	pathStep    = regexp.MustCompile(`[^.\[\]]+`)
@@ -39,7 +42,7 @@ func (c *composer) interpolate(ctx context.Context, f file, header, include tree
 		}
 		facts = append(facts, tree.Pair{Key: field.Text, Value: &tree.Node{Kind: tree.String, Text: fact}})
 	}
-	in := interpolator{report: c.report, variables: c.Variables, scope: tree.NewMap(header.At, []tree.Pair{
+	in := interpolator{report: c.report, variables: c.Variables, work: &c.functionWork, scope: tree.NewMap(header.At, []tree.Pair{
 		{Key: "inputs", Value: c.inputs(ctx, f, header, include)},
 		{Key: "component", Value: tree.NewMap(header.At, facts)},
 	})}
@@ -60,6 +63,7 @@ type interpolator struct {
 	variables job.Variables
 	scope     *tree.Node
 	added     int
+	work      *int
 }
 
 // inScalar keeps the input's type when the block is the whole value.
@@ -102,7 +106,7 @@ func (in *interpolator) evaluate(written string, at tree.Position) *tree.Node {
 	}
 	for _, function := range segments[1:] {
 		if err == nil {
-			value, err = in.apply(strings.TrimSpace(function), value)
+			value, err = in.applyWithinLimit(strings.TrimSpace(function), value)
 		}
 	}
 	if err != nil {
@@ -133,6 +137,17 @@ func (in *interpolator) lookup(path string) (*tree.Node, error) {
 	return value, nil
 }
 
+func (in *interpolator) applyWithinLimit(function string, value *tree.Node) (*tree.Node, error) {
+	result, err := in.apply(function, value)
+	if err != nil {
+		return nil, err
+	}
+	if *in.work += value.Weight() + result.Weight(); *in.work > maxFunctionWork {
+		return nil, fmt.Errorf("the functions work on more than %d MiB in all: pass smaller inputs, or call fewer", maxFunctionWork>>20)
+	}
+	return result, nil
+}
+
 func (in *interpolator) apply(function string, value *tree.Node) (*tree.Node, error) {
 	if value.Kind >= tree.List {
 		return nil, errors.New("functions work on text only")
@@ -141,7 +156,12 @@ func (in *interpolator) apply(function string, value *tree.Node) (*tree.Node, er
 	bounds, separator := truncation.FindStringSubmatch(function), splitting.FindStringSubmatch(function)
 	switch {
 	case function == "expand_vars":
-		text = variables.Substitute(text, in.unmasked)
+		size := 0
+		text = variables.Substitute(text, func(name string) (string, bool) {
+			value, ok := in.unmasked(name)
+			size += len(value)
+			return value, ok && size-len(value) <= maxFunctionWork
+		})
 	case function == "posix_escape" && text == "":
 		text = "''"
 	case function == "posix_escape":

@@ -13,23 +13,29 @@ const (
 	maxReferenceLevels = 10
 )
 
-func resolveExtends(report *tree.Report, root *tree.Node) *tree.Node {
-	e := extender{root: tree.Root(report, root), done: map[string]extended{}}
-	pairs := slices.Clone(root.Pairs)
-	for i, pair := range pairs {
-		if pair.Key != "variables" {
-			pairs[i].Value = e.extend(pair.Key, nil).node
+// resolveExtends drops the jobs that extend an unknown one, if that may be in a file that was passed over.
+func resolveExtends(report *tree.Report, root *tree.Node, incomplete bool) *tree.Node {
+	e := extender{root: tree.Root(report, root), incomplete: incomplete, done: map[string]extended{}}
+	var pairs []tree.Pair
+	for _, pair := range root.Pairs {
+		if pair.Key != "variables" && !report.Failed() {
+			pair.Value = e.extend(pair.Key, nil).node
+		}
+		if pair.Value != nil {
+			pairs = append(pairs, pair)
 		}
 	}
 	return tree.NewMap(root.At, pairs)
 }
 
 type extender struct {
-	root   tree.Value
-	done   map[string]extended
-	weight int
+	root       tree.Value
+	incomplete bool
+	done       map[string]extended
+	weight     int
 }
 
+// extended has no node if the job is dropped.
 type extended struct {
 	node   *tree.Node
 	levels int
@@ -45,10 +51,15 @@ func (e *extender) extend(name string, path []string) extended {
 	}
 	path = append(path, name)
 	var result extended
+	var layers []*tree.Node
 	for _, entry := range own.Get("extends").List() {
 		parent := entry.Str()
 		_, exists := e.root.Lookup(parent)
 		switch {
+		case !exists && e.incomplete:
+			entry.Notef("%s is left out: it extends %s, which may be in a file that was passed over", name, parent)
+			e.done[name] = extended{}
+			return extended{}
 		case !exists:
 			entry.Failf("there is no job %q; %s", parent, tree.Advice(parent, e.root.Keys()))
 		case e.root.Get(parent).Kind != tree.Map:
@@ -64,13 +75,18 @@ func (e *extender) extend(name string, path []string) extended {
 			break
 		}
 		base := e.extend(parent, path)
+		if base.node == nil {
+			entry.Notef("%s is left out with %s, which it extends", name, parent)
+			e.done[name] = base
+			return base
+		}
 		e.weight += base.node.Weight()
-		result = extended{tree.Merge(result.node, base.node), max(result.levels, base.levels+1)}
+		layers, result.levels = append(layers, base.node), max(result.levels, base.levels+1)
 		if result.levels > maxExtendsLevels {
 			entry.Failf("extends is nested more than %d deep: flatten it", maxExtendsLevels)
 		}
 	}
-	result.node = tree.Merge(result.node, own.Without("extends"))
+	result.node = tree.Merge(append(layers, own.Without("extends"))...)
 	e.done[name] = result
 	return result
 }
@@ -89,7 +105,7 @@ type referrer struct {
 }
 
 func (r *referrer) follow(n *tree.Node) *tree.Node {
-	if n.Kind != tree.Reference {
+	if n.Kind != tree.Reference || r.report.Failed() {
 		return n
 	}
 	steps := tree.Root(r.report, tree.NewList(n.At, n.Items)).Strings()
@@ -99,9 +115,8 @@ func (r *referrer) follow(n *tree.Node) *tree.Node {
 		r.report.Failf(n.At, "!reference names nothing: write it as !reference [.setup, script]")
 	case slices.Contains(r.path, name):
 		r.report.Failf(n.At, "!reference: the references form a cycle: %s; remove one of these", tree.Cycle(r.path, name))
-	case len(r.path) > maxReferenceLevels:
-		r.report.Failf(n.At, "!reference %s: references are nested more than %d deep: flatten them", name, maxReferenceLevels)
 	}
+	r.checkLevels(n, name, len(r.path))
 	r.path = append(r.path, name)
 	defer func() { r.path = r.path[:len(r.path)-1] }()
 
@@ -120,5 +135,14 @@ func (r *referrer) follow(n *tree.Node) *tree.Node {
 	if r.report.Failed() {
 		return &tree.Node{At: n.At}
 	}
-	return r.Rewrite(target)
+	// A part of the chain may have been followed before, for another job.
+	target, levels := r.Rewrite(target).Referenced()
+	r.checkLevels(n, name, levels-1)
+	return target
+}
+
+func (r *referrer) checkLevels(n *tree.Node, name string, levels int) {
+	if levels > maxReferenceLevels {
+		r.report.Failf(n.At, "!reference %s: references are nested more than %d deep: flatten them", name, maxReferenceLevels)
+	}
 }

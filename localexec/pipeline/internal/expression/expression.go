@@ -40,7 +40,7 @@ func text(s string) value { return value{defined: true, text: s} }
 
 func boolean(b bool) value { return value{defined: true, text: strconv.FormatBool(b), isFalse: !b} }
 
-func (v value) truthy() bool { return v.text != "" && !v.isFalse }
+func (v value) truthy() bool { return strings.TrimSpace(v.text) != "" && !v.isFalse }
 
 func (v value) equals(other value) bool { return v.defined == other.defined && v.text == other.text }
 

@@ -32,6 +32,7 @@ var conditions = map[string]bool{
 	`"1.2" =~ $REF`: true, `$REF =~ "1.2"`: false, `$REF =~ /^release//`: true, `$REF =~ /2//`: false,
 	`$REF || $UNSET && $UNSET`: true, `($REF || $UNSET) && $UNSET`: false, `!($REF == "x")`: true,
 	"$REF =~ /a&&b/ ||\n$REF != '||'": true, `$NO == false`: true, `true && !false`: true,
+	`$EMPTY && $REF`: true, `$REF && $EMPTY`: false, `$EMPTY || $REF`: false, `($UNSET || $REF) == "release/1.2"`: true, `($REF && "x") == "x"`: true,
 }
 
 func TestConditions(t *testing.T) {
@@ -89,7 +90,7 @@ func drawFormula(t *rapid.T, depth int) formula {
 		a := operand(3)
 		return formula{"!" + a.source, !a.holds, 3}
 	}
-	return rapid.SampledFrom([]formula{{"$REF", true, 3}, {"$EMPTY", false, 3}, {"$REF =~ /1/", true, 2}, {"$REF == null", false, 2}}).Draw(t, "leaf")
+	return rapid.SampledFrom([]formula{{"$REF", true, 3}, {"$UNSET", false, 3}, {"$REF =~ /1/", true, 2}, {"$REF == null", false, 2}}).Draw(t, "leaf")
 }
 
 func TestOperatorsBindAsInLogic(t *testing.T) {

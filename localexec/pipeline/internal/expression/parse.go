@@ -86,7 +86,7 @@ func (p *parser) or() term {
 		return left
 	}
 	right := p.or()
-	return func(s *scope) value { return boolean(left(s).truthy() || right(s).truthy()) }
+	return either(left, right, true)
 }
 
 func (p *parser) and() term {
@@ -95,7 +95,7 @@ func (p *parser) and() term {
 		return left
 	}
 	right := p.and()
-	return func(s *scope) value { return boolean(left(s).truthy() && right(s).truthy()) }
+	return either(left, right, false)
 }
 
 func (p *parser) comparison() term {
@@ -159,6 +159,16 @@ func variable(name string) term {
 			return text(found)
 		}
 		return value{}
+	}
+}
+
+// either gives an operand, as Ruby's || and && do: the left one if it decides. Empty text is true here.
+func either(left, right term, decisive bool) term {
+	return func(s *scope) value {
+		if v := left(s); (v.defined && !v.isFalse) == decisive {
+			return v
+		}
+		return right(s)
 	}
 }
 

@@ -5,8 +5,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
-
-	"github.com/bmatcuk/doublestar/v4"
+	"sync"
 
 	"github.com/podrunner/gitlab-runner/localexec/pipeline/internal/tree"
 	"github.com/podrunner/gitlab-runner/localexec/pipeline/internal/variables"
@@ -18,9 +17,9 @@ type Project struct{ Path, Ref string }
 // Files answers `changes` and `exists`. It remembers its answers, as the same
 // rules tend to be reused by many jobs.
 type Files struct {
-	// List returns all files of a project.
+	// List returns all files of a project, in order.
 	List func(Project) ([]string, error)
-	// Changed returns the files that differ from a ref or, with none, that the event
+	// Changed returns, in order, the files that differ from a ref or, with none, that the event
 	// changes. When there is nothing to compare with, known is false.
 	Changed func(compareTo string) (paths []string, known bool, err error)
 
@@ -36,6 +35,9 @@ type question struct {
 }
 
 func readChanges(v tree.Value) condition {
+	if v.Kind != tree.Map {
+		v.Sequence()
+	}
 	patterns, isRegexp := readPatterns(v, "compare_to")
 	return func(facts Facts) bool {
 		expand := facts.expander(v)
@@ -67,19 +69,20 @@ func readPatterns(v tree.Value, others ...string) (patterns []string, isRegexp b
 	if pattern := v.Get("regexp"); pattern.IsSet() {
 		return []string{pattern.Str()}, true
 	}
-	return v.Get("paths").Strings(), false
+	return v.Get("paths").Texts(), false
 }
 
 func (f Facts) expander(v tree.Value) func(string) string {
+	known := sync.OnceValue(func() *variables.Expander { return variables.NewExpander(f.Variables) })
 	return func(text string) string {
 		if !strings.Contains(text, "$") {
 			return text
 		}
-		expanded, err := variables.Expand(f.Variables)
-		if err != nil {
+		text = variables.Substitute(text, known().Lookup)
+		if err := known().Err(); err != nil {
 			v.Failf("%w", err)
 		}
-		return variables.Substitute(text, expanded.Lookup)
+		return text
 	}
 }
 
@@ -100,32 +103,24 @@ func (f *Files) matchAny(v tree.Value, q question, patterns []string, expand fun
 }
 
 func (f *Files) answer(q question) (bool, error) {
-	matches := glob(q.pattern, !q.changes)
-	if q.isRegexp {
-		compiled, err := regexp.Compile(q.pattern)
-		if err != nil {
-			return false, fmt.Errorf("only RE2 patterns are read here, without lookahead: %w", err)
-		}
-		matches = compiled.MatchString
-	}
+	var paths []string
+	var err error
+	known := true
 	if q.changes {
-		paths, known, err := f.Changed(q.compareTo)
-		return !known || slices.ContainsFunc(paths, matches), err
+		paths, known, err = f.Changed(q.compareTo)
+	} else {
+		paths, err = f.List(q.project)
 	}
-	paths, err := f.List(q.project)
-	return slices.ContainsFunc(paths, matches), err
-}
-
-// In GitLab's globs, ** crosses folders only when a slash follows it.
-var starsWithoutSlash = regexp.MustCompile(`\*{2,}([^/*]|$)`)
-
-func glob(pattern string, foldersMatch bool) func(string) bool {
-	pattern = starsWithoutSlash.ReplaceAllString(pattern, "*$1")
-	if foldersMatch && strings.HasSuffix(pattern, "/") {
-		pattern += "**/*"
+	if err != nil {
+		return false, err
 	}
-	return func(path string) bool {
-		matches, err := doublestar.Match(pattern, path)
-		return path == pattern || (err == nil && matches)
+	if !q.isRegexp {
+		matches, err := anyMatches(q.pattern, !q.changes, paths)
+		return matches || !known, err
 	}
+	compiled, err := regexp.Compile(q.pattern)
+	if err != nil {
+		return false, fmt.Errorf("only RE2 patterns are read here, without lookahead: %w", err)
+	}
+	return !known || slices.ContainsFunc(paths, compiled.MatchString), nil
 }

@@ -11,13 +11,16 @@ import (
 type Ref struct{ Source, Branch, Tag, ProjectPath string }
 
 // Policy is a job's only and except.
-type Policy struct{ only, except []condition }
+type Policy struct {
+	only, except []condition
+	definition   tree.Value
+}
 
 // ReadPolicy reads a job's only and except. A job whose `only` names no refs is for
 // branches and tags. So is one with no `only` at all, unless there are workflow rules.
 func ReadPolicy(definition tree.Value, ref Ref, hasWorkflowRules bool) Policy {
 	only := definition.Get("only")
-	policy := Policy{readClauses(only, ref), readClauses(definition.Get("except"), ref)}
+	policy := Policy{readClauses(only, ref), readClauses(definition.Get("except"), ref), definition}
 	defaultRefs := !only.IsSet() && !hasWorkflowRules || only.Kind == tree.Map && !only.Get("refs").IsSet()
 	if defaultRefs && ref.Branch+ref.Tag == "" {
 		policy.only = []condition{never}
@@ -28,6 +31,17 @@ func ReadPolicy(definition tree.Value, ref Ref, hasWorkflowRules bool) Policy {
 // Admits reports whether all clauses of only hold, and none of except.
 func (p Policy) Admits(facts Facts) bool {
 	return all(p.only, facts) && !anyOf(p.except)(facts)
+}
+
+// Explain says why the policy does not admit the job, with the file and the line that decided.
+func (p Policy) Explain(facts Facts) string {
+	switch only := p.definition.Get("only"); {
+	case all(p.only, facts):
+		return p.definition.Get("except").Place().String() + ": `except` matches"
+	case only.IsSet():
+		return only.Place().String() + ": `only` does not match"
+	}
+	return p.definition.Place().String() + ": a job with no rules is for branches and tags only"
 }
 
 func readClauses(v tree.Value, ref Ref) []condition {
@@ -47,7 +61,7 @@ func readClauses(v tree.Value, ref Ref) []condition {
 			clauses = append(clauses, readChanges(clause))
 		case key == "variables":
 			var tests []condition
-			for _, test := range clause.List() {
+			for _, test := range clause.Sequence() {
 				tests = append(tests, readIf(test))
 			}
 			clauses = append(clauses, anyOf(tests))
@@ -61,7 +75,7 @@ func readClauses(v tree.Value, ref Ref) []condition {
 
 func readRefs(v tree.Value, ref Ref) condition {
 	matched := false
-	for _, entry := range v.List() {
+	for _, entry := range v.Sequence() {
 		matched = ref.matches(entry) || matched
 	}
 	return func(Facts) bool { return matched }

@@ -3,12 +3,18 @@
 package rules
 
 import (
+	"cmp"
+	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/podrunner/gitlab-runner/common/job"
 	"github.com/podrunner/gitlab-runner/localexec/pipeline/internal/expression"
 	"github.com/podrunner/gitlab-runner/localexec/pipeline/internal/tree"
 )
+
+// maxPatterns is GitLab's limit on one `changes` or `exists` of a rule.
+const maxPatterns = 50
 
 // Facts are what conditions ask about.
 type Facts struct {
@@ -23,10 +29,17 @@ type Facts struct {
 type Rule struct {
 	tree.Value
 	conditions []condition
+	// keywords names each of the conditions.
+	keywords []string
 }
 
 // condition fails its value's report if it cannot be decided.
 type condition func(Facts) bool
+
+var conditionKinds = []struct {
+	keyword string
+	read    func(tree.Value) condition
+}{{"if", readIf}, {"changes", readChanges}, {"exists", readExists}}
 
 // Read reads a rules list. A rule may have the conditions, and the other keywords.
 func Read(v tree.Value, others ...string) []Rule {
@@ -37,14 +50,16 @@ func Read(v tree.Value, others ...string) []Rule {
 	var list []Rule
 	for _, entry := range v.List() {
 		rule := Rule{Value: entry.Allow(allowed...)}
-		if test := entry.Get("if"); test.IsSet() {
-			rule.conditions = append(rule.conditions, readIf(test))
+		if entry.Kind == tree.Map && len(entry.Pairs) == 0 {
+			entry.Failf("a rule is empty: for one that always matches, write `when: on_success`")
 		}
-		if changes := entry.Get("changes"); changes.IsSet() {
-			rule.conditions = append(rule.conditions, readChanges(changes))
-		}
-		if exists := entry.Get("exists"); exists.IsSet() {
-			rule.conditions = append(rule.conditions, readExists(exists))
+		for _, kind := range conditionKinds {
+			if value := entry.Get(kind.keyword); value.IsSet() {
+				if max(len(value.Items), len(value.Get("paths").Items)) > maxPatterns {
+					value.Failf("it has more than %d patterns: split the rule in two", maxPatterns)
+				}
+				rule.conditions, rule.keywords = append(rule.conditions, kind.read(value)), append(rule.keywords, kind.keyword)
+			}
 		}
 		list = append(list, rule)
 	}
@@ -59,6 +74,25 @@ func First(list []Rule, facts Facts) (Rule, bool) {
 		}
 	}
 	return Rule{}, false
+}
+
+// Explain says why First admits nothing, with the file and the line that decided.
+func Explain(v tree.Value, list []Rule, facts Facts) string {
+	const mostNamed = 5
+	var unmet []string
+	for _, rule := range list {
+		i := slices.IndexFunc(rule.conditions, func(holds condition) bool { return !holds(facts) })
+		if i < 0 {
+			return fmt.Sprintf("%s: this rule matches, and says `when: never`", rule.Place())
+		}
+		if len(unmet) < mostNamed {
+			unmet = append(unmet, fmt.Sprintf("`%s` at %s", rule.keywords[i], rule.Get(rule.keywords[i]).Place()))
+		}
+	}
+	if len(list) > mostNamed {
+		unmet = append(unmet, fmt.Sprint(len(list)-mostNamed, " more"))
+	}
+	return fmt.Sprintf("%s: no rule matches (%s)", v.Place(), cmp.Or(strings.Join(unmet, ", "), "the list is empty"))
 }
 
 func all(conditions []condition, facts Facts) bool {

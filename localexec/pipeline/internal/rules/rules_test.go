@@ -1,11 +1,15 @@
 package rules
 
 import (
+	"flag"
 	"slices"
+	"strings"
 	"testing"
 
+	"github.com/bmatcuk/doublestar/v4"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"pgregory.net/rapid"
 
 	"github.com/podrunner/gitlab-runner/common/job"
 	"github.com/podrunner/gitlab-runner/localexec/pipeline/internal/tree"
@@ -27,15 +31,31 @@ func TestGlobs(t *testing.T) {
 		{"./a", "a", false},
 		{"[", "[", true},
 	} {
-		assert.Equal(t, test.want, glob(test.pattern, false)(test.path), test)
+		got, err := anyMatches(test.pattern, false, []string{test.path})
+		require.NoError(t, err)
+		assert.Equal(t, test.want, got, test)
 	}
+}
+
+func TestGlobFindsWhatASearchOfAllFilesDoes(t *testing.T) {
+	require.NoError(t, flag.Set("rapid.seed", "1"))
+	pathOf := func(parts ...string) *rapid.Generator[string] {
+		return rapid.Map(rapid.SliceOfN(rapid.SampledFrom(parts), 1, 3), func(parts []string) string { return strings.Join(parts, "/") })
+	}
+	rapid.Check(t, func(t *rapid.T) {
+		pattern := pathOf("a", "b", "*", "**", "a*", "?b", "{a,b/a}").Draw(t, "pattern") + rapid.SampledFrom([]string{"/*", "/b"}).Draw(t, "end")
+		paths := slices.Sorted(slices.Values(rapid.SliceOf(pathOf("a", "b", "ab")).Draw(t, "paths")))
+		matches, err := Glob(pattern, paths)
+		require.NoError(t, err)
+		require.ElementsMatch(t, slices.DeleteFunc(slices.Clone(paths), func(p string) bool { return !doublestar.MatchUnvalidated(pattern, p) }), slices.Collect(matches))
+	})
 }
 
 // FuzzRules reads a job's conditions. A rule that decides must decide the same with nothing after it.
 func FuzzRules(f *testing.F) {
 	f.Add(`rules: [{if: $A == "b", when: never}, {changes: {paths: ["**/*.{go,md}"], compare_to: $A}}, exists: [src/]]`)
 	f.Add(`{only: {refs: [/^m/@a/b, tags], variables: [$A], changes: [src/*]}, except: [main], rules: [exists: {regexp: a+}]}`)
-	paths := []string{"src/a.go", "README.md"}
+	paths := []string{"README.md", "src/a.go"}
 	f.Fuzz(func(t *testing.T, yaml string) {
 		report := &tree.Report{}
 		documents := tree.Parse(report, "file", []byte(yaml))

@@ -51,6 +51,8 @@ type Node struct {
 	// nested is the weight of all that is below the node, aliases written out.
 	nested int
 	depth  int
+	// references is the longest chain of !reference that led to a value in the node.
+	references int
 }
 
 // Pair is an entry of a map. At is the place of its key.
@@ -89,6 +91,14 @@ func NewMap(at Position, pairs []Pair) *Node {
 func (n *Node) adopt(child *Node) {
 	n.nested = min(n.nested+child.Weight(), MaxWeight+1)
 	n.depth = max(n.depth, child.depth+1)
+	n.references = max(n.references, child.references)
+}
+
+// Referenced gives the node as a !reference to it stands for, and the length of the chain that this makes.
+func (n *Node) Referenced() (*Node, int) {
+	target := *n
+	target.references++
+	return &target, target.references
 }
 
 // Weight estimates the bytes that the node would take with all aliases written out.
@@ -120,19 +130,30 @@ func (n *Node) Without(key string) *Node {
 	return NewMap(n.At, slices.DeleteFunc(slices.Clone(n.Pairs), func(p Pair) bool { return p.Key == key }))
 }
 
-// Merge lays over on top of base. Maps merge key by key; anything else replaces.
-func Merge(base, over *Node) *Node {
-	if base == nil || base == over || base.Kind != Map || over.Kind != Map {
-		return over
+// Merge lays each node on top of those before it. Maps merge key by key; anything else replaces.
+func Merge(layers ...*Node) *Node {
+	top := layers[len(layers)-1]
+	first := len(layers) - 1
+	for top.Kind == Map && first > 0 && layers[first-1].Kind == Map {
+		first--
 	}
-	pairs := slices.Clone(base.Pairs)
-	for _, pair := range over.Pairs {
-		if below, ok := base.Lookup(pair.Key); ok {
-			pair.Value = Merge(below.Value, pair.Value)
+	if layers = slices.Compact(slices.Clone(layers[first:])); len(layers) == 1 {
+		return top
+	}
+	var pairs []Pair
+	values := map[string][]*Node{}
+	for _, layer := range layers {
+		for _, pair := range layer.Pairs {
+			pairs, values[pair.Key] = append(pairs, pair), append(values[pair.Key], pair.Value)
 		}
-		pairs = append(pairs, pair)
 	}
-	return NewMap(over.At, pairs)
+	for key, list := range values {
+		values[key] = append(list[:0], Merge(list...))
+	}
+	for i := range pairs {
+		pairs[i].Value = values[pairs[i].Key][0]
+	}
+	return NewMap(top.At, pairs)
 }
 
 // Rewriter copies trees, replacing their leaves. A node that aliases share is visited once.

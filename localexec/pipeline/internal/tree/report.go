@@ -1,6 +1,7 @@
 package tree
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -37,6 +38,9 @@ func (r *Report) Notef(at Position, format string, args ...any) {
 	r.noted[text] = true
 	r.notes = append(r.notes, at.String()+": "+text)
 }
+
+// Suspect records what may be behind a later error, unless something is recorded already.
+func (r *Report) Suspect(text string) { r.suspicion = cmp.Or(r.suspicion, text) }
 
 // Failed reports whether there is an error.
 func (r *Report) Failed() bool { return r.err != nil }

@@ -44,6 +44,15 @@ func (v Value) Failf(format string, args ...any) {
 // Notef remarks on this value. The same words are noted once.
 func (v Value) Notef(format string, args ...any) { v.report.Notef(v.at, format, args...) }
 
+// Place is where the value's keyword stands.
+func (v Value) Place() Position { return v.at }
+
+// In gives the same value, with another report for its errors.
+func (v Value) In(report *Report) Value {
+	v.report = report
+	return v
+}
+
 // Failed reports whether any value of the configuration has failed.
 func (v Value) Failed() bool { return v.report.Failed() }
 
@@ -113,6 +122,15 @@ func (v Value) Allow(keys ...string) Value {
 // List returns the items of a list, with inner lists flattened. Any other value is a list of one.
 func (v Value) List() []Value { return v.flatten(nil, 0) }
 
+// Sequence is List for a keyword that takes nothing but a list.
+func (v Value) Sequence() []Value {
+	if v.IsSet() && v.Kind != List {
+		v.Failf(`want a list, found %s: put it in [ ], or start each item with "- "`, v.Kind)
+		return nil
+	}
+	return v.List()
+}
+
 func (v Value) flatten(into []Value, depth int) []Value {
 	switch {
 	case !v.IsSet() && depth == 0:
@@ -149,21 +167,37 @@ func (v Value) Scalar() string {
 	return v.Canonical()
 }
 
+// OnlyStr is Str for a keyword that takes neither a number nor true or false.
+func (v Value) OnlyStr() string {
+	if v.Kind == Number || v.Kind == Bool {
+		v.Failf("want text, found %s: put quotes around %s", v.Kind, v.Text)
+	}
+	return v.Str()
+}
+
 // Strings returns the texts of List.
-func (v Value) Strings() []string {
-	var texts []string
-	for _, item := range v.List() {
+func (v Value) Strings() []string { return texts(v.List(), Value.Str) }
+
+// Lines is Strings for a script.
+func (v Value) Lines() []string { return texts(v.List(), Value.OnlyStr) }
+
+// Texts returns the texts of Sequence.
+func (v Value) Texts() []string { return texts(v.Sequence(), Value.OnlyStr) }
+
+func texts(items []Value, read func(Value) string) []string {
+	var list []string
+	for _, item := range items {
 		if item.IsSet() {
-			texts = append(texts, item.Str())
+			list = append(list, read(item))
 		}
 	}
-	return texts
+	return list
 }
 
 // OneOf returns a text that must be one of the choices, or "" if it is not set.
 func (v Value) OneOf(choices ...string) string {
 	text := v.Str()
-	if v.IsSet() && !slices.Contains(choices, text) {
+	if v.IsSet() && !v.Failed() && !slices.Contains(choices, text) {
 		v.Failf("unknown value %q; %s", text, Advice(text, choices))
 	}
 	return text

@@ -17,13 +17,17 @@ const maxExpandedSize = 16 << 20
 
 var reference = regexp.MustCompile(`\$\$|\$([A-Za-z_]\w*)|\$\{([A-Za-z_]\w*)\}`)
 
-// Read reads a map of variables, each a text or a map with its value.
-func Read(v tree.Value) job.Variables {
+// Read reads a map of variables, each a text or a map with its value and these other keywords.
+func Read(v tree.Value, others ...string) job.Variables {
 	var list job.Variables
 	for key, value := range v.Entries() {
 		variable := job.Variable{Key: key, Public: true}
 		if value.Kind == tree.Map {
-			value.Allow("value", "description", "options", "expand")
+			value.Allow(append(others, "value", "expand")...)
+			if options := value.Get("options"); options.IsSet() {
+				options.Sequence()
+				value.Require("value").OneOf(options.Strings()...)
+			}
 			variable.Raw = !value.Get("expand").BoolOr(true)
 			value = value.Get("value")
 		}
@@ -62,10 +66,7 @@ func Substitute(text string, lookup func(string) (string, bool)) string {
 // raw and file variables are left for the runner. A variable that names itself
 // gets the value that it overrides.
 func Expand(list job.Variables) (job.Variables, error) {
-	e := expander{list: list, places: map[string][]int{}, done: map[int]string{}, begun: make([]bool, len(list))}
-	for i, v := range list {
-		e.places[v.Key] = append(e.places[v.Key], i)
-	}
+	e := NewExpander(list)
 	expanded := slices.Clone(list)
 	for i := range expanded {
 		expanded[i].Value = e.value(i)
@@ -73,7 +74,29 @@ func Expand(list job.Variables) (job.Variables, error) {
 	return expanded, e.err
 }
 
-type expander struct {
+// NewExpander is for a caller that wants only some of the variables.
+func NewExpander(list job.Variables) *Expander {
+	e := &Expander{list: list, places: make(map[string][]int, len(list)), done: map[int]string{}, begun: make([]bool, len(list))}
+	for i, v := range list {
+		e.places[v.Key] = append(e.places[v.Key], i)
+	}
+	return e
+}
+
+// Lookup gives a variable as Expand would.
+func (e *Expander) Lookup(name string) (string, bool) {
+	places := e.places[name]
+	if len(places) == 0 {
+		return "", false
+	}
+	return e.value(places[len(places)-1]), true
+}
+
+// Err returns the first mistake that a Lookup met.
+func (e *Expander) Err() error { return e.err }
+
+// Expander expands each variable when it is first asked for.
+type Expander struct {
 	list   job.Variables
 	places map[string][]int
 	done   map[int]string
@@ -83,12 +106,12 @@ type expander struct {
 	err    error
 }
 
-func (e *expander) value(i int) string {
+func (e *Expander) value(i int) string {
 	if value, ok := e.done[i]; ok || e.err != nil {
 		return value
 	}
 	v := e.list[i]
-	if v.Raw {
+	if v.Raw || !strings.Contains(v.Value, "$") {
 		return v.Value
 	}
 	if e.begun[i] {
@@ -105,7 +128,7 @@ func (e *expander) value(i int) string {
 	return e.done[i]
 }
 
-func (e *expander) referenced(name string, from int) (string, bool) {
+func (e *Expander) referenced(name string, from int) (string, bool) {
 	places := e.places[name]
 	if name == e.list[from].Key {
 		places = places[:slices.Index(places, from)]
