@@ -36,8 +36,8 @@ func (e *executor) sweep(ctx context.Context) {
 			e.log.Infof("Removed %s/%s, which belonged to no job", kind, name.Name)
 		},
 		Failed: func(err error) {
-			// A conflict is another replica that was quicker.
-			if ctx.Err() == nil && !apierrors.IsConflict(err) && err.Error() != lastProblem {
+			anotherWasQuicker := apierrors.IsConflict(err) || errors.Is(err, jobstore.ErrTakenOver)
+			if ctx.Err() == nil && !anotherWasQuicker && err.Error() != lastProblem {
 				e.log.WithError(err).Warn("Cannot take over or remove all that other replicas have left, and will try again")
 			}
 			lastProblem = err.Error()
@@ -78,11 +78,9 @@ func (e *executor) adopt(ctx context.Context, orphan jobstore.Entry) error {
 	calls, stop := context.WithTimeout(ctx, cluster.CallTimeout)
 	defer stop()
 	j, err := e.store.Load(calls, orphan)
-	if errors.Is(err, jobstore.ErrGone) || errors.Is(err, jobstore.ErrTakenOver) {
-		return nil
-	}
 	if err != nil {
-		return err
+		// A new holder calls for another sweep: it may be this one, by a claim that took effect late.
+		return ignoreGone(err)
 	}
 	if err := e.checkNamespace(calls, j); err != nil {
 		return err
@@ -94,7 +92,7 @@ func (e *executor) adopt(ctx context.Context, orphan jobstore.Entry) error {
 	}
 	if err != nil {
 		r.letGo(errors.Is(err, jobstore.ErrGone))
-		return cluster.Ignore(err, func(err error) bool { return errors.Is(err, jobstore.ErrGone) })
+		return ignoreGone(err)
 	}
 	// Its last holder may have made the namespace, and ended before it could say so.
 	r.job.OwnsNamespace = j.OwnsNamespace || j.Objects != nil && j.Objects.Namespace != nil && j.Verdict == nil
@@ -108,6 +106,10 @@ func (e *executor) adopt(ctx context.Context, orphan jobstore.Entry) error {
 	case <-ctx.Done():
 		return ctx.Err() // Close offers it again
 	}
+}
+
+func ignoreGone(err error) error {
+	return cluster.Ignore(err, func(err error) bool { return errors.Is(err, jobstore.ErrGone) })
 }
 
 // checkNamespace keeps a forged record from leading the runner into a namespace where none of its jobs can be.

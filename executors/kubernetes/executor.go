@@ -127,7 +127,7 @@ func (e *executor) run(life, open context.Context, group *replicas.Group) {
 			replica.Kind = cluster.Leases
 		}
 		e.heartbeat = replicas.NewHeartbeat(replica, e.tellJobsOfLapse)
-		e.store = &jobstore.Store{API: e.client, Heartbeat: e.heartbeat, Runner: e.identity, Holder: e.holder}
+		e.store = &jobstore.Store{API: e.client, Heartbeat: e.heartbeat, Home: e.home, Runner: e.identity, Holder: e.holder}
 	} else {
 		// With no records, its pods would look like leftovers to a replica that has more rights.
 		e.identity = "local-" + e.holder

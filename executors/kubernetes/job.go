@@ -34,6 +34,7 @@ type (
 	podPlacer interface {
 		Create(ctx context.Context, j jobstore.Job, selfStart bool) (placer.Placed, error)
 		Find(context.Context, jobstore.Job) (placer.Placed, error)
+		MarkClaimed(context.Context, jobstore.Job)
 		BindSecret(context.Context, jobstore.Job) error
 		Delete(ctx context.Context, name types.NamespacedName, hasSecret bool, graceSeconds int64) error
 		DeleteNamespace(ctx context.Context, name string) error
@@ -67,8 +68,10 @@ type run struct {
 	// masks are those of the plan, if planned is set.
 	masks   plan.Log
 	planned bool
-	io      executors.JobIO
-	lines   *runnerlog.Log
+	// logClosed means that an earlier runner has written the closing line.
+	logClosed bool
+	io        executors.JobIO
+	lines     *runnerlog.Log
 
 	// pod is nil until the job is planned. replaced are the pods that it has left, and that may still exist.
 	pod         *podInHand
@@ -109,10 +112,11 @@ func (r *run) heartbeatIntact() bool {
 
 func (r *run) Follow(ctx context.Context, io executors.JobIO) (*job.Failure, error) {
 	r.io, r.lines = io, runnerlog.New(io.Log, r.masks, io.Header, r.job.Bound)
-	if r.adopted() {
-		r.lines.Sayf("Another runner has taken this job over, and carries on")
-	} else {
+	r.logClosed = r.job.Verdict != nil && r.lines.Size() > r.job.LogSize
+	if !r.adopted() {
 		r.log.WithField("record", r.job.Name().String()).Debug("Storing the job")
+	} else if !r.logClosed {
+		r.lines.Sayf("Another runner has taken this job over, and carries on")
 	}
 	lapsed, unsubscribe := r.executor.subscribeToLapses()
 	defer unsubscribe()

@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/tools/remotecommand"
 
+	"github.com/podrunner/gitlab-runner/common/job"
 	"github.com/podrunner/gitlab-runner/common/latch"
 	"github.com/podrunner/gitlab-runner/common/wire"
 	"github.com/podrunner/gitlab-runner/executors/kubernetes/internal/boot"
@@ -39,6 +40,10 @@ func (r *run) perform(action lifecycle.Action) {
 		r.watch()
 	case lifecycle.Look:
 		r.look()
+	case lifecycle.FollowEvents:
+		if p, source := r.pod, r.podInWords(); r.job.PodEvents && e.access.Can(rbac.ReadEvents) {
+			r.spawn(p.ctx, func() { source.FollowEvents(p.ctx, p.started) })
+		}
 	case lifecycle.FollowContainers:
 		r.followContainers()
 	case lifecycle.Dial:
@@ -53,6 +58,8 @@ func (r *run) perform(action lifecycle.Action) {
 		}
 	case lifecycle.Say:
 		r.lines.Say(a.Line)
+	case lifecycle.WriteDirectly:
+		r.lines.WriteDirectly()
 	case lifecycle.Announce:
 		e.observer.Waited(string(a.Wait.Cause))
 		r.log.WithField("cause", a.Wait.Cause).Debug("The job is waiting")
@@ -71,12 +78,6 @@ func (r *run) perform(action lifecycle.Action) {
 	case lifecycle.Finish, lifecycle.Leave:
 		r.outcome = a
 	}
-	// The pod's events are followed from the moment that its UID is known.
-	if p := r.pod; p != nil && r.job.PodEvents && !p.followsEvents && r.job.PodUID != "" && !r.state.Attempt.Inherited && e.access.Can(rbac.ReadEvents) {
-		p.followsEvents = true
-		source := r.podInWords()
-		r.spawn(p.ctx, func() { source.FollowEvents(p.ctx, p.started) })
-	}
 }
 
 func (r *run) replacePod(replace lifecycle.Replace) {
@@ -86,7 +87,7 @@ func (r *run) replacePod(replace lifecycle.Replace) {
 	r.job.Objects, r.job.Suffix = r.job.Objects.WithNextPullPolicy(replace.NextPullPolicyOf), rand.String(pod.SuffixLength)
 	r.namePod()
 	r.lines.WriteDirectly()
-	if r.pod.announced = replace.Why != ""; r.pod.announced {
+	if replace.Why != "" {
 		r.lines.Warnf("Nothing of the job has run, so it moves to pod %s: %s", r.job.Pod, replace.Why)
 	}
 }
@@ -144,7 +145,7 @@ func (r *run) dial() {
 		r.post(ctx, func() lifecycle.Event {
 			keep()
 			p.connection = connection
-			return lifecycle.StreamUp{}
+			return lifecycle.StreamUp{Intact: r.heartbeatIntact()}
 		})
 	})
 }
@@ -215,7 +216,7 @@ func (r *run) startAgentByStdin(ctx context.Context, helpers podAccess, build cl
 
 // closeLog writes the last lines, where no helper has.
 func (r *run) closeLog(ctx context.Context, finish lifecycle.Finish) {
-	if !finish.CloseLog {
+	if !finish.CloseLog || r.logClosed {
 		return
 	}
 	e := r.executor
@@ -225,5 +226,19 @@ func (r *run) closeLog(ctx context.Context, finish lifecycle.Finish) {
 	if finish.ShowEvents && r.job.PodUID != "" && e.settings.EffectivePrintPodWarningEvents() && e.access.Can(rbac.ReadEvents) {
 		r.podInWords().ShowWarnings(ctx)
 	}
-	r.lines.Conclude(finish.Failure)
+	r.lines.Conclude(r.printable(finish.Failure))
+}
+
+// printable masks a failure's message, which a successor may print without the masks. Words
+// from a helper are left out where this runner has not got its masks.
+func (r *run) printable(failure *job.Failure) *job.Failure {
+	if failure == nil {
+		return nil
+	}
+	masked := *failure
+	masked.Message = r.lines.Mask(failure.Message)
+	if result := r.state.Attempt.Result; !r.planned && result != nil && result.Failure != nil && result.Failure.Message != "" {
+		masked.Message = strings.ReplaceAll(masked.Message, r.lines.Mask(result.Failure.Message), string(result.Failure.Reason))
+	}
+	return &masked
 }

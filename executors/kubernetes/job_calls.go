@@ -113,7 +113,9 @@ func (r *run) noteProblem(problem *podstatus.Problem) *podstatus.Problem {
 }
 
 func (r *run) save(progress jobstore.Progress) work {
-	r.job.Progress = progress
+	if r.job.Progress = progress; progress.Verdict != nil {
+		r.job.Verdict, r.job.LogSize = &wire.Result{Failure: r.printable(progress.Verdict.Failure)}, r.lines.Size()
+	}
 	j, p, store, place := r.job, r.pod, r.store, r.placer
 	bindSecret := progress.Bound && progress.Verdict == nil && p.hasSecret && !p.secretBound && r.executor.access.Can(rbac.BindSecrets)
 	return func(ctx context.Context) func() lifecycle.Event {
@@ -221,7 +223,7 @@ func (r *run) takePlan(planned jobstore.Job) error {
 }
 
 func (r *run) claimWarmPod() work {
-	j, e := r.job, r.executor
+	j, e, life, place := r.job, r.executor, r.life, r.placer
 	return func(ctx context.Context) func() lifecycle.Event {
 		named := j.Objects.Named(j.Suffix).Pod
 		e.placer(e.client).Mark(&named.ObjectMeta, j)
@@ -235,7 +237,7 @@ func (r *run) claimWarmPod() work {
 			return r.outcomeOf("", nil, nil)
 		}
 		// The pod is ours whether or not the loop still wants it.
-		stop := context.AfterFunc(r.life, func() {
+		stop := context.AfterFunc(life, func() {
 			warm.Connection.Close()
 			warm.LetGo(false)
 		})
@@ -250,23 +252,20 @@ func (r *run) claimWarmPod() work {
 				r.lines.Sayf("The pod was started ahead of the job, so its time on the node is added: activeDeadlineSeconds is %d", *deadline)
 			}
 			r.announcePod()
+			claimed := r.job
+			r.spawn(life, func() { place.MarkClaimed(life, claimed) })
 			return lifecycle.PodCreated{Pod: podstatus.Of(warm.Pod), Warm: true}
 		}
 	}
 }
 
 func (r *run) announcePod() {
-	if !r.pod.mayExist || !r.pod.announced {
-		r.log.WithField("pod", r.pod.name.String()).Info("Job assigned to a pod")
-	}
-	if !r.pod.announced {
-		r.lines.Sayf("Running in pod %s", r.pod.name)
-	}
-	r.pod.announced, r.pod.mayExist = true, true
+	r.log.WithField("pod", r.pod.name.String()).Info("Job assigned to a pod")
+	r.lines.Sayf("Running in pod %s", r.pod.name)
 }
 
 func (r *run) createPod(findOnly bool) work {
-	r.announcePod()
+	r.pod.mayExist = true
 	j, place, selfStart := r.job, r.placer, r.offersSelfStart()
 	return func(ctx context.Context) func() lifecycle.Event {
 		var placed placer.Placed
@@ -280,6 +279,7 @@ func (r *run) createPod(findOnly bool) work {
 			r.job.OwnsNamespace = placed.OwnsNamespace
 			return r.outcomeOf("creating the job's pod", err, func() lifecycle.Event {
 				r.job.PodUID = placed.Pod.UID
+				r.announcePod()
 				if admitted := placed.Pod.Spec.ActiveDeadlineSeconds; admitted != nil && !equality.Semantic.DeepEqual(admitted, j.Objects.Pod.Spec.ActiveDeadlineSeconds) {
 					r.lines.Warnf("The cluster has set the pod's deadline: activeDeadlineSeconds=%d", *admitted)
 				}
@@ -318,12 +318,12 @@ func (r *run) reportService(ended lifecycle.ReportService) func(context.Context)
 	}
 }
 
-// deletePods removes the pods that were replaced. With all, it removes the current one too, and the job's namespace.
+// deletePods removes the pods that were replaced. With all, it removes the current one too, and at the release the job's namespace.
 func (r *run) deletePods(grace lifecycle.Grace, all bool) work {
 	seconds := map[lifecycle.Grace]int64{lifecycle.Configured: placer.Grace(r.executor.settings), lifecycle.Short: 1}[grace]
 	pods, place, namespace, awaitExit := slices.Clone(r.replaced), r.placer, "", func() {}
 	if p := r.pod; all && p != nil {
-		if pods = append(pods, p); r.job.OwnsNamespace {
+		if pods = append(pods, p); r.job.OwnsNamespace && r.state.Phase == lifecycle.Releasing {
 			namespace = p.name.Namespace
 		}
 		if p.connection != nil {

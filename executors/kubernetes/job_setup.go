@@ -58,7 +58,7 @@ func (e *executor) newRun(j jobstore.Job) *run {
 	}
 	if j.Objects != nil {
 		r.pod = r.newPod()
-		r.pod.mayExist, r.pod.announced, r.pod.secretBound = true, true, j.Bound
+		r.pod.mayExist, r.pod.secretBound = true, j.Bound
 	}
 	return r
 }
@@ -101,8 +101,8 @@ type podInHand struct {
 	name  types.NamespacedName
 	letGo func(deleted bool)
 	// hasSecret means one of its own, beside the job's record.
-	hasSecret, secretBound             bool
-	mayExist, announced, followsEvents bool
+	hasSecret, secretBound bool
+	mayExist               bool
 
 	// ctx ends when the job leaves the pod.
 	ctx     context.Context

@@ -27,6 +27,7 @@ import (
 	"github.com/podrunner/gitlab-runner/executors"
 	"github.com/podrunner/gitlab-runner/executors/kubernetes/internal/cluster"
 	"github.com/podrunner/gitlab-runner/executors/kubernetes/internal/jobstore"
+	"github.com/podrunner/gitlab-runner/executors/kubernetes/internal/lifecycle"
 	"github.com/podrunner/gitlab-runner/executors/kubernetes/internal/placer"
 	"github.com/podrunner/gitlab-runner/executors/kubernetes/internal/podstatus/podtest"
 	"github.com/podrunner/gitlab-runner/executors/kubernetes/internal/stream"
@@ -41,6 +42,7 @@ type site struct {
 
 	mu    sync.Mutex
 	steps []string
+	saved jobstore.Job
 	log   bytes.Buffer
 }
 
@@ -101,7 +103,8 @@ func (s *site) Unsent() (int64, []byte) {
 
 type siteStore struct{ site *site }
 
-func (s siteStore) Save(context.Context, jobstore.Job) (jobstore.Saved, error) {
+func (s siteStore) Save(_ context.Context, j jobstore.Job) (jobstore.Saved, error) {
+	s.site.saved = j
 	return jobstore.Saved{Complete: true}, s.site.step("save")
 }
 
@@ -118,6 +121,8 @@ func (s *site) Create(context.Context, jobstore.Job, bool) (placer.Placed, error
 func (s *site) Find(context.Context, jobstore.Job) (placer.Placed, error) {
 	return placer.Placed{}, placer.ErrNoPod
 }
+
+func (s *site) MarkClaimed(context.Context, jobstore.Job) {}
 
 func (s *site) BindSecret(context.Context, jobstore.Job) error { return nil }
 
@@ -193,6 +198,32 @@ func TestAPanicEndsOnlyItsJob(t *testing.T) {
 			assert.Equal(t, "forget", s.steps[len(s.steps)-1], where)
 			assert.Zero(t, s.executor.starting.Load(), where)
 		})
+	}
+}
+
+func TestASuccessorClosesTheLogOnceAndMasked(t *testing.T) {
+	for _, sent := range []bool{true, false} {
+		s := newSite()
+		s.on = func(step string) error {
+			if step == "create" {
+				return job.Failf(job.ConfigurationError, "no image hunter2hunter2")
+			}
+			return nil
+		}
+		require.NotNil(t, s.runJob(t.Context(), job.Variable{Key: "S", Value: "hunter2hunter2", Masked: true}))
+		stored := s.saved
+		if stored.Plan, stored.Epoch = nil, 1; !sent {
+			s.log.Truncate(int(stored.LogSize))
+		}
+
+		r := s.executor.newRun(stored)
+		require.NoError(t, r.connect())
+		r.state = lifecycle.Resume(stored, false, time.Now())
+		failure, err := r.Follow(t.Context(), executors.JobIO{Log: s})
+		require.NoError(t, err)
+		r.Release(t.Context())
+		assert.Equal(t, job.ConfigurationError, failure.Reason)
+		assert.Equal(t, 1, strings.Count(s.log.String(), "Job failed: no image [MASKED]"), s.log.String())
 	}
 }
 

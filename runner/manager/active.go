@@ -11,6 +11,7 @@ import (
 	"github.com/podrunner/gitlab-runner/common/job"
 	"github.com/podrunner/gitlab-runner/executors"
 	"github.com/podrunner/gitlab-runner/featureflags"
+	"github.com/podrunner/gitlab-runner/runner/gitlab"
 	"github.com/podrunner/gitlab-runner/runner/metrics"
 )
 
@@ -21,8 +22,9 @@ type activeJob struct {
 	runner *runner
 	ticket job.Ticket
 	log    *logrus.Entry
-	// run is set once the job is followed.
-	run executors.Run
+	// trace and run are set once the job has them.
+	trace *gitlab.Trace
+	run   executors.Run
 	// ctx ends at a hand-over, and when GitLab closes the job.
 	ctx    context.Context
 	cancel context.CancelCauseFunc

@@ -23,12 +23,13 @@ import (
 func (r *runner) runJob(assigned *gitlab.AssignedJob, slot *slot, numbers job.Slot) {
 	j := r.begin(planner.Ticket(assigned.Payload, assigned.Taken, numbers), slot)
 	defer j.end()
+	defer j.closeTrace()
+	defer j.containPanic()
 	j.log.Info("Job received")
 	r.metrics.JobTaken(assigned.Payload.Info)
 
 	trace := r.client.NewTrace(j.ctx, j.ticket, j.traceOptions())
-	defer trace.Close()
-	defer j.containPanic(trace)
+	j.trace = trace
 	run := r.executor.Take(executors.JobOf(r.input(assigned, numbers), assigned.JSON))
 	assigned.JSON = nil
 	j.follow(run, trace, func(ctx context.Context, _ executors.Job) executors.Prepared {
@@ -41,6 +42,8 @@ func (r *runner) runJob(assigned *gitlab.AssignedJob, slot *slot, numbers job.Sl
 func (r *runner) resumeJob(run executors.Run, slot *slot) {
 	j := r.begin(run.Ticket(), slot)
 	defer j.end()
+	defer j.closeTrace()
+	defer j.containPanic()
 	j.log.Info("Job taken over")
 
 	trace, err := r.client.ResumeTrace(j.ctx, j.ticket, j.traceOptions())
@@ -52,8 +55,7 @@ func (r *runner) resumeJob(run executors.Run, slot *slot) {
 	if err != nil {
 		return
 	}
-	defer trace.Close()
-	defer j.containPanic(trace)
+	j.trace = trace
 	j.follow(run, trace, func(ctx context.Context, stored executors.Job) executors.Prepared {
 		assigned, err := gitlab.ReadAssignedJob(bytes.NewReader(stored.Payload))
 		if err != nil {
@@ -191,13 +193,22 @@ func (r *runner) cacheHandler(ticket job.Ticket) http.Handler {
 	return r.cache.Handler(ticket)
 }
 
+func (j *activeJob) closeTrace() {
+	if j.trace != nil {
+		j.trace.Close()
+	}
+}
+
 // containPanic fails a job that has met a bug, which must not end the process: a successor would adopt the job, and meet it too.
-func (j *activeJob) containPanic(trace *gitlab.Trace) {
-	bug := recover()
+func (j *activeJob) containPanic() {
+	bug, trace := recover(), j.trace
 	if bug == nil {
 		return
 	}
 	j.log.Errorf("A bug in the runner has ended a job: %v\n%s", bug, debug.Stack())
+	if trace == nil {
+		return
+	}
 	defer func() { _ = recover() }() // the same bug may be in what follows
 	failure := executors.BugFailure("the runner's log has the details")
 	// A line could not match the form of those before it.

@@ -45,6 +45,8 @@ type Record struct {
 	// OwnsNamespace means that the namespace in Objects was made for this job.
 	OwnsNamespace bool `json:"owns_namespace,omitempty"`
 	Progress
+	// LogSize is what the log had before the Verdict. In a longer one, the closing line has been written.
+	LogSize int64 `json:"log_size,omitempty"`
 
 	// Hooks are user code that runs without the build container, so such a job waits for the runner.
 	Hooks       bool `json:"hooks,omitempty"`
@@ -189,12 +191,12 @@ func read(secret *corev1.Secret) (Job, error) {
 	stored, err := plan.Unpack[formatOne](secret.Data[recordKey])
 	switch {
 	case err != nil:
-		return Job{}, fmt.Errorf("%w: the Secret %s holds no job: %w", ErrUnreadable, secret.Name, err)
+		return Job{}, fmt.Errorf("%w: the Secret %s holds no job: %w", errUnreadable, secret.Name, err)
 	case stored.Version < oldestVersion || stored.Version > version:
 		return Job{}, fmt.Errorf("%w: the Secret %s has format %d, and this release reads formats %d to %d",
-			ErrUnreadable, secret.Name, stored.Version, oldestVersion, version)
+			errUnreadable, secret.Name, stored.Version, oldestVersion, version)
 	case stored.Objects != nil && stored.Objects.Pod == nil, stored.Objects == nil && (stored.Version == 1 || stored.Bound):
-		return Job{}, fmt.Errorf("%w: the Secret %s describes no pod", ErrUnreadable, secret.Name)
+		return Job{}, fmt.Errorf("%w: the Secret %s describes no pod", errUnreadable, secret.Name)
 	}
 	j := Job{Record: stored.Record, Meta: secret.ObjectMeta, Epoch: epochOf(secret.ObjectMeta), Plan: secret.Data[wire.PlanFile], Payload: secret.Data[payloadKey]}
 	if stored.Version == 1 {

@@ -75,7 +75,7 @@ func TestUnreadableRecords(t *testing.T) {
 		`[]`:                            "holds no job",
 	} {
 		_, err := read(secretOf(t, text))
-		assert.ErrorIs(t, err, ErrUnreadable)
+		assert.ErrorIs(t, err, errUnreadable)
 		assert.ErrorContains(t, err, words)
 	}
 }

@@ -22,7 +22,7 @@ import (
 var (
 	ErrTakenOver  = errors.New("another runner holds the job's record")
 	ErrGone       = errors.New("the job's record was deleted")
-	ErrUnreadable = errors.New("this runner cannot read a job")
+	errUnreadable = errors.New("this runner cannot read a job")
 )
 
 // Secrets is the part of the API server that a Store uses.
@@ -42,9 +42,10 @@ type Heartbeat interface {
 
 // Store writes records in the name of one holder.
 type Store struct {
-	API            Secrets
-	Heartbeat      Heartbeat
-	Runner, Holder string
+	API       Secrets
+	Heartbeat Heartbeat
+	// Home is the configured namespace.
+	Home, Runner, Holder string
 }
 
 // Saved is the answer to a write.
@@ -102,6 +103,7 @@ func (s Store) write(ctx context.Context, j Job) (Saved, error) {
 	secret := &corev1.Secret{ObjectMeta: j.Meta, Type: corev1.SecretTypeDockerConfigJson, Data: data}
 	Mark(&secret.ObjectMeta, s.Runner, s.Holder, j.Ticket)
 	secret.Annotations[epochAnnotation], secret.Annotations[podAnnotation] = strconv.Itoa(j.Epoch), j.PodName().String()
+	secret.Annotations[pod.HomeAnnotation] = s.Home
 	secret.ManagedFields, secret.OwnerReferences = nil, s.owners(j)
 	meta, err := s.API.PutSecret(ctx, secret)
 	meta.ManagedFields = nil

@@ -58,7 +58,7 @@ func (*oneSecret) Owner(namespace string) (metav1.OwnerReference, bool) {
 
 func TestEachWriteIsACompareAndSwap(t *testing.T) {
 	ctx, api := t.Context(), &oneSecret{}
-	a, b, c := Store{api, api, "r", "a"}, Store{api, api, "r", "b"}, Store{api, api, "r", "c"}
+	a, b, c := Store{api, api, "ci", "r", "a"}, Store{api, api, "ci", "r", "b"}, Store{api, api, "ci", "r", "c"}
 	j := Job{Meta: metav1.ObjectMeta{Namespace: "ci", Name: "job-1"}, Payload: []byte("payload")}
 	_, err := a.Save(ctx, j)
 	require.NoError(t, err)
@@ -101,7 +101,7 @@ func TestARecordOutlivesItsPod(t *testing.T) {
 		api, j := &oneSecret{}, jobOf(t, secretOf(t, golden(t, "1")))
 		j.PodUID = "u"
 		c.change(&j)
-		_, err := Store{api, api, "r", "a"}.Save(t.Context(), j)
+		_, err := Store{api, api, "ci", "r", "a"}.Save(t.Context(), j)
 		require.NoError(t, err)
 		var owners []string
 		for _, owner := range api.secret.OwnerReferences {

@@ -66,6 +66,8 @@ type (
 	Watch struct{}
 	// Look reads the pod once.
 	Look struct{}
+	// FollowEvents is for a pod that has yet to start.
+	FollowEvents struct{}
 	// FollowContainers starts the work that needs a started pod but no helper.
 	FollowContainers struct{}
 	// Dial opens a stream to the helper.
@@ -78,6 +80,8 @@ type (
 	HangUp struct{}
 	// Say writes a line in the job's log.
 	Say struct{ Line wire.Line }
+	// WriteDirectly makes the runner the log's author.
+	WriteDirectly struct{}
 	// Announce says what the job waits for, and counts that.
 	Announce struct{ Wait podstatus.Wait }
 	// MakeRoom has the warm pools give way.
@@ -135,3 +139,5 @@ func (Reached) action()          {}
 func (EnterStage) action()       {}
 func (Finish) action()           {}
 func (Leave) action()            {}
+func (FollowEvents) action()     {}
+func (WriteDirectly) action()    {}

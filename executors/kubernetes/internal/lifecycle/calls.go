@@ -37,7 +37,7 @@ func (t *turn) setCalls(calls ...Call) {
 
 func (t *turn) startCall() {
 	c := &t.s.Calls
-	if c.InFlight != nil || len(c.Queue) == 0 || !t.reached(c.Retry.At) {
+	if c.InFlight != nil || len(c.Queue) == 0 || !t.reached(c.Tries.Retry.At) {
 		return
 	}
 	if is[Plan](c.Queue[0]) && !t.s.HasPayload {
@@ -45,14 +45,16 @@ func (t *turn) startCall() {
 		t.decide()
 		return
 	}
-	c.InFlight, c.Queue = c.Queue[0], c.Queue[1:]
+	if c.InFlight, c.Queue = c.Queue[0], c.Queue[1:]; is[CreatePod](c.InFlight) && c.Tries.Retry.Count == 0 {
+		c.Tries = t.s.Create
+	}
 	t.do(c.InFlight)
 }
 
 // noteOutcome takes the answer to the call in flight.
 func (t *turn) noteOutcome(event Event) {
 	c := &t.s.Calls
-	call, dropped, retried := c.InFlight, c.Dropped, c.Retry.Tries > 0
+	call, dropped, retried := c.InFlight, c.Dropped, c.Tries.Retry.Count > 0
 	c.InFlight, c.Dropped = nil, false
 	switch e := event.(type) {
 	case TakenOver:
@@ -68,7 +70,10 @@ func (t *turn) noteOutcome(event Event) {
 		return
 	}
 	if !dropped {
-		c.Retry, c.Waiting = Retry{}, podstatus.Wait{}
+		if is[CreatePod](call) {
+			t.s.Create = c.Tries
+		}
+		c.Tries = Tries{}
 		t.advance(call, event, retried)
 	}
 }
@@ -76,7 +81,7 @@ func (t *turn) noteOutcome(event Event) {
 // retryCall puts a call back at the head of the queue, unless it has had its chances.
 func (t *turn) retryCall(call Call, failed CallFailed) {
 	c, problem := &t.s.Calls, failed.Problem
-	mayPass := t.noteTry(&c.Retry, problem)
+	mayPass := t.noteTry(&c.Tries.Retry, problem)
 	if t.giveUpOnCall(call, failed, mayPass) {
 		return
 	}
@@ -88,17 +93,17 @@ func (t *turn) retryCall(call Call, failed CallFailed) {
 	if t.s.Phase >= Ending || t.s.Attempt.EverAttached || problem.Wait.Cause == "" {
 		return
 	}
-	if problem.Wait.Cause != c.Waiting.Cause {
+	if problem.Wait.Cause != c.Tries.Waiting.Cause {
 		t.do(Announce{problem.Wait})
 	}
-	if c.Waiting = problem.Wait; problem.Wait.NeedsRoom {
+	if c.Tries.Waiting = problem.Wait; problem.Wait.NeedsRoom {
 		t.do(MakeRoom{})
 	}
 }
 
 // noteTry counts a failed try, sets the time of the next, and reports whether the problem may still pass.
 func (t *turn) noteTry(retry *Retry, problem *podstatus.Problem) (mayPass bool) {
-	if retry.Tries++; retry.Pauses.Factor == 0 {
+	if retry.Count++; retry.Pauses.Factor == 0 {
 		// Jobs that failed together return at different times, with no random number.
 		spread := time.Duration(t.s.Ticket.ID%8) * firstRetryPause / 16
 		retry.Pauses = wait.Backoff{Duration: firstRetryPause/2 + spread, Factor: 2, Cap: t.limits.MaxRetryPause, Steps: math.MaxInt}
@@ -113,4 +118,4 @@ func (t *turn) noteTry(retry *Retry, problem *podstatus.Problem) (mayPass bool) 
 }
 
 // skipCall goes on to the next call.
-func (t *turn) skipCall() { t.s.Calls.Retry, t.s.Calls.Waiting = Retry{}, podstatus.Wait{} }
+func (t *turn) skipCall() { t.s.Calls.Tries = Tries{} }

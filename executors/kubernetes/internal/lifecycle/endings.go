@@ -183,7 +183,7 @@ func (t *turn) checkStreamProblem(mayPass bool) {
 }
 
 // giveUpOnCall: planning failed, the cluster refused what the job needs, or the job has waited too long.
-// Calls that only add to a job's safety or its clean-up never end it.
+// A call that the job can do without is dropped if it is refused.
 func (t *turn) giveUpOnCall(call Call, failed CallFailed, mayPass bool) bool {
 	s, problem := &t.s, failed.Problem
 	optional := is[DeleteOldPods](call) || is[Save](call) && s.Attempt.BoundSaved
@@ -195,7 +195,7 @@ func (t *turn) giveUpOnCall(call Call, failed CallFailed, mayPass bool) bool {
 		t.skipCall()
 	case s.Phase >= Ending, optional && s.Phase != Placing:
 		return false
-	case !mayPass, problem.MaxTries > 0 && s.Calls.Retry.Tries >= problem.MaxTries:
+	case !mayPass, problem.MaxTries > 0 && s.Calls.Tries.Retry.Count >= problem.MaxTries:
 		t.end(problem.Failure)
 	case problem.Wait.Cause != "" && !t.now.Before(t.startDeadline()):
 		t.end(t.startTimeoutError(problem.Wait.For))

@@ -79,7 +79,10 @@ type (
 // From the stream. None comes after HangUp.
 type (
 	// StreamUp answers Dial.
-	StreamUp struct{}
+	StreamUp struct {
+		// Intact is as in CallFailed.
+		Intact bool
+	}
 	// StreamDown answers Dial, or ends a stream that was up.
 	StreamDown struct{ Problem *podstatus.Problem }
 	// Reported is word from the helper.

@@ -26,6 +26,7 @@ var (
 	ticket   = job.Ticket{ID: 8, Taken: start, Timeout: time.Hour}
 	accepted = podtest.Accepted(start)
 
+	streamUp = StreamUp{Intact: true}
 	noAnswer = podstatus.OfCall("a call", errors.New("no answer"), &config.Kubernetes{})
 	noStream = podstatus.OfStream(errors.New("no agent"))
 	noRight  = &podstatus.Problem{Failure: job.Failf(job.SystemFailure, "no right"), Grace: 10 * time.Second}
@@ -92,7 +93,7 @@ func (s *story) note(action Action) {
 		}
 	}
 	switch a := action.(type) {
-	case Look, Watch, Reached, EnterStage, FollowContainers, HangUp:
+	case Look, Watch, Reached, EnterStage, FollowEvents, FollowContainers, HangUp:
 		return
 	case Say:
 		s.said = append(s.said, a.Line.Text)
@@ -131,6 +132,13 @@ func (s *story) expect(actions string) *story {
 	s.Helper()
 	require.Equal(s, actions, strings.Join(s.did, " "), "at %s", s.now.Sub(start))
 	s.did = nil
+	return s
+}
+
+func (s *story) dropFirst(action string) *story {
+	s.Helper()
+	require.Equal(s, action, s.did[0])
+	s.did = s.did[1:]
 	return s
 }
 
@@ -227,14 +235,14 @@ func selfStarting(t *testing.T) *story {
 
 func (s *story) attach() *story {
 	s.sees(accepted, podtest.Running).expect("Dial Save:bound")
-	return s.on(StreamUp{}).expect("").on(Saved{Recoverable: true}).expect("Send:hello").reports(wire.Report{Stage: "step_script"})
+	return s.on(streamUp).expect("").on(Saved{Recoverable: true}).expect("Send:hello").reports(wire.Report{Stage: "step_script"})
 }
 
 func running(t *testing.T) *story { return waiting(t).attach() }
 
 func warm(t *testing.T) *story {
 	s := stored(t).on(Planned{Traits: Traits{Watched: true}, MayBeWarm: true}).expect("ClaimWarmPod").becomes(accepted, podtest.Running)
-	return s.on(PodCreated{Pod: podstatus.Of(s.pod), Warm: true}).expect("Dial Save:bound").on(StreamUp{}, Saved{Recoverable: true}).expect("Send:hello")
+	return s.on(PodCreated{Pod: podstatus.Of(s.pod), Warm: true}).expect("Dial Save:bound").on(streamUp, Saved{Recoverable: true}).expect("Send:hello")
 }
 
 func record(progress jobstore.Progress) jobstore.Job {

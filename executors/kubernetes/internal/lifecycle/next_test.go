@@ -7,6 +7,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/podrunner/gitlab-runner/common/config"
 	"github.com/podrunner/gitlab-runner/common/job"
 	"github.com/podrunner/gitlab-runner/common/plan"
 	"github.com/podrunner/gitlab-runner/common/wire"
@@ -15,6 +16,8 @@ import (
 	"github.com/podrunner/gitlab-runner/executors/kubernetes/internal/podstatus"
 	"github.com/podrunner/gitlab-runner/executors/kubernetes/internal/podstatus/podtest"
 )
+
+func unclaimed(p *corev1.Pod) { p.Labels = map[string]string{pod.WarmLabel: "true"} }
 
 func TestTheUsualWay(t *testing.T) {
 	run(t, map[string]func(*testing.T){
@@ -77,7 +80,7 @@ func TestAScriptNeverRunsTwice(t *testing.T) {
 			s.on(TakenOver{}).expect("Leave:takenover").on(Tick{}).expect("")
 		},
 		"the word to start waits for the record too": func(t *testing.T) {
-			waiting(t).sees(accepted, podtest.Running).on(StreamUp{}, TakenOver{}).expect("Dial Save:bound Leave:takenover")
+			waiting(t).sees(accepted, podtest.Running).on(streamUp, TakenOver{}).expect("Dial Save:bound Leave:takenover")
 		},
 		"a create with no answer is not repeated": func(t *testing.T) {
 			s := placing(t, Traits{}).on(CallFailed{Problem: noAnswer}).pass(time.Second).expect("CreatePod:find")
@@ -92,7 +95,7 @@ func TestAScriptNeverRunsTwice(t *testing.T) {
 			s.on(CallDone{}).expect("Plan")
 		},
 		"with the record gone, nothing starts": func(t *testing.T) {
-			waiting(t).sees(accepted, podtest.Running).on(StreamUp{}, RecordGone{}).expect("Dial Save:bound Finish").endsAs(job.SystemFailure, "Secret was deleted")
+			waiting(t).sees(accepted, podtest.Running).on(streamUp, RecordGone{}).expect("Dial Save:bound Finish").endsAs(job.SystemFailure, "Secret was deleted")
 		},
 		"and no pod is replaced": func(t *testing.T) {
 			s := selfStarting(t).on(Lapsed{}).expect("Save:bound:selfstart").on(RecordGone{}).expect("")
@@ -110,6 +113,14 @@ func TestAScriptNeverRunsTwice(t *testing.T) {
 		"or another runner saw it": func(t *testing.T) {
 			adopted(t, selfStart, podtest.Rejected(start)).endsAs(job.SystemFailure, "OutOfcpu")
 		},
+		"a warm pod that format 1 never claimed is not greeted": func(t *testing.T) {
+			s := &story{T: t, state: Resume(bound, true, start), limits: LimitsOf(&config.Runner{}), now: start, pod: podtest.New(), apiDown: true}
+			s.sees(accepted, podtest.Running, unclaimed).on(streamUp).expect("Dial")
+		},
+		"after a gap in the heartbeat, the first hello waits for the record": func(t *testing.T) {
+			s := selfStarting(t).sees(accepted, podtest.Running).on(StreamUp{}).expect("Dial Save:bound:selfstart")
+			s.on(Saved{}).expect("Send:hello")
+		},
 		"a later holder is known to the helper": func(t *testing.T) {
 			running(t).reports(wire.Report{Refused: true}).expect("Leave:takenover")
 		},
@@ -118,7 +129,6 @@ func TestAScriptNeverRunsTwice(t *testing.T) {
 
 func TestAPodThatRanNothingIsReplaced(t *testing.T) {
 	deleting := podtest.Deleting(start.Add(time.Second))
-	unclaimed := func(p *corev1.Pod) { p.Labels = map[string]string{pod.WarmLabel: "true"} }
 	for name, lose := range map[string]func(*testing.T) *story{
 		"deleted before the word to start": func(t *testing.T) *story { return waiting(t).sees(accepted, deleting) },
 		"refused by the kubelet":           func(t *testing.T) *story { return selfStarting(t).sees(podtest.Rejected(start)) },
@@ -134,10 +144,10 @@ func TestAPodThatRanNothingIsReplaced(t *testing.T) {
 		},
 		"warm, and lost before it had the plan": func(t *testing.T) *story { return warm(t).sees(podtest.Killed(nil)) },
 		"bound early by format 1, and still pending": func(t *testing.T) *story {
-			return adopted(t, record(jobstore.Progress{Bound: true}), accepted).expect("").on(PodGone{})
+			return adopted(t, record(jobstore.Progress{Bound: true}), accepted).expect("WriteDirectly").on(PodGone{})
 		},
 		"warm, and never claimed by format 1": func(t *testing.T) *story {
-			return adopted(t, record(jobstore.Progress{Bound: true}), accepted, podtest.Running, unclaimed)
+			return adopted(t, record(jobstore.Progress{Bound: true}), accepted, podtest.Running, unclaimed).dropFirst("WriteDirectly")
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -178,7 +188,7 @@ func TestACancelEndsInBoundedTime(t *testing.T) {
 		},
 		"a script that started unseen keeps its log and its after_script": func(t *testing.T) {
 			s := selfStarting(t).becomes(accepted).on(Cancel{}).pass(3 * time.Second).expect("")
-			s.becomes(podtest.Running).pass(lookPause).on(StreamUp{}).expect("Dial Send:hello:cancel")
+			s.becomes(podtest.Running).pass(lookPause).on(streamUp).expect("Dial Send:hello:cancel")
 		},
 		"with no stream, the pod is deleted before GitLab is told": func(t *testing.T) {
 			s := running(t).on(StreamDown{noStream}, Cancel{}).keepFailing(cancelPatience+time.Second, StreamDown{noStream})
@@ -216,7 +226,7 @@ func TestGitLabIsAlwaysTold(t *testing.T) {
 			j.Plan, j.Payload = nil, []byte("x")
 			adopted(t, j).on(Planned{}).expect("Plan CreatePod:find")
 			j.Bound = true
-			s := adopted(t, j, accepted, podtest.Running).on(StreamUp{}).reports(wire.Report{NeedsPlan: true}).on(Tick{}, Planned{})
+			s := adopted(t, j, accepted, podtest.Running).on(streamUp).reports(wire.Report{NeedsPlan: true}).on(Tick{}, Planned{})
 			s.expect("Dial Send:hello Plan SendPlan")
 		},
 		"of a pod that went while no runner lived": func(t *testing.T) {
@@ -308,6 +318,15 @@ func TestWaits(t *testing.T) {
 			s.keepFailing(time.Minute, CallFailed{Problem: noRight}).endsAs(job.SystemFailure, "no right")
 			selfStarting(t).sees(accepted, podtest.Running).keepFailing(time.Minute, StreamDown{noRight}).endsAs(job.SystemFailure, "no right")
 		},
+		"for an API server that fails each create, at a falling pace and in one line": func(t *testing.T) {
+			failing := CallFailed{Problem: &podstatus.Problem{Failure: noRight.Failure, Wait: noAnswer.Wait, Unclear: true, MaxTries: 8}}
+			s := placing(t, Traits{})
+			for range 7 {
+				s.on(failing).pass(s.state.Calls.Tries.Retry.At.Sub(s.now)).on(PodMissing{}, Saved{}, CallDone{})
+			}
+			assert.Greater(t, s.now.Sub(start), 7*time.Second)
+			assert.Len(t, s.on(failing).endsAs(job.SystemFailure, "no right").said, 1)
+		},
 		"as often as the config says": func(t *testing.T) {
 			limited := CallFailed{Problem: &podstatus.Problem{Failure: refused.Failure, Wait: noAnswer.Wait, MaxTries: 2, Pause: 5 * time.Second}}
 			placing(t, Traits{}).on(limited).pass(4*time.Second).expect("").pass(time.Second).on(limited).endsAs(job.ConfigurationError, "refused")
@@ -350,7 +369,7 @@ func TestHandOverAndRelease(t *testing.T) {
 		},
 		"one too big for its record stays until its helper has the plan": func(t *testing.T) {
 			s := tooBig(t).on(HandOver{}).becomes(accepted, podtest.Running)
-			s.on(PodCreated{Pod: podstatus.Of(s.pod)}, Saved{}, StreamUp{}).reports(wire.Report{NeedsPlan: true}).forget()
+			s.on(PodCreated{Pod: podstatus.Of(s.pod)}, Saved{}, streamUp).reports(wire.Report{NeedsPlan: true}).forget()
 			s.reports(wire.Report{}).expect("Leave")
 		},
 		"or else is failed, and not lost": func(t *testing.T) {

@@ -49,12 +49,17 @@ func (t *turn) seePod(pod podstatus.Facts) {
 	}
 }
 
-// doubtInheritedStart is for records of format 1, which were bound before their pod had started or been claimed.
-// No runner gives its word to such a pod, so a current reading of one proves that nothing has run.
+// doubtInheritedStart takes a current reading. No runner greets a pod that has not started or been claimed,
+// so the log is still the runner's to write. Nothing has run either, unless the pod can start by itself.
 func (t *turn) doubtInheritedStart(pod podstatus.Facts) {
 	a := &t.s.Attempt
-	if a.Ran == Maybe && !a.SelfStart && (pod.Unclaimed() || pod.NeverStarted() && !a.Started) {
-		a.Ran = No
+	if !a.Inherited || a.Ungreeted || !pod.Unclaimed() && (a.Started || !pod.NeverStarted()) {
+		return
+	}
+	a.Ungreeted = true
+	t.do(WriteDirectly{})
+	if !a.SelfStart {
+		a.Ran = No // only format 1 binds such a pod
 	}
 }
 

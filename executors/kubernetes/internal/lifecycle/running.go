@@ -19,6 +19,10 @@ func (t *turn) noteStream(event Event) {
 	switch e := event.(type) {
 	case StreamUp:
 		stream.Phase = Open
+		if !e.Intact && !t.s.Attempt.EverAttached {
+			// A first hello fixes the log's start, to which another runner may have added.
+			t.checkOwnership()
+		}
 	case StreamDown:
 		if stream.Phase == Attached {
 			stream.DownSince = t.now
@@ -70,7 +74,7 @@ func (t *turn) keepStream() {
 	case stream.Phase == Down && t.reached(stream.Retry.At):
 		stream.Phase = Dialing
 		t.do(Dial{})
-	case stream.Phase == Open && a.BoundSaved:
+	case stream.Phase == Open && t.mayGreet():
 		if !a.Warm {
 			a.Ran = Yes
 		}
@@ -85,6 +89,12 @@ func (t *turn) keepStream() {
 			t.do(Send{command})
 		}
 	}
+}
+
+// mayGreet holds the hello back, since it carries the word to start.
+func (t *turn) mayGreet() bool {
+	a := &t.s.Attempt
+	return a.EverAttached || a.BoundSaved && !pending[Save](t.s.Calls) && !a.Pod.Unclaimed()
 }
 
 func (t *turn) sendPlan() {

@@ -47,6 +47,8 @@ func (t *turn) advance(call Call, outcome Event, retried bool) {
 	case PodCreated:
 		s.Phase, a.Warm, a.Since, a.Looks.Heard = Waiting, e.Warm, t.now, t.now
 		t.countStep("created")
+		t.do(FollowEvents{})
+		s.Create = Tries{}
 		t.seePod(e.Pod)
 		if e.CanSelfStart && !a.Started {
 			a.Ran, a.SelfStart = Maybe, true
@@ -133,5 +135,5 @@ func (t *turn) newPod(replace Replace, pause time.Duration) {
 	t.s.Phase, t.s.Attempt = Placing, newAttempt(t.now)
 	t.do(replace)
 	t.setCalls(t.s.withPlan(t.save(), DeleteOldPods{}, CreatePod{})...)
-	t.s.Calls.Retry.At = t.now.Add(pause)
+	t.s.Calls.Tries.Retry.At = t.now.Add(pause)
 }

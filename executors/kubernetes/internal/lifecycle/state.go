@@ -74,7 +74,9 @@ type State struct {
 
 	Attempt Attempt
 	Calls   Calls
-	Stop    Stop
+	// Create keeps the tries at creating a pod, across the new names that unclear answers call for.
+	Create Tries
+	Stop   Stop
 	// Verdict is set in Ending, at EndedAt.
 	Verdict *wire.Result
 	EndedAt time.Time
@@ -105,6 +107,8 @@ type Attempt struct {
 	Ran Ran
 	// Inherited means that an earlier runner bound this pod.
 	Inherited bool
+	// Ungreeted means that this runner has seen such a pod before any runner could greet it.
+	Ungreeted bool
 	// Warm means that the pod has no plan but the one that this runner sends.
 	Warm bool
 	// Bound and SelfStart are what the record is to say. BoundSaved is set once it does.
@@ -180,14 +184,19 @@ type Calls struct {
 	// Dropped means that the outcome of the call in flight no longer matters.
 	Dropped bool
 	Queue   []Call
+	// Tries are those at the first call.
+	Tries Tries
+}
+
+// Tries are the failures of one call so far, and what it waits for.
+type Tries struct {
 	Retry   Retry
-	// Waiting is what holds the first call up.
 	Waiting podstatus.Wait
 }
 
 // Retry paces the tries at one thing.
 type Retry struct {
-	Tries int
+	Count int
 	// RefusedSince is when a run of refusals began.
 	RefusedSince, At time.Time
 	Pauses           wait.Backoff
@@ -203,7 +212,7 @@ type Stop struct {
 func (s Stop) wanted() bool { return !s.Cancel.IsZero() || !s.Abort.IsZero() }
 
 // WaitsForQuota reports that the job cannot go on until other pods have ended.
-func (s State) WaitsForQuota() bool { return s.Calls.Waiting.NeedsRoom }
+func (s State) WaitsForQuota() bool { return s.Calls.Tries.Waiting.NeedsRoom }
 
 // Starting reports that a node has yet to start the job's pod.
 func (s State) Starting() bool { return s.Phase == Placing || s.Phase == Waiting }

@@ -141,16 +141,27 @@ func (p Placer) checkDependencies(ctx context.Context, j jobstore.Job, manifest 
 	return nil
 }
 
+func (p Placer) secretMeta(j jobstore.Job) metav1.ObjectMeta {
+	return metav1.ObjectMeta{
+		Namespace: j.PodName().Namespace, Name: j.Pod,
+		Labels:      map[string]string{pod.RunnerLabel: p.Runner, pod.HolderLabel: p.Holder},
+		Annotations: map[string]string{pod.HomeAnnotation: p.Settings.EffectiveNamespace()},
+	}
+}
+
 func (p Placer) secret(j jobstore.Job) (*corev1.Secret, error) {
 	data, err := j.PodData()
-	return &corev1.Secret{
-		ObjectMeta: metav1.ObjectMeta{
-			Namespace: j.PodName().Namespace, Name: j.Pod,
-			Labels:      map[string]string{pod.RunnerLabel: p.Runner, pod.HolderLabel: p.Holder},
-			Annotations: map[string]string{pod.HomeAnnotation: p.Settings.EffectiveNamespace()},
-		},
-		Type: corev1.SecretTypeDockerConfigJson, Data: data,
-	}, err
+	return &corev1.Secret{ObjectMeta: p.secretMeta(j), Type: corev1.SecretTypeDockerConfigJson, Data: data}, err
+}
+
+// MarkClaimed gives a warm pod an empty Secret that goes with it. In a rollout, a replica of the
+// first release would take a pod with no Secret for a leftover. The job does not depend on it.
+func (p Placer) MarkClaimed(ctx context.Context, j jobstore.Job) {
+	ctx, stop := context.WithTimeout(ctx, cluster.CallTimeout)
+	defer stop()
+	mark := &corev1.Secret{ObjectMeta: p.secretMeta(j)}
+	mark.OwnerReferences = owner(j.Pod, j.PodUID)
+	_, _ = p.Client.PutSecret(ctx, mark)
 }
 
 // BindSecret has the pod's own Secret go with the pod, and say whether that may start by itself.

@@ -42,7 +42,7 @@ func OfCall(doing string, err error, settings *config.Kubernetes) *Problem {
 		return &Problem{Failure: job.AsFailure(err)}
 	}
 	p := &Problem{Wait: Delay(err)}
-	p.Unclear = p.Wait.Cause == APIServer
+	p.Unclear = p.Wait.Cause == APIServer && !apierrors.IsUnauthorized(err)
 	for text, tries := range settings.RetryLimits {
 		if strings.Contains(err.Error(), text) {
 			p.MaxTries = max(p.MaxTries, tries)
@@ -51,7 +51,7 @@ func OfCall(doing string, err error, settings *config.Kubernetes) *Problem {
 	switch {
 	case p.MaxTries > 0 && p.Wait.Cause == "":
 		p.Wait = Wait{Cause: APIServer, For: "the end of an error that retry_limits names: " + err.Error()}
-	case p.MaxTries == 0 && p.Unclear:
+	case p.MaxTries == 0 && p.Wait.Cause == APIServer:
 		p.MaxTries = settings.RetryLimit
 	}
 	switch {

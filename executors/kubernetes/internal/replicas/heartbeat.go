@@ -30,8 +30,8 @@ type Heartbeat struct {
 
 	mu       sync.Mutex
 	held     map[types.NamespacedName]int
-	unswept  map[string]int // by namespace, how many objects were let go that may still exist
-	visited  map[string]bool
+	unswept  map[string]int       // by namespace, how many objects were let go that may still exist
+	visited  map[string]time.Time // by namespace, when a name was last held or let go
 	draining bool
 	// uid is empty unless the object is known to exist, and to list published.
 	uid            types.UID
@@ -43,7 +43,7 @@ type Heartbeat struct {
 func NewHeartbeat(replica Replica, onLapse func()) *Heartbeat {
 	return &Heartbeat{
 		replica: replica, onLapse: onLapse, writing: replica.NewLock(),
-		held: map[types.NamespacedName]int{}, unswept: map[string]int{}, visited: map[string]bool{},
+		held: map[types.NamespacedName]int{}, unswept: map[string]int{}, visited: map[string]time.Time{},
 	}
 }
 
@@ -53,9 +53,7 @@ func (h *Heartbeat) Hold(name types.NamespacedName) (letGo func(deleted bool)) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	h.held[name]++
-	if !pod.IsJobNamespace(name.Namespace) {
-		h.visited[name.Namespace] = true
-	}
+	h.visit(name.Namespace)
 	done := false
 	return func(deleted bool) {
 		h.mu.Lock()
@@ -64,12 +62,19 @@ func (h *Heartbeat) Hold(name types.NamespacedName) (letGo func(deleted bool)) {
 			return
 		}
 		done = true
+		h.visit(name.Namespace)
 		if h.held[name]--; h.held[name] == 0 {
 			delete(h.held, name)
 		}
 		if !deleted {
 			h.unswept[name.Namespace]++
 		}
+	}
+}
+
+func (h *Heartbeat) visit(namespace string) {
+	if !pod.IsJobNamespace(namespace) {
+		h.visited[namespace] = h.replica.Now()
 	}
 }
 
@@ -232,10 +237,11 @@ func (h *Heartbeat) duties() duties {
 	return duties{maps.Clone(h.unswept), slices.Collect(maps.Keys(h.visited)), h.draining}
 }
 
-// swept keeps what was let go during the sweep.
+// swept keeps what was let go during the sweep, and the namespaces in which a late write may yet take effect.
 func (h *Heartbeat) swept(done duties) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
+	maps.DeleteFunc(h.visited, func(_ string, last time.Time) bool { return h.replica.Now().Sub(last) >= idleSweep })
 	for namespace, count := range done.unswept {
 		if h.unswept[namespace] -= count; h.unswept[namespace] == 0 {
 			delete(h.unswept, namespace)

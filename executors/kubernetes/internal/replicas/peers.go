@@ -2,6 +2,7 @@ package replicas
 
 import (
 	"context"
+	"slices"
 	"strings"
 	"time"
 
@@ -64,6 +65,9 @@ type peers struct {
 	replica       Replica
 	known         []peer
 	listedSecrets time.Time
+	// vanished are the namespaces of heartbeats that have gone since the last sweep. A replica that
+	// cannot read a dead one's jobs may have deleted its heartbeat all the same.
+	vanished []string
 }
 
 func (ps *peers) find(holder string) (peer, bool) {
@@ -135,6 +139,11 @@ func (ps *peers) look(list func(cluster.Kind) ([]metav1.ObjectMeta, error)) erro
 			}
 		}
 	}
+	for _, last := range ps.known {
+		if !slices.ContainsFunc(known, func(p peer) bool { return p.holder == last.holder }) {
+			ps.vanished = append(ps.vanished, last.namespaces...)
+		}
+	}
 	ps.known = known
 	return nil
 }
@@ -142,7 +151,11 @@ func (ps *peers) look(list func(cluster.Kind) ([]metav1.ObjectMeta, error)) erro
 // deleteHeartbeat removes a dead peer's heartbeat, unless it has beaten again.
 func (ps *peers) deleteHeartbeat(ctx context.Context, p peer) error {
 	unchanged := metav1.DeleteOptions{Preconditions: &metav1.Preconditions{ResourceVersion: &p.version}}
-	return ignoreChanged(ps.replica.API.Delete(ctx, p.kind, ps.replica.Home, heartbeatName(p.holder), unchanged))
+	err := ps.replica.API.Delete(ctx, p.kind, ps.replica.Home, heartbeatName(p.holder), unchanged)
+	if err == nil {
+		ps.known = ps.of(func(other peer) bool { return other.holder != p.holder })
+	}
+	return ignoreChanged(err)
 }
 
 func ignoreChanged(err error) error {

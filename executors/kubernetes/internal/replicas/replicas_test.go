@@ -281,3 +281,16 @@ func TestALivingRunnerSweepsWhereItHasHadJobs(t *testing.T) {
 	s.pass(idleSweep)
 	assert.Equal(t, "pods/foreign", s.names())
 }
+
+func TestAHeartbeatThatVanishesCallsForASweep(t *testing.T) {
+	s := newSite(t, recordOf("job", "1", "a", "0", "job"))
+	first := s.start("a", cluster.Leases)
+	first.Hold(inNamespace("ci", "job"))
+	second := s.start("b", cluster.Leases)
+	s.pass(time.Minute)
+
+	first.silenced = true
+	require.NoError(t, s.Delete(t.Context(), cluster.Leases, "ci", "podrunner-a", metav1.DeleteOptions{}))
+	s.pass(Interval)
+	assert.Equal(t, []string{"1"}, second.adopted)
+}

@@ -69,6 +69,10 @@ func (s *Sweeper) Step(ctx context.Context) (settled bool, err error) {
 			return false, err
 		}
 		gone = s.peers.of(func(p peer) bool { return p.state == dead })
+		for _, namespace := range s.peers.vanished {
+			s.heartbeat.Hold(types.NamespacedName{Namespace: namespace})(false) // which has it swept
+		}
+		s.peers.vanished, own = nil, s.heartbeat.duties()
 	}
 	newlyDead := slices.ContainsFunc(gone, func(p peer) bool { return !s.handled[p.version] })
 	timeHasCome := !s.heartbeat.replica.Now().Before(s.due)

@@ -10,7 +10,9 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"strings"
 	"sync"
+	"sync/atomic"
 
 	"github.com/podrunner/gitlab-runner/common/job"
 	"github.com/podrunner/gitlab-runner/common/joblog"
@@ -34,15 +36,15 @@ type Log struct {
 	mu        sync.Mutex
 	viaHelper bool
 	pending   []wire.Line
+	settings  plan.Log
 
 	// writing is held while the destination is written to, which may block.
-	writing  sync.Mutex
-	to       executors.Log
-	settings plan.Log
-	header   []string
-	author   *helperWriter
+	writing sync.Mutex
+	to      executors.Log
+	header  []string
+	author  *helperWriter
 	// end is the log's size, once a helper has added to it.
-	end     int64
+	end     atomic.Int64
 	midLine bool
 }
 
@@ -58,8 +60,8 @@ func New(to executors.Log, settings plan.Log, header []string, viaHelper bool) *
 
 // Configure sets the masks for the lines that follow.
 func (l *Log) Configure(settings plan.Log) {
-	l.writing.Lock()
-	defer l.writing.Unlock()
+	l.mu.Lock()
+	defer l.mu.Unlock()
 	l.settings = settings
 	l.settings.Limit = 0
 }
@@ -77,7 +79,9 @@ func (l *Log) Say(lines ...wire.Line) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.viaHelper {
-		l.pending = append(l.pending, lines[:min(len(lines), maxPending-len(l.pending))]...)
+		if l.pending = append(l.pending, lines...); len(l.pending) > maxPending {
+			l.pending = append(l.pending[:maxPending], wire.Line{Text: "More of the runner's own lines are left out", Warning: true})
+		}
 		l.signal()
 		return
 	}
@@ -107,7 +111,8 @@ func (l *Log) write(lines []wire.Line) *joblog.Log {
 	for _, line := range append(l.pending, lines...) {
 		line.Print(log.Stream(joblog.Runner))
 	}
-	l.viaHelper, l.pending, l.header, l.author, l.end, l.midLine = false, nil, nil, nil, 0, false
+	l.viaHelper, l.pending, l.header, l.author, l.midLine = false, nil, nil, nil, false
+	l.end.Store(0)
 	return log
 }
 
@@ -142,13 +147,42 @@ func (l *Log) Take() []wire.Line {
 	return lines
 }
 
+// PutBack keeps lines that could not be sent for the next stream.
+func (l *Log) PutBack(lines []wire.Line) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.viaHelper {
+		l.pending = append(lines, l.pending...)
+	}
+}
+
+// Size is that of the whole log so far.
+func (l *Log) Size() int64 {
+	if end := l.end.Load(); end > 0 {
+		return end
+	}
+	offset, unsent := l.to.Unsent()
+	return offset + int64(len(unsent))
+}
+
+// Mask returns text as the log would show it.
+func (l *Log) Mask(text string) string {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	var masked strings.Builder
+	log := joblog.New(&masked, plan.Log{Masks: l.settings.Masks, TokenPrefixes: l.settings.TokenPrefixes})
+	log.Stream(joblog.Runner).Printf("%s", text)
+	_ = log.Close()
+	return strings.TrimSuffix(masked.String(), "\n")
+}
+
 // Attach puts the log's state into a hello, and returns the writer for what that stream brings.
 // The writer of an earlier stream fails from now on.
 func (l *Log) Attach(hello *wire.Hello) io.Writer {
 	l.writing.Lock()
 	defer l.writing.Unlock()
 	// A helper that has sent a byte has the log's start, and needs only the offset.
-	if hello.Offset = l.end; l.end == 0 {
+	if hello.Offset = l.end.Load(); hello.Offset == 0 {
 		hello.Offset, hello.Unsent = l.to.Unsent()
 	}
 	l.author = &helperWriter{log: l, end: hello.Offset + int64(len(hello.Unsent))}
@@ -170,7 +204,8 @@ func (w *helperWriter) Write(piece []byte) (int, error) {
 	n, err := l.to.Write(piece)
 	if n > 0 {
 		w.end += int64(n)
-		l.end, l.midLine = w.end, piece[n-1] != '\n'
+		l.end.Store(w.end)
+		l.midLine = piece[n-1] != '\n'
 	}
 	return n, err
 }

@@ -55,7 +55,7 @@ func (w *world) startProcess(like process) {
 		API: p, Home: home, Runner: identity, Holder: p.name, Kind: p.kind,
 		Group: replicas.NewGroup(newLock), Now: func() time.Time { return w.now }, NewLock: newLock,
 	}, func() { p.tellRuns(lifecycle.Lapsed{}) })
-	p.store = jobstore.Store{API: p, Heartbeat: p.heartbeat, Runner: identity, Holder: p.name}
+	p.store = jobstore.Store{API: p, Heartbeat: p.heartbeat, Home: home, Runner: identity, Holder: p.name}
 	sweeper := replicas.NewSweeper(p.heartbeat, true, 1, replicas.Hooks{
 		Adopt: p.adoptAll, OthersHavePods: p.othersHavePods,
 		Reaped: func(cluster.Kind, types.NamespacedName) {}, Failed: func(err error) { w.tell("%s: the sweep failed: %v", p.name, err) },
@@ -148,7 +148,7 @@ func (p *process) adoptAll(ctx context.Context, orphans []jobstore.Entry) (err e
 	for _, orphan := range orphans {
 		j, unread := p.store.Load(ctx, orphan)
 		if unread != nil {
-			if !errors.Is(unread, jobstore.ErrGone) && !errors.Is(unread, jobstore.ErrTakenOver) {
+			if !errors.Is(unread, jobstore.ErrGone) {
 				err = unread
 			}
 			continue

@@ -38,7 +38,7 @@ func (r *run) dial() {
 			c.cut()
 			return
 		}
-		c.deliver(lifecycle.StreamUp{})
+		c.deliver(lifecycle.StreamUp{Intact: r.p.heartbeat.IntactSince(r.ownedAt)})
 		if w.fault("a stream breaks", w.odds.stream) {
 			w.after(w.upTo([]time.Duration{100 * time.Millisecond, 20 * time.Second}[w.random.IntN(2)]), c.cut)
 		}

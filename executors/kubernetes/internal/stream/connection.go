@@ -159,8 +159,10 @@ func (s *serving) loop(ctx context.Context) (err error) {
 }
 
 func (s *serving) sendPendingLines() error {
-	for _, line := range s.job.Log.Take() {
+	lines := s.job.Log.Take()
+	for i, line := range lines {
 		if err := s.control.Send(wire.Command{Say: &line}); err != nil {
+			s.job.Log.PutBack(lines[i:])
 			return err
 		}
 	}
