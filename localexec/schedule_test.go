@@ -184,7 +184,7 @@ func TestARunPassesOnlyIfWhatWasAskedForRanAndPassed(t *testing.T) {
 	} {
 		synctest.Test(t, func(t *testing.T) {
 			tasks, _ := test.play(t)
-			got := judge(tasks)
+			got := judge(tasks, false)
 			sentence, _, _ := strings.Cut(got.words+": "+got.reason, ".")
 			assert.Equal(t, test.want, strings.TrimSuffix(sentence, ": "), test.yaml)
 			assert.Equal(t, test.passes, got.err == nil, test.yaml)

@@ -107,7 +107,8 @@ func TestAJobHasTheRefsThatGitLabWouldGiveIt(t *testing.T) {
 	t.Parallel()
 	repo := newFolder(t).commit(defaultFile, "shallow: {script: x}\nwhole: {script: x, variables: {GIT_DEPTH: 0}}\ndeepens: {script: git fetch --unshallow}")
 	repo.git("tag", "old")
-	repo.git("-c", "alias.many=!for i in $(seq 24); do git commit -q --allow-empty -m $i; done", "many")
+	const many = "alias.many=!for i in $(seq 24); do git commit -q --allow-empty -m $i; done"
+	repo.git("-c", many, "many")
 	repo.git("update-ref", "refs/remotes/origin/main", "HEAD")
 	repo.git("switch", "--create", "feature")
 	repo.commit("new", "")
@@ -120,13 +121,20 @@ func TestAJobHasTheRefsThatGitLabWouldGiveIt(t *testing.T) {
 	assert.Equal(t, "26 origin/feature origin/main old", describe(sentTo("whole", "")))
 	assert.Equal(t, "20 v1", describe(sentTo("shallow", "v1")))
 
+	repo.git("switch", "main")
+	repo.git("-c", many, "many")
+	repo.git("update-ref", "refs/remotes/origin/main", "HEAD")
+	repo.git("update-ref", "refs/remotes/origin/other", repo.git("commit-tree", "-m", "Other", "-p", "old", "HEAD^{tree}"))
+	repo.git("switch", "feature")
 	sent := sentTo("shallow", "")
 	assert.Equal(t, "20 origin/feature", describe(sent))
 	sent.git("fetch", "origin", "main")
-	assert.Equal(t, "new", sent.git("diff", "--name-only", "origin/main...HEAD"))
+	assert.Equal(t, "new", sent.git("diff", "--name-only", "origin/main...HEAD"), "main has moved on by more than the depth")
+	sent.git("fetch", "origin", "other")
+	assert.Equal(t, repo.git("rev-parse", "origin/other"), sent.git("rev-parse", "origin/other"))
 	assert.True(t, strings.HasPrefix(sent.git("remote", "get-url", "--push", "origin"), noServer), "a push must not seem to work")
 
 	sent = sentTo("deepens", "")
 	sent.git("fetch", "--unshallow")
-	assert.Equal(t, "26 origin/feature origin/main old", describe(sent))
+	assert.Equal(t, "26 origin/feature origin/main origin/other old", describe(sent))
 }

@@ -39,7 +39,7 @@ func (t *task) failsTheRun() bool {
 }
 
 // judge gives no error only if what was asked for ran, and passed.
-func judge(tasks []*task) verdict {
+func judge(tasks []*task, lacksIncludes bool) verdict {
 	incomplete := func(reason string) verdict { return verdict{"is incomplete", reason, ErrFailed} }
 	if first(tasks, inState(view.Canceled)) != nil {
 		return verdict{words: "was canceled", err: ErrCanceled}
@@ -59,7 +59,7 @@ func judge(tasks []*task) verdict {
 	switch {
 	case first(tasks, (*task).ran) == nil:
 		return incomplete("No job ran.")
-	case first(tasks, inState(view.NotRun)) != nil:
+	case lacksIncludes || first(tasks, inState(view.NotRun)) != nil:
 		return verdict{words: "passed as far as it ran"}
 	case first(tasks, inState(view.Blocked)) != nil:
 		return verdict{words: "stopped at a manual job"}
@@ -68,7 +68,7 @@ func judge(tasks []*task) verdict {
 }
 
 func (r *run) summarize(tasks []*task, took time.Duration) error {
-	result := judge(tasks)
+	result := judge(tasks, len(r.passedOver) > 0)
 	r.view.Summarize()
 	fmt.Fprintf(r.Out, "\nThe pipeline %s after %s: %s.\n", result.words, took.Round(time.Second), r.view.Tally())
 	if result.reason != "" {

@@ -15,8 +15,10 @@ import (
 const (
 	// originDir stands in for the server. It holds refs, and borrows the checkout's objects.
 	originDir = ".git/origin.git"
+	// packDir is the only folder of objects that is sent.
+	packDir = ".git/objects/pack"
 	// recentBranches bounds what other branches add to a shallow history.
-	recentBranches = 50
+	recentBranches = "50"
 )
 
 // History says what the .git of the sources holds.
@@ -119,6 +121,20 @@ func (t *Tree) learnParents(ctx context.Context, parents map[string][]string, co
 
 func (c cut) has(commit string) bool { return c.commits == nil || c.commits[commit] }
 
+// servedCut is what a job can fetch: the newest commits of the recent branches, and
+// the default branch back to where the job's own commit parts from it.
+func (t *Tree) servedCut(ctx context.Context, history History, defaultTip string) (cut, error) {
+	if history.WholeOrigin || history.Depth == 0 {
+		return cut{}, nil
+	}
+	tips := []string{t.head, history.Base, defaultTip,
+		t.ask(ctx, "for-each-ref", "--sort=-committerdate", "--count="+recentBranches, "--format=%(objectname)", "refs/remotes/origin")}
+	if defaultTip != "" {
+		tips = append(tips, t.ask(ctx, "rev-list", defaultTip, "^"+t.head))
+	}
+	return t.cutAt(ctx, history.Depth, strings.Fields(strings.Join(tips, " "))...)
+}
+
 // makeHistory turns scratch into a clone that needs no other repository. The user's own
 // .git is not sent, as it holds hooks, stashes and credentials.
 func (t *Tree) makeHistory(ctx context.Context, history History) error {
@@ -127,13 +143,9 @@ func (t *Tree) makeHistory(ctx context.Context, history History) error {
 	if err != nil {
 		return err
 	}
-	served := cut{}
-	if !history.WholeOrigin {
-		tips := strings.Fields(t.ask(ctx, "for-each-ref", "--sort=-committerdate", "--format=%(objectname)", "refs/remotes/origin"))
-		tips = append(tips[:min(len(tips), recentBranches)], t.head, history.Base, refs["refs/heads/"+history.DefaultBranch].commit)
-		if served, err = t.cutAt(ctx, history.Depth, slices.DeleteFunc(tips, func(sha string) bool { return sha == "" })...); err != nil {
-			return err
-		}
+	served, err := t.servedCut(ctx, history, refs["refs/heads/"+history.DefaultBranch].commit)
+	if err != nil {
+		return err
 	}
 	maps.DeleteFunc(refs, func(_ string, r ref) bool { return !served.has(r.commit) })
 
@@ -159,7 +171,9 @@ func (t *Tree) makeHistory(ctx context.Context, history History) error {
 	if _, err := origin.run(ctx, "symbolic-ref", "HEAD", "refs/heads/"+history.DefaultBranch); err != nil {
 		return err
 	}
-	if err := errors.Join(t.writeRefs(ctx, originDir, refs, served), t.writeRefs(ctx, ".git", fetched, own)); err != nil {
+	// Git fetches no ref whose history ends at a commit that the clone does not know as an end.
+	known := cut{served.commits, slices.Concat(own.shallow, served.shallow)}
+	if err := errors.Join(t.writeRefs(ctx, originDir, refs, served), t.writeRefs(ctx, ".git", fetched, known)); err != nil {
 		return err
 	}
 	return t.ownObjects(ctx, origin, history.Base)
@@ -188,8 +202,8 @@ func (t *Tree) writeRefs(ctx context.Context, gitDir string, refs map[string]ref
 		return err
 	}
 	shallow := slices.DeleteFunc(append(strings.Fields(string(inherited)), c.shallow...), func(sha string) bool { return !c.has(sha) })
-	if len(shallow) > 0 {
-		if err := os.WriteFile(filepath.Join(t.scratch, gitDir, "shallow"), []byte(joined(shallow, "\n")), 0o600); err != nil {
+	if slices.Sort(shallow); len(shallow) > 0 {
+		if err := os.WriteFile(filepath.Join(t.scratch, gitDir, "shallow"), []byte(joined(slices.Compact(shallow), "\n")), 0o600); err != nil {
 			return err
 		}
 	}
@@ -205,7 +219,7 @@ func (t *Tree) writeRefs(ctx context.Context, gitDir string, refs map[string]ref
 	return err
 }
 
-// ownObjects packs what origin's refs reach, less what a partial clone lacks, into historyPack.
+// ownObjects packs what origin's refs reach, less what a partial clone lacks, into packDir.
 func (t *Tree) ownObjects(ctx context.Context, origin git, base string) error {
 	list, err := os.CreateTemp(filepath.Join(t.scratch, ".git", "objects"), "list-")
 	if err != nil {
@@ -218,8 +232,5 @@ func (t *Tree) ownObjects(ctx context.Context, origin git, base string) error {
 	if _, err := list.Seek(0, io.SeekStart); err != nil {
 		return err
 	}
-	return isolated(t.scratch).stream(ctx, list, io.Discard, "pack-objects", "--quiet", "--delta-base-offset", historyPack)
+	return isolated(t.scratch).stream(ctx, list, io.Discard, "pack-objects", "--quiet", "--delta-base-offset", packDir+"/pack")
 }
-
-// historyPack starts the names of the only objects' files that are sent.
-const historyPack = ".git/objects/pack/pack"

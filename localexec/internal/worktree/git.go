@@ -9,6 +9,7 @@ import (
 	"os/exec"
 	"slices"
 	"strings"
+	"time"
 )
 
 // git runs the real git in one folder.
@@ -36,6 +37,8 @@ func (g git) stream(ctx context.Context, in io.Reader, out io.Writer, args ...st
 	var complaint bytes.Buffer
 	cmd := exec.CommandContext(ctx, "git", slices.Concat(g.flags, args)...)
 	cmd.Dir, cmd.Stdin, cmd.Stdout, cmd.Stderr = g.dir, in, out, &complaint
+	// After a cancel, an ssh that git started may still hold the pipes.
+	cmd.WaitDelay = 5 * time.Second
 	inherited := slices.DeleteFunc(os.Environ(), func(entry string) bool {
 		name, _, _ := strings.Cut(entry, "=")
 		return slices.Contains(redirections, name)

@@ -64,7 +64,7 @@ func (t *Tree) trim() {
 			_ = os.RemoveAll(filepath.Join(t.scratch, entry.Name()))
 		}
 	}
-	_ = os.RemoveAll(filepath.Join(t.scratch, path.Dir(historyPack)))
+	_ = os.RemoveAll(filepath.Join(t.scratch, packDir))
 }
 
 // checkOut writes the project's files to scratch, with the line ends that a pod would get.
@@ -127,7 +127,7 @@ func (t *Tree) historyFiles(ctx context.Context, history History) (names []strin
 		switch isObject := strings.HasPrefix(name, ".git/objects/"); {
 		case err != nil:
 			return err
-		case !isObject || strings.HasPrefix(name+"/pack", historyPack):
+		case !isObject || strings.HasPrefix(name, packDir):
 			names = append(names, name)
 		case entry.IsDir():
 			return fs.SkipDir

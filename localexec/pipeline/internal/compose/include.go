@@ -150,7 +150,7 @@ func kindOf(entry tree.Value, inTrigger bool) (kind string, location tree.Value)
 		return "", entry
 	}
 	if kinds[0] == "artifact" {
-		entry.Require("job")
+		entry.Require("job").Str()
 	}
 	return kinds[0], entry.Get(kinds[0])
 }
