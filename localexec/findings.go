@@ -35,6 +35,9 @@ func (f *findings) cause(failure *job.Failure) string {
 		return f.refusal
 	case f.closing == "":
 		return string(failure.Reason)
+	case failure.Reason != job.ScriptFailure:
+		// The reason is what retry:when takes.
+		return fmt.Sprintf("%s: %.200s", failure.Reason, f.closing)
 	}
 	return fmt.Sprintf("%.200s", f.closing)
 }

@@ -202,6 +202,7 @@ func TestTheSummaryOfAnAttempt(t *testing.T) {
 	}
 	assert.Equal(t, outcome{view.Passed, "on a retry, at attempt 2, coverage 92%"}, seen.outcome(nil, false))
 	assert.Equal(t, "cannot use [MASKED]", seen.cause(job.Failf(job.ScriptFailure, "cannot use a secret")))
+	assert.Equal(t, "job_execution_timeout: cannot use [MASKED]", seen.cause(job.Failf(job.Timeout, "cannot use a secret")))
 }
 
 func drawPipeline(t *rapid.T) string {

@@ -203,7 +203,8 @@ func TestYAMLThatGitLabsParserTakes(t *testing.T) {
 
 // FuzzLoad covers the readers of rules, inputs and all other keywords.
 func FuzzLoad(f *testing.F) {
-	for _, seed := range []string{byRefs, byFiles, linked, everyKeyword, interpolated} {
+	for _, seed := range []string{byRefs, byFiles, linked, everyKeyword, interpolated,
+		"a: {script: x, coverage: /a/, resource_group: $A, environment: {name: $CI_JOB_NAME, on_stop: a, action: stop}}\nb: {trigger: {include: [{artifact: a.yml, job: a}]}}"} {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, yaml string) {

@@ -186,13 +186,14 @@ func (j *Job) narrowDependencies(defined index) int {
 		}
 	}
 	var wanted []*Job
+	written := j.writtenNeeds()
 	for _, entry := range list.Sequence() {
 		name := entry.Str()
 		if len(defined[name]) == 0 {
 			entry.Failf("there is no job %q; %s", name, defined.advice(name))
 			return 0
 		}
-		if !j.mayDependOn(defined[name][0]) {
+		if len(written) > 0 && !written[name] && !written[defined[name][0].group] {
 			entry.Failf("%q is not in the job's needs: add it there, or remove it here", name)
 		}
 		for _, dependency := range defined[name] {
@@ -214,13 +215,15 @@ func (j *Job) narrowDependencies(defined index) int {
 	return count
 }
 
-// mayDependOn looks at the job's own needs, as GitLab does, and not at those of a rule.
-func (j *Job) mayDependOn(other *Job) bool {
-	needs := j.definition.Get("needs").List()
-	return len(needs) == 0 || slices.ContainsFunc(needs, func(entry tree.Value) bool {
+// writtenNeeds names the job's own needs, and their matrices. GitLab holds dependencies to these, and not to a rule's.
+func (j *Job) writtenNeeds() map[string]bool {
+	names := map[string]bool{}
+	for _, entry := range j.definition.Get("needs").List() {
 		name := cmp.Or(entry.Get("job").Text, entry.Text)
-		return name == other.Name || name == other.group || strings.HasPrefix(name, other.group+": [")
-	})
+		matrix, _, _ := strings.Cut(name, ": [")
+		names[name], names[matrix] = true, true
+	}
+	return names
 }
 
 // checkCycles follows only needs: what a job waits for by stage is always earlier.

@@ -10,7 +10,7 @@ var (
 	ownSection = regexp.MustCompile(`section_(start|end):\d+:(prepare_\w+|get_sources|restore_cache|download_artifacts|step_script|after_script|` +
 		`archive_cache\w*|upload_artifacts_\w+|cleanup_\w+|job_cost)(?:\[[^\]]*\])?\r`)
 	// routineLine matches what the runner says of each job that goes well. Any other line is shown.
-	routineLine = regexp.MustCompile(`^(?:$|Job succeeded$|Running with Podrunner |Running on |Running in pod |Pod deadline: |(?:Received|Unpacked) \d+ files$|` +
+	routineLine = regexp.MustCompile(`^(?:$|Job succeeded$|Running with Podrunner |Running on |Running in pod |Pod deadline: .*from the default\)$|(?:Received|Unpacked) \d+ files$|` +
 		`(?:Uploading|Uploaded|Downloading) artifacts|(?:Checking|Successfully extracted|Creating|Created) cache|The cache is up to date|.*: found \d+ matching )`)
 )
 
