@@ -3,7 +3,9 @@
 package e2e
 
 import (
+	"fmt"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -25,7 +27,9 @@ func TestCausesOfFailure(t *testing.T) {
 		return func(t *testing.T, s *harness.Env, j *gitlab.Job) {
 			pods, name := s.Client.CoreV1().Pods(s.Namespace), s.Pod(j.Reached(t, "start")).Name
 			if reason != "" {
-				patch := `{"status":{"conditions":[{"type":"DisruptionTarget","status":"True","reason":"` + reason + `"}]}}`
+				// Without a time, the disruption controller would withdraw the condition as stale.
+				patch := fmt.Sprintf(`{"status":{"conditions":[{"type":"DisruptionTarget","status":"True","reason":%q,"lastTransitionTime":%q}]}}`,
+					reason, time.Now().UTC().Format(time.RFC3339))
 				_, err := pods.Patch(t.Context(), name, types.StrategicMergePatchType, []byte(patch), metav1.PatchOptions{}, "status")
 				require.NoError(t, err)
 			}
