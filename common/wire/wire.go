@@ -19,7 +19,10 @@ import (
 
 // A helper speaks Version of the stream. A runner speaks all from OldestVersion on,
 // to finish the jobs that earlier releases started.
-const OldestVersion, Version = 1, 1
+const (
+	OldestVersion = 1
+	Version       = 1
+)
 
 // Greeting is followed by the helper's Version and a newline.
 const Greeting = "podrunner-ready "

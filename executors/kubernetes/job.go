@@ -218,12 +218,10 @@ func (r *run) spawn(ctx context.Context, work func()) {
 	})
 }
 
-func (r *run) post(ctx context.Context, apply func() lifecycle.Event) (delivered bool) {
+func (r *run) post(ctx context.Context, apply func() lifecycle.Event) {
 	select {
 	case r.messages <- message{ctx, apply}:
-		return true
 	case <-ctx.Done():
-		return false
 	}
 }
 

@@ -4,29 +4,16 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/equality"
-
-	"github.com/podrunner/gitlab-runner/common/job"
-	"github.com/podrunner/gitlab-runner/common/plan"
 	"github.com/podrunner/gitlab-runner/common/wire"
-	"github.com/podrunner/gitlab-runner/executors"
 	"github.com/podrunner/gitlab-runner/executors/kubernetes/internal/cluster"
 	"github.com/podrunner/gitlab-runner/executors/kubernetes/internal/jobstore"
 	"github.com/podrunner/gitlab-runner/executors/kubernetes/internal/lifecycle"
 	"github.com/podrunner/gitlab-runner/executors/kubernetes/internal/placer"
-	"github.com/podrunner/gitlab-runner/executors/kubernetes/internal/pod"
 	"github.com/podrunner/gitlab-runner/executors/kubernetes/internal/podstatus"
 	"github.com/podrunner/gitlab-runner/executors/kubernetes/internal/rbac"
-	"github.com/podrunner/gitlab-runner/executors/kubernetes/internal/warmpool"
-	"github.com/podrunner/gitlab-runner/featureflags"
 )
-
-// burstSize is how many jobs start at once before the nodes' CPU holds them back more than the wait for our word.
-const burstSize = 8
 
 // work is the part of a call that runs in the background, on copies. It returns the part that runs in the loop again.
 type work func(context.Context) (apply func() lifecycle.Event)
@@ -152,159 +139,6 @@ func (r *run) deleteRecord() func(context.Context) error {
 	}
 }
 
-func (r *run) plan() work {
-	j, prepare, adopted, early := r.job, r.io.Prepare, r.adopted(), r.masks
-	r.lines.Say() // the header
-	return func(ctx context.Context) func() lifecycle.Event {
-		stored := executors.Job{Ticket: j.Ticket, Server: j.Server, Log: early}
-		var err error
-		if adopted {
-			if stored.Payload, err = jobstore.UnpackPayload(j.Payload); err != nil {
-				return r.outcomeOf("", asFailure(err), nil)
-			}
-		}
-		prepared := prepare(ctx, stored)
-		if err = prepared.Err; err == nil {
-			j, err = r.executor.withPlan(j, prepared)
-		}
-		masks, warnings := prepared.Log, prepared.Warnings
-		return func() lifecycle.Event {
-			r.masks = masks
-			r.lines.Configure(masks)
-			if r.job.Objects == nil {
-				for _, warning := range warnings {
-					r.lines.Warnf("%s", warning)
-				}
-			}
-			if err == nil {
-				err = r.takePlan(j)
-			}
-			return r.outcomeOf("", asFailure(err), func() lifecycle.Event {
-				return lifecycle.Planned{Traits: lifecycle.TraitsOf(r.job, r.watched()), MayBeWarm: r.pool != nil}
-			})()
-		}
-	}
-}
-
-// withPlan builds the job's objects too, unless an earlier runner has.
-func (e *executor) withPlan(j jobstore.Job, prepared executors.Prepared) (_ jobstore.Job, err error) {
-	spec, p := prepared.Spec, prepared.Plan
-	if j.Objects == nil {
-		files, err := pod.ReadFiles(e.runner)
-		if err != nil {
-			return j, err
-		}
-		if j.Objects, err = pod.Build(e.runner, spec, files); err != nil {
-			return j, err
-		}
-	}
-	j.Ticket, j.Hooks, j.Timestamps = spec.Ticket, len(p.Sources.Before)+len(p.Sources.After) > 0, p.Log.Timestamps
-	j.ServiceLogs, j.PodEvents = spec.ServiceLogs, spec.Flags.On(featureflags.PrintPodEvents)
-	p.Resources = buildResources(j.Objects.Pod)
-	if j.Plan, err = p.Encode(); len(j.Plan) < corev1.MaxSecretSize/2 {
-		j.Payload, j.Server = nil, plan.Server{} // they are kept for a plan that may not fit in the record
-	}
-	return j, err
-}
-
-func (r *run) takePlan(planned jobstore.Job) error {
-	if r.job.Plan, r.planned = planned.Plan, true; r.job.Objects != nil {
-		return nil
-	}
-	r.job = planned
-	for _, note := range r.job.Objects.Notes {
-		r.lines.Sayf("%s", note)
-	}
-	for _, warning := range r.job.Objects.Warnings {
-		r.lines.Warnf("%s", warning)
-	}
-	r.namePod()
-	return r.connect()
-}
-
-func (r *run) claimWarmPod() work {
-	j, e, life, place := r.job, r.executor, r.life, r.placer
-	return func(ctx context.Context) func() lifecycle.Event {
-		named := j.Objects.Named(j.Suffix).Pod
-		e.placer(e.client).Mark(&named.ObjectMeta, j)
-		var warm *warmpool.Pod
-		generic, err := j.Objects.Generic()
-		if err == nil {
-			warm, err = r.pool.Claim(ctx, warmpool.Request{Ticket: j.Ticket, Generic: generic, Meta: named.ObjectMeta, Deadline: named.Spec.ActiveDeadlineSeconds})
-		}
-		if e.observer.WarmPool(err == nil); err != nil {
-			r.log.Debugf("The job starts cold: %v", err)
-			return r.outcomeOf("", nil, nil)
-		}
-		// The pod is ours whether or not the loop still wants it.
-		stop := context.AfterFunc(life, func() {
-			warm.Connection.Close()
-			warm.LetGo(false)
-		})
-		return func() lifecycle.Event {
-			stop()
-			r.pod.letGo(true)
-			r.job.Pod, r.job.PodUID = warm.Pod.Name, warm.Pod.UID
-			r.pod = r.newPod()
-			r.pod.hasSecret, r.pod.mayExist, r.pod.connection = false, true, warm.Connection
-			warm.LetGo(true) // the job holds it now
-			if deadline := warm.Pod.Spec.ActiveDeadlineSeconds; deadline != nil && named.Spec.ActiveDeadlineSeconds != nil {
-				r.lines.Sayf("The pod was started ahead of the job, so its time on the node is added: activeDeadlineSeconds is %d", *deadline)
-			}
-			r.announcePod()
-			claimed := r.job
-			r.spawn(life, func() { place.MarkClaimed(life, claimed) })
-			return lifecycle.PodCreated{Pod: podstatus.Of(warm.Pod), Warm: true}
-		}
-	}
-}
-
-func (r *run) announcePod() {
-	r.log.WithField("pod", r.pod.name.String()).Info("Job assigned to a pod")
-	r.lines.Sayf("Running in pod %s", r.pod.name)
-}
-
-func (r *run) createPod(findOnly bool) work {
-	r.pod.mayExist = true
-	j, place, selfStart := r.job, r.placer, r.offersSelfStart()
-	return func(ctx context.Context) func() lifecycle.Event {
-		var placed placer.Placed
-		var err error
-		if findOnly {
-			placed, err = place.Find(ctx, j)
-		} else {
-			placed, err = place.Create(ctx, j, selfStart)
-		}
-		return func() lifecycle.Event {
-			r.job.OwnsNamespace = placed.OwnsNamespace
-			return r.outcomeOf("creating the job's pod", err, func() lifecycle.Event {
-				r.job.PodUID = placed.Pod.UID
-				r.announcePod()
-				if admitted := placed.Pod.Spec.ActiveDeadlineSeconds; admitted != nil && !equality.Semantic.DeepEqual(admitted, j.Objects.Pod.Spec.ActiveDeadlineSeconds) {
-					r.lines.Warnf("The cluster has set the pod's deadline: activeDeadlineSeconds=%d", *admitted)
-				}
-				return lifecycle.PodCreated{Pod: podstatus.Of(placed.Pod), CanSelfStart: placer.CanSelfStart(placed.Pod, j.Objects.Dirs)}
-			})()
-		}
-	}
-}
-
-// offersSelfStart is false for a pod that might have to be replaced, or would gain nothing.
-func (r *run) offersSelfStart() bool {
-	e, objects := r.executor, r.job.Objects
-	for _, policies := range objects.SparePullPolicies {
-		if len(policies) > 0 {
-			return false
-		}
-	}
-	hasHelper := e.settings.HelperImage != "" && !e.dialer.Lacks(r.helperImage())
-	return hasHelper && !r.job.Hooks && e.access.Can(rbac.BindSecrets) && e.starting.Load() <= burstSize
-}
-
-func (r *run) helperImage() string {
-	return podstatus.Container(r.job.Objects.Pod, podstatus.Helper).Image
-}
-
 func (r *run) reportService(ended lifecycle.ReportService) func(context.Context) error {
 	image := podstatus.Container(r.job.Objects.Pod, ended.Name).Image
 	r.lines.Say(wire.Line{Text: fmt.Sprintf("The service %s (%s) has ended: %s", ended.Name, image, ended.Exit), Warning: true, Once: ended.Name})
@@ -316,46 +150,4 @@ func (r *run) reportService(ended lifecycle.ReportService) func(context.Context)
 		}
 		return nil
 	}
-}
-
-// deletePods removes the pods that were replaced. With all, it removes the current one too, and at the release the job's namespace.
-func (r *run) deletePods(grace lifecycle.Grace, all bool) work {
-	seconds := map[lifecycle.Grace]int64{lifecycle.Configured: placer.Grace(r.executor.settings), lifecycle.Short: 1}[grace]
-	pods, place, namespace, awaitExit := slices.Clone(r.replaced), r.placer, "", func() {}
-	if p := r.pod; all && p != nil {
-		if pods = append(pods, p); r.job.OwnsNamespace && r.state.Phase == lifecycle.Releasing {
-			namespace = p.name.Namespace
-		}
-		if p.connection != nil {
-			awaitExit, p.connection = p.connection.Dismiss(), nil
-		}
-	}
-	pods = slices.DeleteFunc(pods, func(p *podInHand) bool { return !p.mayExist })
-	return func(ctx context.Context) func() lifecycle.Event {
-		var errs []error
-		for _, p := range pods {
-			errs = append(errs, place.Delete(ctx, p.name, p.hasSecret, seconds))
-		}
-		awaitExit()
-		if namespace != "" {
-			ctx, stop := context.WithTimeout(ctx, cluster.CallTimeout)
-			defer stop()
-			errs = append(errs, place.DeleteNamespace(ctx, namespace))
-		}
-		return r.outcomeOf("deleting the job's pod", errors.Join(errs...), func() lifecycle.Event {
-			for _, p := range r.replaced {
-				p.letGo(true)
-			}
-			r.replaced = nil
-			return lifecycle.CallDone{}
-		})
-	}
-}
-
-// asFailure keeps an error that is not the API server's from being tried again.
-func asFailure(err error) error {
-	if err == nil {
-		return nil
-	}
-	return job.AsFailure(err)
 }

@@ -5,7 +5,6 @@ import (
 	"io"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/rand"
@@ -143,18 +142,4 @@ func (r *run) watched() bool {
 
 func (r *run) container(name string) cluster.Container {
 	return cluster.Container{Namespace: r.pod.name.Namespace, Pod: r.pod.name.Name, Name: name}
-}
-
-func buildResources(p *corev1.Pod) plan.Resources {
-	of := func(list corev1.ResourceList, name corev1.ResourceName) string {
-		if quantity, ok := list[name]; ok {
-			return quantity.String()
-		}
-		return ""
-	}
-	resources := podstatus.Container(p, podstatus.Build).Resources
-	return plan.Resources{
-		CPURequest: of(resources.Requests, corev1.ResourceCPU), CPULimit: of(resources.Limits, corev1.ResourceCPU),
-		MemoryRequest: of(resources.Requests, corev1.ResourceMemory), MemoryLimit: of(resources.Limits, corev1.ResourceMemory),
-	}
 }

@@ -246,7 +246,7 @@ func TestOnlyAFullQuotaAtHomeStopsOtherJobs(t *testing.T) {
 					job.Failf("", "exceeded quota: q, requested: cpu=%s, used: cpu=2, limited: cpu=2", c.requested))
 			}
 			ctx, stop := context.WithCancel(t.Context())
-			go s.runJob(ctx, job.Variable{Key: "KUBERNETES_NAMESPACE_OVERWRITE", Value: c.namespace})
+			go func() { _ = s.runJob(ctx, job.Variable{Key: "KUBERNETES_NAMESPACE_OVERWRITE", Value: c.namespace}) }()
 			time.Sleep(time.Minute)
 			assert.Equal(t, c.ready, s.executor.Ready(ctx) == nil, name)
 			stop()
