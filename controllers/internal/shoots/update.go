@@ -106,6 +106,10 @@ func (u update) worker(last, next, have gardener.Worker) (merged gardener.Worker
 	merged.Zones = have.Zones
 	merged.UpdateStrategy = optional(u, last.UpdateStrategy, next.UpdateStrategy, have.UpdateStrategy)
 	merged.Machine.Image = u.image(last.Machine.Image, next.Machine.Image, have.Machine.Image)
+	if merged.Machine.Type != have.Machine.Type {
+		// Gardener fills this in from the type, and refuses one that is left over from another.
+		merged.Machine.Architecture = next.Machine.Architecture
+	}
 	// Only its provider can tell which parts of this go together.
 	if merged.ProviderConfig = have.ProviderConfig; !equality.Semantic.DeepEqual(last.ProviderConfig, next.ProviderConfig) || u.resend && next.ProviderConfig != nil {
 		merged.ProviderConfig = next.ProviderConfig

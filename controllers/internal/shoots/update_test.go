@@ -80,7 +80,7 @@ var (
 	// These are the same on both sides.
 	ownWorkerEdits = []func(worker){
 		func(w worker) { w.Maximum = 99 },
-		func(w worker) { w.Machine.Type = "huge" },
+		func(w worker) { w.Machine.Type, w.Machine.Architecture = "huge", nil },
 		func(w worker) { w.Volume.Type = new("fast") },
 		func(w worker) { w.Machine.Image = &gardener.ShootMachineImage{Name: "flatcar", Version: new("4.0.0")} },
 		func(w worker) { w.Taints = []corev1.Taint{{Key: "ours"}} },
@@ -160,6 +160,8 @@ func TestUpdateOfOneWorker(t *testing.T) {
 		"image named":       {next: "machine: {image: {name: ubuntu}}", have: ubuntu, want: ubuntu},
 		"other image":       {next: "machine: {image: {name: suse}}", have: ubuntu, want: "machine: {image: {name: suse}}"},
 		"version alone":     {next: "machine: {image: {version: 24.4.0}}", have: ubuntu, want: "machine: {image: {name: ubuntu, version: 24.4.0}}"},
+		"other type":        {last: "machine: {type: a}", next: "machine: {type: b}", have: "machine: {type: a, architecture: amd64}", want: "machine: {type: b}"},
+		"same type":         {resend: true, next: "machine: {type: a}", have: "machine: {type: a, architecture: arm64}", want: "machine: {type: a, architecture: arm64}"},
 		"list dropped":      {last: "taints: [{key: a}]", have: "taints: [{key: a}]"},
 		"object dropped":    {last: "volume: {size: 1Gi}", have: "volume: {size: 1Gi}"},
 		"object is missing": {last: "volume: {type: a, size: 1Gi}", next: "volume: {type: a, size: 2Gi}", want: "volume: {type: a, size: 2Gi}"},
