@@ -337,5 +337,7 @@ func TestTheGardenerStandInIsStrict(t *testing.T) {
 	assert.ErrorContains(t, admin.Update(t.Context(), shoot), "cannot be lowered")
 	shoot = c.shoot()
 	shoot.Spec.Provider.Workers[0].Machine.Type = "m0.none"
+	assert.True(t, apierrors.IsInvalid(admin.Update(t.Context(), shoot)))
+	shoot.Spec.Provider.Workers[0].Machine.Image.Name = "plan9"
 	assert.True(t, apierrors.IsForbidden(admin.Update(t.Context(), shoot)))
 }

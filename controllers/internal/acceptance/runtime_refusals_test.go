@@ -17,7 +17,11 @@ import (
 
 const callFailed = "GardenerCallFailed"
 
-func unknownMachineType(s *runtimev1.Shoot) { s.Provider.Workers[0].Machine.Type = "m0.none" }
+func withImage(name, version string) func(*runtimev1.Shoot) {
+	return func(s *runtimev1.Shoot) {
+		s.Provider.Workers[0].Machine.Image = &gardener.ShootMachineImage{Name: name, Version: &version}
+	}
+}
 
 func (c cluster) awaitFailedCall(reason, cause string) {
 	c.t.Helper()
@@ -41,11 +45,12 @@ func TestWhatTheCloudProfileLacksShowsInTheStatus(t *testing.T) {
 	c := g.provision(g.example("ci"))
 	accepted := c.runtime().Spec.Shoot
 	for cause, change := range map[string]func(*runtimev1.Shoot){
-		"lacks that machine type":       unknownMachineType,
-		"lacks that Kubernetes version": func(s *runtimev1.Shoot) { s.Kubernetes.Version = "1.35.0" },
-		"lacks that machine image": func(s *runtimev1.Shoot) {
-			s.Provider.Workers[0].Machine.Image = &gardener.ShootMachineImage{Version: new("9.0.0")}
-		},
+		"lacks that machine type":            func(s *runtimev1.Shoot) { s.Provider.Workers[0].Machine.Type = "m0.none" },
+		"lacks that Kubernetes version":      func(s *runtimev1.Shoot) { s.Kubernetes.Version = "1.35.0" },
+		"lacks that image version":           withImage("gardenlinux", "9.0.0"),
+		"lacks that machine image":           withImage("plan9", "1.0.0"),
+		"cannot complete that image version": withImage("gardenlinux", "9"),
+		"cannot complete that minor version": func(s *runtimev1.Shoot) { s.Kubernetes.Version = "1.35" },
 	} {
 		c.update(change)
 		c.awaitFailure("ProcessingErr", "", cause)
@@ -59,12 +64,12 @@ func TestCauseOfARefusalOutlastsTheTimeout(t *testing.T) {
 	t.Parallel()
 	g := newGarden(t).start()
 	c := g.provision(g.example("ci"))
-	c.update(unknownMachineType)
-	c.awaitFailedCall("Patch", "lacks that machine type")
+	c.update(withImage("plan9", "1.0.0"))
+	c.awaitFailedCall("Patch", "lacks that machine image")
 	c.age(2 * time.Hour)
 	c.await(upgradeTimedOut)
 	c.holds(upgradeTimedOut)
-	c.awaitFailedCall("Patch", "lacks that machine type")
+	c.awaitFailedCall("Patch", "lacks that machine image")
 }
 
 func TestEveryFailedCallShowsItsCause(t *testing.T) {

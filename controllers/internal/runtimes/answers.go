@@ -30,7 +30,7 @@ func (p *pass) accepted(sent step, shoot *gardener.Shoot) step {
 }
 
 // refused continues a pass whose write failed. Only an invalid patch is not tried again: Gardener
-// answers 403 or 500 for what a cloud profile or a project lacks, and they may yet get it.
+// answers 403 or 500 for some things that a cloud profile or a project lacks, and may yet get.
 func (p *pass) refused(sent step, err error) step {
 	switch w := sent.write; {
 	case sent.recordOnly:

@@ -65,6 +65,17 @@ spec:
       expression: >-
         request.operation != 'DELETE' ||
         oldObject.metadata.?annotations[?'confirmation.gardener.cloud/deletion'].orValue('') == 'true'
+    # Gardener first completes versions and images, and answers 403 if it cannot. Here no short version can be completed.
+    - message: the cloud profile cannot complete that minor version
+      reason: Forbidden
+      expression: "size(variables.version.split('.')) == 3"
+    - message: the cloud profile lacks that machine image
+      reason: Forbidden
+      expression: "variables.workers.all(w, w.machine.image.name in variables.images)"
+    - message: the cloud profile cannot complete that image version
+      reason: Forbidden
+      expression: "variables.workers.all(w, size(w.machine.image.?version.orValue('1.0.0').split('.')) == 3)"
+    # The rest is 422.
     - message: cloudProfileName is not allowed
       expression: "object == null || !has(object.spec.cloudProfileName)"
     - message: region, provider type and the pod and service networks are immutable
@@ -81,18 +92,13 @@ spec:
       expression: >-
         !variables.updating ||
         size(variables.after) >= size(variables.before) && variables.before.all(i, zone, zone == variables.after[i])
-    # Gardener checks against the cloud profile in an admission plugin, which answers 403.
     - message: the cloud profile lacks that Kubernetes version
-      reason: Forbidden
       expression: "variables.version in variables.versions"
     - message: the cloud profile lacks that machine type
-      reason: Forbidden
       expression: "variables.workers.all(w, w.machine.type in variables.machineTypes)"
-    - message: the cloud profile lacks that machine image
-      reason: Forbidden
+    - message: the cloud profile lacks that image version
       expression: >-
-        variables.workers.all(w, w.machine.image.name in variables.images &&
-          (!has(w.machine.image.version) || w.machine.image.version in variables.images[w.machine.image.name]))
+        variables.workers.all(w, !has(w.machine.image.version) || w.machine.image.version in variables.images[w.machine.image.name])
     - message: the Kubernetes version cannot be lowered
       expression: >-
         !variables.updating ||
