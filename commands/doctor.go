@@ -97,8 +97,10 @@ func examineRunner(c *cli.Context, list *checklist, runner *config.Runner) {
 		return
 	}
 	list.check("GitLab and the token", askGitLab(c.String("config"), logger(c), runner, func(client *gitlab.Client) error {
-		_, err := client.Verify(c.Context, runner.Token)
-		return err
+		return withLatestToken(c.Context, newRotation(c.String("config"), logger(c)), runner, func(token string) error {
+			_, err := client.Verify(c.Context, token)
+			return err
+		})
 	}))
 
 	failuresBefore := list.failures

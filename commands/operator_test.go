@@ -23,6 +23,13 @@ type operator struct {
 	stdin, stdout, stderr string
 }
 
+// TestMain keeps the commands from the developer's cluster, where they would look for rotated tokens.
+func TestMain(m *testing.M) {
+	os.Setenv("KUBECONFIG", os.DevNull)
+	os.Unsetenv("KUBERNETES_SERVICE_HOST")
+	m.Run()
+}
+
 func newOperator(t *testing.T, options standin.Options) *operator {
 	return &operator{t: t, gitlab: standin.Start(t, options), path: filepath.Join(t.TempDir(), "config.toml")}
 }

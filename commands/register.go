@@ -166,8 +166,11 @@ func (e *enrolment) enrol(client *gitlab.Client, runner *config.Runner) (err err
 		r.Description, r.RunUntagged = runner.Name, c.Bool("run-untagged") || !c.IsSet("run-untagged") && len(r.Tags) == 0
 		credentials, err = client.Register(c.Context, r)
 	} else {
-		credentials, err = client.Verify(c.Context, runner.Token)
-		credentials.Token = cmp.Or(credentials.Token, runner.Token)
+		err = withLatestToken(c.Context, newRotation(e.path, logger(c)), runner, func(token string) (err error) {
+			credentials, err = client.Verify(c.Context, token)
+			credentials.Token = cmp.Or(credentials.Token, token)
+			return err
+		})
 	}
 	if err != nil {
 		return err

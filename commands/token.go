@@ -12,6 +12,7 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/podrunner/gitlab-runner/common/config"
+	"github.com/podrunner/gitlab-runner/executors/kubernetes"
 	"github.com/podrunner/gitlab-runner/runner/gitlab"
 	"github.com/podrunner/gitlab-runner/runner/rotation"
 )
@@ -72,7 +73,18 @@ func newRotationAs(configPath string, log logrus.FieldLogger, personalToken stri
 			err = errors.New("GitLab's answer holds no token")
 		}
 		return tokenOf(credentials), err
-	})
+	}, kubernetes.TokenSecret{})
+}
+
+// withLatestToken calls with the runner's token and, if GitLab rejects that, with the one that has replaced it.
+func withLatestToken(ctx context.Context, tokens *rotation.Rotator, runner *config.Runner, call func(token string) error) error {
+	err := call(runner.Token)
+	if errors.Is(err, gitlab.ErrRejected) && runner.CheckExecutor() == nil {
+		if token, found := tokens.Successor(ctx, runner); found {
+			return call(token.Value)
+		}
+	}
+	return err
 }
 
 func tokenOf(credentials gitlab.Credentials) config.Token {

@@ -29,6 +29,8 @@ func TestVerify(t *testing.T) {
 
 	o.gitlab.Inject(standin.Fault{Route: standin.Verify, Status: 404})
 	o.run(exitFailure, "verify", "--delete")
+	o.gitlab.Inject(standin.Fault{Route: standin.Verify, Status: 403, Body: "<html>Not from this address</html>"})
+	o.run(exitFailure, "verify", "--delete")
 	assert.Len(t, o.runners(), 2, "only a rejection deletes")
 	o.run(0, "verify", "--delete")
 	assert.Equal(t, good, o.text())

@@ -43,7 +43,7 @@ func verify(c *cli.Context) error {
 	}
 	return s.each(func(runner *config.Runner) error {
 		err := askGitLab(s.path, logger(c), runner, func(client *gitlab.Client) error {
-			return verifyPatiently(c.Context, client, runner.Token)
+			return withLatestToken(c.Context, s.rotator, runner, func(token string) error { return verifyPatiently(c.Context, client, token) })
 		})
 		// The probe of GitLab's chart looks for these two words.
 		verdict := "is valid"

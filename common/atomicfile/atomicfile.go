@@ -8,7 +8,9 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"strings"
 	"syscall"
+	"time"
 )
 
 // Write gives path the mode and what write writes, or leaves it as it was.
@@ -34,8 +36,11 @@ func Copy(path string, mode fs.FileMode, content io.Reader) error {
 	})
 }
 
+// unfinished ends the names of temporary files, so that none of the user's is taken for one.
+const unfinished = ".unfinished"
+
 func createBeside(path string) (*os.File, error) {
-	return os.CreateTemp(filepath.Dir(path), "."+filepath.Base(path)+".*")
+	return os.CreateTemp(filepath.Dir(path), "."+filepath.Base(path)+".*"+unfinished)
 }
 
 // File is a private file that no other writer holds.
@@ -58,23 +63,48 @@ func Lock(path string) (*File, error) {
 	if err != nil {
 		return nil, err
 	}
-	// Some network file systems have no such locks. A write is atomic there all the same.
-	for errors.Is(syscall.Flock(int(dir.Fd()), syscall.LOCK_EX), syscall.EINTR) {
-		continue
+	err = syscall.EINTR
+	for errors.Is(err, syscall.EINTR) {
+		err = syscall.Flock(int(dir.Fd()), syscall.LOCK_EX)
 	}
-	return &File{path, dir}, nil
+	f := &File{path, dir}
+	// Some network file systems have no such locks. A write is atomic there all the same.
+	f.removeUnfinished(err == nil)
+	return f, nil
+}
+
+// removeUnfinished removes the copies that killed writers left. Without the lock, a recent one may be in use.
+func (f *File) removeUnfinished(locked bool) {
+	entries, _ := f.dir.ReadDir(-1)
+	for _, entry := range entries {
+		if !strings.HasPrefix(entry.Name(), "."+filepath.Base(f.path)+".") || !strings.HasSuffix(entry.Name(), unfinished) {
+			continue
+		}
+		if info, err := entry.Info(); err == nil && (locked || time.Since(info.ModTime()) > time.Minute) {
+			os.Remove(filepath.Join(f.dir.Name(), entry.Name()))
+		}
+	}
 }
 
 // Unlock lets the next writer in.
 func (f *File) Unlock() { f.dir.Close() }
 
-// Probe reports whether the directory takes a new file.
-func (f *File) Probe() error {
+// Probe reports whether Replace would work with content of that size, and changes nothing.
+func (f *File) Probe(size int) error {
 	temporary, err := createBeside(f.path)
 	if err != nil {
 		return err
 	}
-	return errors.Join(temporary.Close(), os.Remove(temporary.Name()))
+	_, err = temporary.Write(make([]byte, size))
+	if err := errors.Join(err, temporary.Sync(), temporary.Close(), os.Remove(temporary.Name())); err != nil {
+		return err
+	}
+	// A file that is a mount of its own can neither be replaced nor linked to.
+	defer os.Remove(temporary.Name())
+	if err := os.Link(f.path, temporary.Name()); errors.Is(err, syscall.EXDEV) {
+		return err
+	}
+	return nil
 }
 
 // Replace gives the file new content and mode 0600, on the disk, and keeps its owner where it may.

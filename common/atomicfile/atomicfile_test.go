@@ -41,7 +41,7 @@ func replace(t *testing.T, path, content string) {
 	file, err := Lock(path)
 	require.NoError(t, err)
 	defer file.Unlock()
-	require.NoError(t, file.Probe())
+	require.NoError(t, file.Probe(1))
 	require.NoError(t, file.Replace([]byte(content)))
 }
 
@@ -94,13 +94,33 @@ func TestReplaceKeepsTheOwner(t *testing.T) {
 	assert.Equal(t, []uint32{1234, 5678}, []uint32{owner.Uid, owner.Gid})
 }
 
+func TestAProbeChangesNothing(t *testing.T) {
+	path := oldFile(t)
+	file, err := Lock(path)
+	require.NoError(t, err)
+	defer file.Unlock()
+	require.NoError(t, file.Probe(100))
+	assertAlone(t, path, "old", 0o644)
+}
+
+func TestTheNextWriterRemovesWhatAKilledOneLeft(t *testing.T) {
+	path := oldFile(t)
+	left, err := createBeside(path)
+	require.NoError(t, err)
+	backup := filepath.Join(filepath.Dir(path), ".file.20300101")
+	require.NoError(t, errors.Join(left.Close(), os.WriteFile(backup, nil, 0o600)))
+	replace(t, path, "new")
+	require.NoError(t, os.Remove(backup), "the user's own copy stays")
+	assertAlone(t, path, "new", 0o600)
+}
+
 func TestProbeFailsWhereReplaceWould(t *testing.T) {
 	path := oldFile(t)
 	file, err := Lock(path)
 	require.NoError(t, err)
 	defer file.Unlock()
 	require.NoError(t, os.RemoveAll(filepath.Dir(path)))
-	assert.ErrorIs(t, file.Probe(), fs.ErrNotExist)
+	assert.ErrorIs(t, file.Probe(1), fs.ErrNotExist)
 	assert.ErrorIs(t, file.Replace(nil), fs.ErrNotExist)
 }
 

@@ -35,8 +35,8 @@ func ReplaceToken(path, old string, token Token) error {
 	})
 }
 
-// CheckWritable finds out whether an edit would work, by making one that
-// changes nothing. Call it before asking GitLab for what must not be lost.
+// CheckWritable finds out whether an edit would work, and changes nothing.
+// Call it before asking GitLab for what must not be lost.
 func CheckWritable(path string) error {
 	return edit(path, func(*tomldoc.Document) ([]tomldoc.Edit, error) { return nil, nil })
 }
@@ -67,8 +67,7 @@ func edit(path string, change func(*tomldoc.Document) ([]tomldoc.Edit, error)) e
 	defer file.Unlock()
 
 	data, err := readFile(path)
-	missing := errors.Is(err, fs.ErrNotExist)
-	if missing {
+	if errors.Is(err, fs.ErrNotExist) {
 		data = []byte(newFile)
 	} else if err != nil {
 		return err
@@ -81,10 +80,8 @@ func edit(path string, change func(*tomldoc.Document) ([]tomldoc.Edit, error)) e
 	switch {
 	case err != nil:
 		return err
-	case len(edits) == 0 && missing:
-		return unwritable(path, file.Probe())
 	case len(edits) == 0:
-		return unwritable(path, file.Replace(data))
+		return unwritable(path, file.Probe(len(data)))
 	}
 	text := d.doc.Apply(edits...)
 	if bytes.Contains(data, []byte("\r\n")) {

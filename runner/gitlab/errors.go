@@ -40,12 +40,22 @@ func (a answer) err() error {
 	return &statusError{status: a.status, detail: a.detail(), requestID: a.header.Get("X-Request-Id"), retryAfter: wait}
 }
 
-// runnerErr is err for a call made under a runner's token.
+// runnerErr is err for a call made under a runner's token. Only GitLab's own answer rejects the token.
 func (a answer) runnerErr() error {
-	if a.status == http.StatusForbidden || a.status == http.StatusUnprocessableEntity {
-		return fmt.Errorf("%w (%d %s%s): check url and token, or register the runner again", ErrRejected, a.status, http.StatusText(a.status), a.detail())
+	switch {
+	case a.status != http.StatusForbidden && a.status != http.StatusUnprocessableEntity:
+		return a.err()
+	case !a.isGitLabsRefusal():
+		return fmt.Errorf("%w, in the manner of a proxy or firewall", a.err())
 	}
-	return a.err()
+	return fmt.Errorf("%w (%d %s%s): check url and token, or register the runner again", ErrRejected, a.status, http.StatusText(a.status), a.detail())
+}
+
+// isGitLabsRefusal knows it by its wording, or by the fields of GitLab's API. Some proxies answer in JSON too.
+func (a answer) isGitLabsRefusal() bool {
+	var credentials Credentials
+	return strings.HasPrefix(a.message(), "403 Forbidden") || strings.Contains(a.message(), "orphaned") ||
+		json.Unmarshal(a.body, &credentials) == nil && credentials.Token != ""
 }
 
 func (a answer) detail() string {

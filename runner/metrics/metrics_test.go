@@ -1,8 +1,10 @@
 package metrics
 
 import (
+	"context"
 	"errors"
 	"io"
+	"net"
 	"net/http"
 	"net/http/httptest"
 	"os"
@@ -121,8 +123,16 @@ func TestReadiness(t *testing.T) {
 
 func TestDebugPages(t *testing.T) {
 	status := Status{State: Draining, Jobs: []JobStatus{{URL: "https://x/-/jobs/1", State: "running", Stage: "a", ExecutorStage: "run", Taken: time.Now()}}}
-	_, list := get(pages(status, false), "/debug/jobs/list")
-	assert.Regexp(t, `^url=https://x/-/jobs/1 state=running stage=a executor_stage=run duration=\d+s\n$`, list)
+	list := func(from, to string) string {
+		ctx := context.WithValue(t.Context(), http.LocalAddrContextKey, &net.TCPAddr{IP: net.ParseIP(to)})
+		request, answer := httptest.NewRequestWithContext(ctx, http.MethodGet, "/debug/jobs/list", nil), httptest.NewRecorder()
+		request.RemoteAddr = net.JoinHostPort(from, "1")
+		pages(status, false).ServeHTTP(answer, request)
+		return answer.Body.String()
+	}
+	assert.Regexp(t, `^url=https://x/-/jobs/1 state=running stage=a executor_stage=run duration=\d+s\n$`, list("::1", "::1"))
+	assert.Contains(t, list("192.0.2.1", "192.0.2.2"), "loopback only")
+	assert.Contains(t, list("127.0.0.6", "192.0.2.2"), "loopback only")
 	_, state := get(pages(status, false), "/debug/process/state")
 	assert.Equal(t, "graceful-shutdown", state)
 

@@ -3,8 +3,10 @@ package metrics
 import (
 	"fmt"
 	"io"
+	"net"
 	"net/http"
 	"net/http/pprof"
+	"net/netip"
 	"strings"
 	"time"
 
@@ -26,7 +28,11 @@ func (m *Metrics) Handler(status func() Status, profiling bool) http.Handler {
 		}
 		writeText(w, code, report)
 	})
-	mux.HandleFunc("GET /debug/jobs/list", func(w http.ResponseWriter, _ *http.Request) {
+	mux.HandleFunc("GET /debug/jobs/list", func(w http.ResponseWriter, r *http.Request) {
+		if !overLoopback(r) {
+			writeText(w, http.StatusForbidden, "This page answers on loopback only: use kubectl port-forward, or gitlab-runner jobs\n")
+			return
+		}
 		writeText(w, http.StatusOK, status().jobList())
 	})
 	mux.HandleFunc("GET /debug/process/state", func(w http.ResponseWriter, _ *http.Request) {
@@ -40,6 +46,13 @@ func (m *Metrics) Handler(status func() Status, profiling bool) http.Handler {
 		mux.HandleFunc("POST /debug/pprof/symbol", pprof.Symbol)
 	}
 	return mux
+}
+
+// overLoopback looks at both ends, since a service mesh passes other pods' calls on from a loopback address.
+func overLoopback(r *http.Request) bool {
+	remote, err := netip.ParseAddrPort(r.RemoteAddr)
+	local, known := r.Context().Value(http.LocalAddrContextKey).(*net.TCPAddr)
+	return err == nil && remote.Addr().IsLoopback() && known && local.IP.IsLoopback()
 }
 
 func writeText(w http.ResponseWriter, code int, text string) {

@@ -1,16 +1,19 @@
 // Package rotation replaces runner tokens before they expire.
 //
 // GitLab ends the old token as it hands out the new one, so the new one must
-// not be lost. A token is therefore replaced on time only if the config can be
-// written. Otherwise it is used until it is nearly dead anyway, and the new one
-// goes to a fallback file, from which later loads and later processes take it.
+// not be lost. It goes into the config, and into a Store, where a pod with a new
+// disk and other replicas find it. A token is replaced on time only if the next
+// start would find its successor. Otherwise it is used until it is nearly dead
+// anyway. If the config cannot be written, a fallback file takes the new one.
 package rotation
 
 import (
 	"cmp"
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
+	"os"
 	"sync"
 	"time"
 
@@ -30,9 +33,14 @@ type Reset func(context.Context, *config.Runner) (config.Token, error)
 
 // Rotator looks after the tokens of one config file. It is safe for concurrent use.
 type Rotator struct {
-	path     string
-	log      logrus.FieldLogger
-	reset    Reset
+	path  string
+	log   logrus.FieldLogger
+	reset Reset
+	store Store
+	// inPod means that the disk may not outlast the process.
+	inPod bool
+	// holder tells this process's claims from those of other replicas.
+	holder   string
 	fallback fallbackDirs
 	changed  chan struct{}
 
@@ -42,12 +50,15 @@ type Rotator struct {
 	written map[string]string
 	// newest is, for each token that was replaced, the last of its successors.
 	newest map[string]config.Token
+	// unstored are the rotations that the store has not taken yet, oldest first.
+	unstored []replacement
 }
 
 // New returns a Rotator for the config at path.
-func New(path string, log logrus.FieldLogger, reset Reset) *Rotator {
+func New(path string, log logrus.FieldLogger, reset Reset, store Store) *Rotator {
 	return &Rotator{
 		path: path, log: log, reset: reset, fallback: fallbackDirsFor(path), changed: make(chan struct{}, 1),
+		store: store, inPod: os.Getenv("KUBERNETES_SERVICE_HOST") != "", holder: rand.Text(),
 		written: map[string]string{}, newest: map[string]config.Token{},
 	}
 }
@@ -91,16 +102,27 @@ func (r *Rotator) Rotate(ctx context.Context, runner *config.Runner) (config.Tok
 	if err != nil {
 		return config.Token{}, err
 	}
+	err = r.use(runner, token)
+	r.mu.Lock()
+	r.unstored = append(r.unstored, replacement{runner, token})
+	r.mu.Unlock()
+	r.storeReplacements(context.WithoutCancel(ctx))
+	return token, err
+}
+
+// use puts a token in the place of the runner's, in memory and on the disk.
+func (r *Rotator) use(runner *config.Runner, token config.Token) error {
 	written := r.Written(runner)
 	r.remember(runner.Token, written, token)
-	if err = r.save(written, token); err == nil {
-		return token, nil
+	err := r.save(written, token)
+	if err == nil {
+		return nil
 	}
 	path, fallbackErr := r.fallback.write(written, token)
 	if fallbackErr != nil {
-		return token, fmt.Errorf("%w, nor in any fallback file: %w", ErrNotSaved, errors.Join(err, fallbackErr))
+		return fmt.Errorf("%w, nor in any fallback file: %w", ErrNotSaved, errors.Join(err, fallbackErr))
 	}
-	return token, fmt.Errorf("%w: %w. It is in %s, where this runner finds it: copy it to where the config comes from", ErrNotSaved, err, path)
+	return fmt.Errorf("%w: %w. It is in %s, where this runner finds it: copy it to where the config comes from", ErrNotSaved, err, path)
 }
 
 // remember also serves a config that was read before the rotation and is applied after it.

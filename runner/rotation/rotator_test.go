@@ -1,9 +1,11 @@
 package rotation
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"os"
 	"path/filepath"
 	"strings"
@@ -31,14 +33,17 @@ type world struct {
 	resets int
 	down   bool
 	slow   time.Duration
+	// entries are the store's, and nil while there is no cluster.
+	entries map[string][]byte
 }
 
 func newWorld(t *testing.T, name, more string) *world {
 	t.Setenv("HOME", t.TempDir())
+	t.Setenv("KUBERNETES_SERVICE_HOST", "")
 	t.Setenv("TMPDIR", t.TempDir())
 	w := &world{t: t, path: filepath.Join(t.TempDir(), name)}
 	now := time.Now().UTC()
-	entry := fmt.Sprintf("[[runners]]\ntoken = 'token-0' # ours\ntoken_obtained_at = %s\ntoken_expires_at = %s\n%s\n",
+	entry := fmt.Sprintf("[[runners]]\nexecutor = 'kubernetes'\ntoken = 'token-0' # ours\ntoken_obtained_at = %s\ntoken_expires_at = %s\n%s\n",
 		now.Format(time.RFC3339), now.Add(life).Format(time.RFC3339), more)
 	require.NoError(t, os.WriteFile(w.path, []byte(entry+entry), 0o600))
 	return w
@@ -60,6 +65,31 @@ func (w *world) reset(ctx context.Context, runner *config.Runner) (config.Token,
 	return config.Token{Value: fmt.Sprint("token-", w.resets), ObtainedAt: time.Now(), ExpiresAt: time.Now().Add(life)}, ctx.Err()
 }
 
+func (w *world) Read(ctx context.Context, runner *config.Runner) (entries map[string][]byte, err error) {
+	err = w.Update(ctx, runner, func(stored map[string][]byte) error {
+		entries = maps.Clone(stored)
+		return nil
+	})
+	return entries, err
+}
+
+func (w *world) Update(_ context.Context, _ *config.Runner, change func(map[string][]byte) error) error {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.entries == nil {
+		return errors.New("no cluster")
+	}
+	return change(w.entries)
+}
+
+// startPod runs a process with a disk of its own, which starts with that config.
+func (w *world) startPod(text []byte) (inUse func() string, stop func()) {
+	w.t.Setenv("KUBERNETES_SERVICE_HOST", "cluster.test")
+	w.path = filepath.Join(w.t.TempDir(), "config.toml")
+	require.NoError(w.t, os.WriteFile(w.path, text, 0o600))
+	return w.run()
+}
+
 func (w *world) load() *config.Config {
 	cfg, _, err := config.Load(w.path)
 	require.NoError(w.t, err)
@@ -69,7 +99,7 @@ func (w *world) load() *config.Config {
 func (w *world) rotator() *Rotator {
 	log, hook := test.NewNullLogger()
 	w.log = hook
-	return New(w.path, log, w.reset)
+	return New(w.path, log, w.reset, w)
 }
 
 // run starts a process, and returns the token that it uses and the way to stop it.
@@ -77,7 +107,8 @@ func (w *world) run() (inUse func() string, stop func()) {
 	rotator := w.rotator()
 	var token string
 	reload := func() {
-		cfg := w.load()
+		cfg, _, err := config.Load(rotator.path)
+		require.NoError(w.t, err)
 		rotator.Apply(cfg)
 		w.mu.Lock()
 		defer w.mu.Unlock()
@@ -177,6 +208,56 @@ func TestAReadOnlyConfigLosesNoToken(t *testing.T) {
 		assert.Equal(t, "token-2", w.load().Runners[0].Token, "once the config can take it")
 		files, _ := os.ReadDir(filepath.Dir(w.path))
 		assert.Len(t, files, 1, "the fallback file is gone")
+	})
+}
+
+// shortLived is a config whose token has 100 minutes left.
+func shortLived(executor string) []byte {
+	now := time.Now().UTC()
+	return bytes.Repeat(fmt.Appendf(nil, "[[runners]]\nexecutor = %q\ntoken = 'token-0'\ntoken_obtained_at = %s\ntoken_expires_at = %s\n",
+		executor, now.Format(time.RFC3339), now.Add(100*time.Minute).Format(time.RFC3339)), 2)
+}
+
+func TestReplicasAndLaterPodsShareARotatedToken(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		w, text := newWorld(t, "config.toml", ""), shortLived("kubernetes")
+		w.entries, w.slow = map[string][]byte{}, time.Second
+		first, _ := w.startPod(text)
+		second, _ := w.startPod(text)
+		time.Sleep(75*time.Minute + 2*podSleep)
+		assert.Equal(t, []string{"token-1", "token-1"}, []string{first(), second()})
+
+		_, err := w.rotator().Rotate(t.Context(), w.load().Runners[0])
+		require.NoError(t, err)
+		later, _ := w.startPod(text)
+		assert.Equal(t, "token-2", later())
+		assert.NotContains(t, fmt.Sprintf("%s", w.entries), "token-")
+	})
+}
+
+func TestAPodDoesNotRotateOntoItsDiskAloneUntilItMust(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		w, text := newWorld(t, "config.toml", ""), shortLived("kubernetes")
+		inUse, _ := w.startPod(text)
+		time.Sleep(94 * time.Minute)
+		assert.Equal(t, "token-0", inUse())
+		time.Sleep(2 * time.Minute)
+		assert.Equal(t, "token-1", inUse())
+
+		w.mu.Lock()
+		w.entries = map[string][]byte{}
+		w.mu.Unlock()
+		time.Sleep(2 * podSleep)
+		later, _ := w.startPod(text)
+		assert.Equal(t, "token-1", later(), "once the cluster is back")
+	})
+}
+
+func TestTheTokenOfAnotherExecutorIsLeftAlone(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		inUse, _ := newWorld(t, "config.toml", "").startPod(shortLived("docker"))
+		time.Sleep(2 * time.Hour)
+		assert.Equal(t, "token-0", inUse())
 	})
 }
 

@@ -13,11 +13,14 @@ import (
 // The parts of a token's life after which it is replaced.
 const (
 	due        = 0.75
-	lastChance = 0.95 // if the config cannot be written
+	lastChance = 0.95 // if the next start might not find the new one
 )
 
 // longestSleep lets the schedule follow a clock that was set, or a host that slept.
 const longestSleep = 10 * time.Minute
+
+// podSleep is how soon a pod learns that another replica has replaced their token.
+const podSleep = 10 * time.Second
 
 // Run replaces tokens as they fall due, until the context ends, and calls reload
 // after each. Wait for it to return: it never drops a token that is on its way.
@@ -25,9 +28,23 @@ func (r *Rotator) Run(ctx context.Context, reload func()) {
 	notBefore := map[string]time.Time{}
 	for ctx.Err() == nil {
 		sleep := longestSleep
+		if r.inPod {
+			sleep = podSleep
+		}
+		r.storeReplacements(ctx)
 		for _, runner := range r.current() {
+			// Another machine's GitLab Runner may be using the token of an entry that is not served here.
+			if runner.CheckExecutor() != nil {
+				continue
+			}
 			r.moveToConfig(runner)
 			if runner.Token == "" || runner.TokenExpiresAt.Year() <= 1 {
+				continue
+			}
+			if token, found := r.Successor(ctx, runner); found {
+				_ = r.use(runner, token) // The store has it, whatever becomes of the disk.
+				r.log.WithField("runner", runner.ShortToken()).Info("Using the token that an earlier pod or another replica got")
+				reload()
 				continue
 			}
 			next := later(after(runner, due), notBefore[runner.Token])
@@ -71,17 +88,26 @@ func (r *Rotator) attempt(ctx context.Context, runner *config.Runner) (config.To
 		log.Warnf("The runner's token expires at %s, and %s is on: run 'gitlab-runner reset-token'", expiry, featureflags.DisableAutomaticTokenRotation)
 		return config.Token{}, false
 	}
-	if err := config.CheckWritable(r.path); err != nil && time.Now().Before(after(runner, lastChance)) {
-		log.Warnf("The runner's token expires at %s, and is not replaced yet because %v", expiry, err)
+	err := r.claimToken(ctx, runner)
+	if errors.Is(err, errClaimed) {
+		return config.Token{}, false
+	}
+	if err != nil && !r.inPod {
+		err = config.CheckWritable(r.path)
+	}
+	if err != nil && time.Now().Before(after(runner, lastChance)) {
+		log.Warnf("The runner's token expires at %s, and is not replaced yet because the next start would not find the new one: %v", expiry, err)
 		return config.Token{}, false
 	}
 	token, err := r.Rotate(ctx, runner)
 	switch {
-	case errors.Is(err, ErrNotSaved):
-		log.Errorf("The runner's token was replaced, but %v", err)
-	case err != nil:
+	case err != nil && !errors.Is(err, ErrNotSaved):
 		log.Errorf("The runner's token expires at %s, and could not be replaced: %v", expiry, err)
 		return config.Token{}, false
+	case r.allStored():
+		log.Info("The runner's token was replaced. The cluster keeps the new one for the next start")
+	case err != nil:
+		log.Errorf("The runner's token was replaced, but %v", err)
 	default:
 		log.Infof("The runner's token was replaced in %s. Update any Secret that holds the old one", r.path)
 	}

@@ -120,4 +120,8 @@ func TestStockChartRunnerRotatesItsTokenAndGoesOn(t *testing.T) {
 	assert.NotEqual(t, gitlab.RunnerToken, token)
 	assert.Equal(t, token, pod.runners()[0].Token)
 	assert.NotContains(t, runner.Log(), token)
+
+	next := newStockChartPod(t, s)
+	next.run(0, []string{"CI_SERVER_TOKEN=" + gitlab.RunnerToken}, "register", "--template-config", next.template, "--non-interactive")
+	assert.Equal(t, token, next.runners()[0].Token, "the next pod starts from the first token, and an empty disk")
 }
