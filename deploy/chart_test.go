@@ -144,10 +144,27 @@ func TestRoleGrowsWithTheConfig(t *testing.T) {
 			}
 			assert.Equal(t, append([]string{
 				"pods create get list watch patch delete", "pods/exec pods/attach create get", "pods/log get",
-				"secrets create get list update delete", "leases create get list update delete", "events list",
+				"secrets create get list update delete", "leases create get list update delete", "events list", "localsubjectaccessreviews create",
 			}, test.more...), rights)
 			assert.Equal(t, test.namespace, role.Namespace)
 		})
+	}
+}
+
+func TestTheRunnerIsNeverTheDefaultAccount(t *testing.T) {
+	t.Parallel()
+	for values, want := range map[string]string{
+		"": "ci-gitlab-runner",
+		"rbac: {create: true}\nserviceAccount: {create: false}":            "ci-gitlab-runner",
+		"rbac: {create: true}\nserviceAccount: {create: false, name: own}": "own",
+		"rbac: {serviceAccountName: own}":                                  "own",
+	} {
+		r := render(t, required+values)
+		assert.Equal(t, want, decode[appsv1.Deployment](t, r.objects["Deployment"]).Spec.Template.Spec.ServiceAccountName, values)
+		assert.Equal(t, want != "own", r.objects["ServiceAccount"] != "", values)
+		if binding, granted := r.objects["RoleBinding"]; granted {
+			assert.Equal(t, want, decode[rbacv1.RoleBinding](t, binding).Subjects[0].Name, values)
+		}
 	}
 }
 
@@ -169,6 +186,7 @@ func TestBadValuesNameTheirCure(t *testing.T) {
 		"image: podrunner\ngitlabUrl: https://gitlab.test\nrunnerRegistrationToken: t":   "A registration token will not do",
 		"image: {image: gitlab-org/gitlab-runner}\ngitlabUrl: https://g\nrunnerToken: t": "which is GitLab Runner",
 		required + "concurrent: many":                                                    "concurrent",
+		required + "serviceAccount: {name: default}":                                     "jobs would have its rights",
 		required + "logLevel: loud":                                                      "logLevel",
 		required + "rbac: {create: true}\nrunners: {config: 'namespace_per_job = true'}": "rbac.clusterWideAccess=true",
 	} {

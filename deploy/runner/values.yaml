@@ -44,7 +44,7 @@ rbac:
   rules: []
 
 serviceAccount:
-  # Follows rbac.create unless it is set.
+  # Follows rbac.create unless it is set. With no name, an account is made in any case: the runner never uses `default`.
   create:
   name: ""
   annotations: {}

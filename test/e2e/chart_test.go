@@ -118,7 +118,7 @@ runners:
 	assert.Equal(t, harness.SmallestRole(), role.Rules, "the Role that all other tests run under")
 	written, _, err := config.Parse("config.toml", []byte(site.kubectl("exec", first.Name, "-c", "runner", "--", "sh", "-c", `cat "$CONFIG_FILE"`)))
 	require.NoError(t, err)
-	assert.True(t, written.Runners[0].FeatureFlags["FF_DISABLE_AUTOMATIC_TOKEN_ROTATION"])
+	assert.Empty(t, written.Runners[0].FeatureFlags, "tokens rotate")
 	cache := written.Runners[0].Cache
 	assert.Equal(t, []string{"key", `it's "$secret"`, "two\nlines"}, []string{cache.S3.AccessKey, cache.S3.SecretKey, cache.GCS.PrivateKey})
 

@@ -17,6 +17,7 @@ func SmallestRole() []rbacv1.PolicyRule {
 		Rule("", "secrets", "create get list update delete"),
 		Rule("coordination.k8s.io", "leases", "create get list update delete"),
 		Rule("", "events", "list"),
+		Rule("authorization.k8s.io", "localsubjectaccessreviews", "create"),
 	}
 }
 

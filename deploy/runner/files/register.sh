@@ -34,11 +34,6 @@ if [ -z "${CI_SERVER_TOKEN:-}" ]; then
   exit 2
 fi
 
-# A rotated token would go with this pod, and GitLab ends the one in the Secret.
-if ! grep -q FF_DISABLE_AUTOMATIC_TOKEN_ROTATION /secrets/podrunner-template.toml; then
-  set -- --feature-flags FF_DISABLE_AUTOMATIC_TOKEN_ROTATION:true
-fi
-
 cat /secrets/podrunner-globals.toml >"$CONFIG_FILE.new"
-gitlab-runner register --non-interactive --config "$CONFIG_FILE.new" --template-config /secrets/podrunner-template.toml "$@"
+gitlab-runner register --non-interactive --config "$CONFIG_FILE.new" --template-config /secrets/podrunner-template.toml
 mv "$CONFIG_FILE.new" "$CONFIG_FILE"

@@ -37,17 +37,19 @@ labels: {{- include "podrunner.labels" . | nindent 2 }}
 {{- $image }}
 {{- end }}
 
-{{/* Empty unless the chart makes the service account. */}}
-{{- define "podrunner.createsAccount" -}}
+{{/* The account that the values name, if any. The keys under rbac are older names for the same. */}}
+{{- define "podrunner.existingAccount" -}}
 {{- $create := .Values.serviceAccount.create }}
-{{- if kindIs "bool" $create | ternary $create .Values.rbac.create }}true{{ end }}
+{{- if not (kindIs "bool" $create | ternary $create .Values.rbac.create) }}
+  {{- coalesce .Values.serviceAccount.name .Values.rbac.serviceAccountName | default "" }}
+{{- end }}
 {{- end }}
 
-{{/* The keys under rbac are older names for the same. */}}
+{{/* Never `default`: jobs run as that, and would have the runner's rights. */}}
 {{- define "podrunner.account" -}}
-{{- if include "podrunner.createsAccount" . }}
-  {{- coalesce .Values.serviceAccount.name .Values.rbac.generatedServiceAccountName (include "gitlab-runner.fullname" .) }}
-{{- else }}
-  {{- coalesce .Values.serviceAccount.name .Values.rbac.serviceAccountName "default" }}
+{{- $name := coalesce (include "podrunner.existingAccount" .) .Values.serviceAccount.name .Values.rbac.generatedServiceAccountName (include "gitlab-runner.fullname" .) }}
+{{- if eq $name "default" }}
+  {{- fail "the runner cannot use the service account default, since jobs would have its rights: name another, or name none and set rbac.create=true" }}
 {{- end }}
+{{- $name }}
 {{- end }}

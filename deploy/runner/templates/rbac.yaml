@@ -20,6 +20,7 @@ rules:
   - {apiGroups: [""], resources: [secrets], verbs: [create, get, list, update, delete]}
   - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create, get, list, update, delete]}
   - {apiGroups: [""], resources: [events], verbs: [list]}
+  - {apiGroups: [authorization.k8s.io], resources: [localsubjectaccessreviews], verbs: [create]}
   {{- if include "podrunner.setting" (list . "pod_disruption_budget") }}
   - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [create]}
   {{- end }}

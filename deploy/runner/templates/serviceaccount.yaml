@@ -1,4 +1,4 @@
-{{- if include "podrunner.createsAccount" . -}}
+{{- if not (include "podrunner.existingAccount" .) -}}
 apiVersion: v1
 kind: ServiceAccount
 metadata:
