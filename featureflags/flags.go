@@ -7,7 +7,6 @@ type Flag string
 
 // The flags that change what the runner does. The table says how.
 const (
-	CleanUpFailedCacheExtract         Flag = "FF_CLEAN_UP_FAILED_CACHE_EXTRACT"
 	DisableAutomaticTokenRotation     Flag = "FF_DISABLE_AUTOMATIC_TOKEN_ROTATION"
 	DisableUmaskForKubernetesExecutor Flag = "FF_DISABLE_UMASK_FOR_KUBERNETES_EXECUTOR"
 	EnableBashExitCodeCheck           Flag = "FF_ENABLE_BASH_EXIT_CODE_CHECK"
@@ -43,6 +42,8 @@ type Definition struct {
 	Default bool
 	// TableOnly flags concern the runner process, so a job cannot set them.
 	TableOnly bool
+	// StaysOn flags guard the operator, so a job cannot undo an `environment` that turns them on.
+	StaysOn bool
 	// Doc says what the flag does when it is on.
 	Doc string
 	// Unneeded says why the flag makes no difference here.
@@ -56,9 +57,8 @@ type Definition struct {
 // All returns the table.
 func All() []Definition {
 	return []Definition{
-		{Flag: CleanUpFailedCacheExtract, Doc: "Removes the cache's paths when unpacking it broke off."},
 		{Flag: DisableAutomaticTokenRotation, TableOnly: true, Doc: "Leaves an expiring runner token alone, and warns when it is due."},
-		{Flag: DisableUmaskForKubernetesExecutor, Doc: "Gives the checkout to the job's user instead of making it writable by all."},
+		{Flag: DisableUmaskForKubernetesExecutor, Default: true, Doc: "Gives the project's files to the user of `build`, with their own modes. When it is off, every user can write them."},
 		{Flag: EnableBashExitCodeCheck, Doc: "Checks the exit code after each script line, which also catches lines that `set -e` lets through."},
 		{Flag: EnableJobCleanup, Doc: "Cleans the project directory when the job ends. Useful on a persistent `builds_dir`."},
 		{Flag: EnableJobInputsInterpolation, Default: true, Doc: "Fills in `${{ job.inputs.NAME }}` before the job runs."},
@@ -72,7 +72,7 @@ func All() []Definition {
 		{Flag: SecretResolvingFailsIfMissing, Default: true, Doc: "Fails the job when one of its `secrets:` does not exist."},
 		{Flag: Timestamps, Default: true, Doc: "Starts each line of the job's log with its time and its stream."},
 		{Flag: UseAdaptiveRequestConcurrency, Default: true, TableOnly: true, Doc: "Opens more requests for jobs, up to `request_concurrency`, only while they bring jobs."},
-		{Flag: UseAdvancedPodSpecConfiguration, Doc: "Applies the patches in `[[runners.kubernetes.pod_spec]]`."},
+		{Flag: UseAdvancedPodSpecConfiguration, StaysOn: true, Doc: "Applies the patches in `[[runners.kubernetes.pod_spec]]`. A job cannot turn it off."},
 		{Flag: UseDirectDownload, Default: true, Doc: "Tries the object store first when downloading artifacts."},
 		{Flag: UseDynamicTraceForceSendInterval, TableOnly: true, Doc: "Reports a quiet job to GitLab at the pace that GitLab asks for its log."},
 		{Flag: UseExponentialBackoffStageRetry, Default: true, Doc: "Waits from 5 s up to 5 min between the attempts of `GET_SOURCES_ATTEMPTS`."},
@@ -84,6 +84,7 @@ func All() []Definition {
 		{Flag: UseParallelCacheTransfer, Doc: "Moves caches in several parts at once."},
 		{Flag: UsePodActiveDeadlineSeconds, Default: true, Doc: "Sets the pod's `activeDeadlineSeconds` to the job's timeout + 1, so that the pod ends even if the runner is gone."},
 
+		{Flag: "FF_CLEAN_UP_FAILED_CACHE_EXTRACT", Unneeded: "A cache that cannot be unpacked whole is always undone."},
 		{Flag: "FF_GIT_URLS_WITHOUT_TOKENS", Unneeded: "Git always gets the job's token from a credential helper, and never in a URL."},
 		{Flag: "FF_POSIXLY_CORRECT_ESCAPES", Unneeded: "Scripts are always quoted for any POSIX shell."},
 		{Flag: "FF_RESOLVE_FULL_TLS_CHAIN", Unneeded: "The chain that jobs get always ends in its root."},

@@ -46,7 +46,14 @@ func Resolve(table map[string]bool, jobVariable, environment func(string) (strin
 			continue
 		}
 		on, err := strconv.ParseBool(text)
+		operators, _ := lookUp(d.Flag, nil, environment)
+		turnedOn, _ := strconv.ParseBool(operators)
 		switch {
+		case d.StaysOn && turnedOn:
+			set.chosen[d.Flag] = choice{true, fromEnvironment}
+			if !on {
+				warnings = append(warnings, fmt.Sprintf("%s in %s has no effect: %s turns it on", d.Flag, source, fromEnvironment))
+			}
 		case d.TableOnly:
 			warnings = append(warnings, fmt.Sprintf("%s in %s has no effect: set it in %s", d.Flag, source, fromTable))
 		case err != nil:
@@ -82,6 +89,12 @@ func (s Set) On(flag Flag) bool {
 		return c.on
 	}
 	return defaults[flag]
+}
+
+// Chosen reports whether the flag was set, and does not just have its default.
+func (s Set) Chosen(flag Flag) bool {
+	_, ok := s.chosen[flag]
+	return ok
 }
 
 // Source names what decided the flag, in words that can follow "by" or "from".

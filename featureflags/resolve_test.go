@@ -15,6 +15,7 @@ func lookup(values map[Flag]string) func(string) (string, bool) {
 
 func TestResolve(t *testing.T) {
 	const deadline, adaptive, concrete = UsePodActiveDeadlineSeconds, UseAdaptiveRequestConcurrency, Flag("FF_CONCRETE")
+	const patches = UseAdvancedPodSpecConfiguration
 	type variables = map[Flag]string
 	for name, test := range map[string]struct {
 		flag             Flag
@@ -34,6 +35,10 @@ func TestResolve(t *testing.T) {
 		"a job cannot set the process's flags": {
 			flag: adaptive, job: variables{adaptive: "false"}, on: true, source: fromDefault,
 			warning: "FF_USE_ADAPTIVE_REQUEST_CONCURRENCY in the job's variables has no effect: set it in [runners.feature_flags]",
+		},
+		"a job cannot turn the operator's patches off": {
+			flag: patches, job: variables{patches: "nope"}, environment: variables{patches: "true"}, on: true, source: fromEnvironment,
+			warning: "FF_USE_ADVANCED_POD_SPEC_CONFIGURATION in the job's variables has no effect: the runner's environment turns it on",
 		},
 		"unsupported and on": {
 			flag: concrete, job: variables{concrete: "1"}, on: true, source: fromJob,

@@ -27,7 +27,7 @@ type Runner struct {
 	Executor        string    `toml:"executor" doc:"Must be kubernetes. An entry with another executor takes no jobs."`
 
 	Limit                          int               `toml:"limit" doc:"The most jobs that this runner holds at once. 0 leaves it to concurrent."`
-	OutputLimit                    int               `toml:"output_limit" default:"4096" doc:"KiB of a job's log that are kept. The job goes on past it."`
+	OutputLimit                    int               `toml:"output_limit" default:"4096" doc:"KiB of a job's log that are kept: its start, and up to 64 KiB of its end. The job goes on past it."`
 	RequestConcurrency             int               `toml:"request_concurrency" default:"1" max:"1000" doc:"The most requests for a job that are open at once, up to 1000."`
 	StrictCheckInterval            bool              `toml:"strict_check_interval" doc:"Waits check_interval even after a request that brought a job."`
 	UnhealthyRequestsLimit         int               `toml:"unhealthy_requests_limit" default:"3" doc:"How often in a row GitLab may reject the token before the runner rests. Other failures do not count."`

@@ -51,6 +51,8 @@ type Git struct {
 	Refspecs     []string `json:"refspecs"`
 	Depth        int      `json:"depth"`
 	ObjectFormat string   `json:"repo_object_format,omitempty"`
+	// Protected is nil if GitLab is too old to say.
+	Protected *bool `json:"protected,omitempty"`
 }
 
 // RunnerInfo holds what GitLab leaves to the runner to enforce.

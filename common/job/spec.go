@@ -29,6 +29,8 @@ type Container struct {
 	Env   []Env
 	// FromConfig marks an image that the runner's owner chose, not the job.
 	FromConfig bool
+	// Operators marks a service of the runner's config, whose output the job must not see.
+	Operators bool
 }
 
 // Env is a variable that a container has from its start.

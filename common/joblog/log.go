@@ -4,7 +4,6 @@ package joblog
 
 import (
 	"bytes"
-	"fmt"
 	"io"
 	"sync"
 	"time"
@@ -27,7 +26,8 @@ type Log struct {
 	open    *Stream // the stream whose unfinished line ends the log
 	blank   bool    // the log ends in a line of markers alone, which any stream continues
 	size    int64
-	full    bool
+	midLine bool    // dst ends in an unfinished line
+	end     *logEnd // set once the log is near its limit
 	err     error
 }
 
@@ -44,7 +44,7 @@ func New(dst io.Writer, settings plan.Log) *Log {
 	}
 }
 
-// Stream returns the one stream with that id.
+// Stream returns the first stream with that id.
 func (l *Log) Stream(id StreamID) *Stream {
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -53,6 +53,10 @@ func (l *Log) Stream(id StreamID) *Stream {
 			return s
 		}
 	}
+	return l.addStream(id)
+}
+
+func (l *Log) addStream(id StreamID) *Stream {
 	s := &Stream{log: l, id: id, masker: masker{rules: l.rules}}
 	l.streams = append(l.streams, s)
 	return s
@@ -83,11 +87,12 @@ func (l *Log) flush() {
 	for _, s := range l.streams {
 		s.flush()
 	}
+	l.releaseEnd()
 }
 
 // emit adds masked text to the log. The last line of it may be unfinished.
 func (l *Log) emit(from *Stream, text []byte) {
-	if l.full || len(text) == 0 {
+	if len(text) == 0 {
 		return
 	}
 	if !utf8.Valid(text) {
@@ -99,10 +104,7 @@ func (l *Log) emit(from *Stream, text []byte) {
 	out := borrow()
 	defer out.release()
 	out.bytes = l.frame(out.bytes, from, text)
-	if room := l.limit - l.size; l.limit > 0 && int64(len(out.bytes)) > room {
-		out.bytes = l.cut(out.bytes, int(max(room, 0)))
-	}
-	l.write(out.bytes)
+	l.writeWithinLimit(out.bytes)
 }
 
 // stampSize is the length of "2026-03-04T09:15:02.000417Z 01O ".
@@ -139,27 +141,11 @@ func (l *Log) frame(out []byte, from *Stream, text []byte) []byte {
 	return out
 }
 
-// cut keeps what fits of framed lines, and ends the log with a notice.
-func (l *Log) cut(lines []byte, room int) []byte {
-	for room > 0 && !utf8.RuneStart(lines[room]) {
-		room--
-	}
-	start := bytes.LastIndexByte(lines[:room], '\n') + 1
-	if l.timestamps && room-start <= stampSize {
-		room = start
-	}
-	lines = lines[:room]
-	if room > start || room == 0 && !l.timestamps {
-		lines = append(lines, '\n')
-	}
-	l.full, l.open = true, nil
-	notice := fmt.Sprintf("The log reached its limit of %d bytes, which output_limit sets. "+
-		"The job goes on, and the rest of its output is dropped.", l.limit)
-	return l.frame(lines, &Stream{id: Runner}, []byte(paint(yellow, notice)+"\n"))
-}
-
 func (l *Log) write(lines []byte) {
-	l.size += int64(len(lines))
+	if len(lines) == 0 {
+		return
+	}
+	l.size, l.midLine = l.size+int64(len(lines)), lines[len(lines)-1] != '\n'
 	if _, err := l.dst.Write(lines); l.err == nil {
 		l.err = err
 	}

@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"io"
 	"math/rand/v2"
+	"os"
+	"os/exec"
 	"regexp"
 	"slices"
 	"strconv"
@@ -138,29 +140,65 @@ func TestAnySplitShowsTheSameLog(t *testing.T) {
 	})
 }
 
-func TestLimit(t *testing.T) {
+func TestALogPastItsLimitKeepsItsStartAndItsEnd(t *testing.T) {
+	notice := regexp.MustCompile("\n?\x1b\\[0;33m.*\n")
 	rapid.Check(t, func(t *rapid.T) {
-		settings := plan.Log{Timestamps: rapid.Bool().Draw(t, "timestamps"), Limit: rapid.Int64Range(1, 200).Draw(t, "limit")}
-		text := words(0, 20).Draw(t, "text") + strings.Repeat("é", 101)
+		settings := plan.Log{Timestamps: rapid.Bool().Draw(t, "timestamps"), Limit: rapid.Int64Range(2000, 8000).Draw(t, "limit"), Masks: []string{"hunter2"}}
 		var out recorder
 		log := New(&out, settings)
-		for _, piece := range split(t, text) {
-			fmt.Fprint(log.Stream(Job), piece)
+		fmt.Fprintln(log.Stream(Job), "first")
+		for written := 0; written <= int(settings.Limit); {
+			n, _ := fmt.Fprint(log.Stream(Job), strings.Repeat("é", rapid.IntRange(20, 1500).Draw(t, "length")), rapid.SampledFrom([]string{"", "\n"}).Draw(t, "end"))
 			log.Stream(Job).Sync()
+			written += n
 		}
-		log.Stream(Runner).Errorf("%s", strings.Repeat("dropped", 30))
+		assert.Contains(t, out.String(), fmt.Sprintf("limit of %d bytes", settings.Limit), "while the job runs")
+		fmt.Fprintln(log.Stream(Job), "the reason is hunter2")
+		require.NoError(t, log.Close())
 		log.Verdict(nil)
 
-		lines := strings.SplitAfter(out.String(), "\n")
-		kept, closing := strings.Join(lines[:len(lines)-3], ""), lines[len(lines)-3:]
-		require.True(t, utf8.ValidString(kept))
-		require.LessOrEqual(t, len(kept), int(settings.Limit)+1)
-		require.GreaterOrEqual(t, len(kept), int(settings.Limit)-stampSize-utf8.UTFMax)
-		require.NotContains(t, kept, "limit")
-		require.Regexp(t, fmt.Sprintf(`^(%s )?\x1b\[0;33mThe log reached its limit of %d bytes`, stampPattern, settings.Limit), closing[0])
-		require.Contains(t, closing[1], "Job succeeded")
+		require.True(t, utf8.ValidString(out.String()))
+		require.LessOrEqual(t, len(out.String()), int(settings.Limit))
 		require.True(t, !settings.Timestamps || stampedLines.MatchString(out.String()))
+		require.Regexp(t, `^first[é\n]*the reason is \[MASKED\]\n.*Job succeeded.*\n$`, notice.ReplaceAllString(out.shown(), ""))
+		_, end, found := strings.Cut(out.String(), "left out here")
+		require.True(t, found)
+		require.Greater(t, len(end), int(settings.Limit)/4-shortRest)
 	})
+}
+
+func TestATinyLimitLeavesTheClosingLine(t *testing.T) {
+	for limit := range int64(200) {
+		var out recorder
+		log := New(&out, plan.Log{Timestamps: true, Sections: true, Limit: limit + 1})
+		end := log.Stream(Runner).Section("name", "Heading")
+		fmt.Fprint(log.Stream(Job), strings.Repeat("x", 400))
+		log.Stream(Job).Flush()
+		end()
+		log.Verdict(nil)
+		require.Regexp(t, stampedLines, out.String())
+		require.Regexp(t, "Job succeeded.*\n$", out.shown())
+	}
+}
+
+func TestShellsCannotUnmaskASecret(t *testing.T) {
+	const script = `echo $KEY; echo "$KEY" | sed 's/^/  /'; export -p; set; printf '%q\n' "$KEY"; set -x; : --password "$KEY"`
+	for _, secret := range []string{
+		"hunter2'Zq81", "'Zq81''two'", `Zq81 "$a" \ b!`, "Zq81\twith a tab", "Zq81-é-\x01'", "Zq81 first line\r\n  Zq81's second line\nend",
+	} {
+		for _, shell := range []string{"sh", "bash"} {
+			for _, locale := range []string{"C", "C.UTF-8"} {
+				var out recorder
+				log := New(&out, plan.Log{Masks: []string{secret}})
+				cmd := exec.Command(shell, "-c", script)
+				cmd.Env, cmd.Stdout = []string{"PATH=" + os.Getenv("PATH"), "KEY=" + secret, "LC_ALL=" + locale}, log.Stream(Job)
+				cmd.Stderr = cmd.Stdout
+				require.NoError(t, errors.Join(cmd.Run(), log.Close()))
+				assert.NotContains(t, out.String(), "Zq81", "%q in %s under %s", secret, shell, locale)
+				assert.Contains(t, out.String(), masked)
+			}
+		}
+	}
 }
 
 func TestStreamsDoNotMix(t *testing.T) {

@@ -53,6 +53,9 @@ var parameterPattern = regexp.MustCompile(
 
 // maskSlowly states the rules with no thought of streams or speed.
 func maskSlowly(text string, values, prefixes []string) string {
+	for _, value := range values {
+		values = slices.Concat(values, otherForms(value))
+	}
 	var secrets [][2]int
 	folded := []byte(text)
 	for i := range folded {

@@ -94,8 +94,12 @@ func newRules(values, prefixes []string) *rules {
 		}
 	}
 	add(values, nil)
+	for _, value := range values {
+		add(otherForms(value), nil)
+	}
 	add(prefixes, tokenBytes)
 	slices.SortFunc(r.needles, func(a, b needle) int { return cmp.Compare(a.text, b.text) })
+	r.needles = slices.Compact(r.needles)
 
 	width := bits.Len(uint((len(r.needles) + len(parameterNeedles)) * bitsPerNeedle / 2))
 	r.starts, r.shift = make([]uint64, 1<<width/64), 64-width

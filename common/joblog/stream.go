@@ -32,13 +32,17 @@ type Stream struct {
 	timer   *time.Timer
 }
 
+// Fork returns a new stream with the same id, for a writer that runs beside this one's.
+func (s *Stream) Fork() *Stream {
+	s.log.mu.Lock()
+	defer s.log.mu.Unlock()
+	return s.log.addStream(s.id)
+}
+
 // Write never fails: a job must not die of its log. Log.Close reports errors.
 func (s *Stream) Write(p []byte) (int, error) {
 	s.log.mu.Lock()
 	defer s.log.mu.Unlock()
-	if s.log.full {
-		return len(p), nil
-	}
 	text := borrow()
 	defer text.release()
 	text.bytes = s.masker.append(append(text.bytes, s.partial...), p, false)
@@ -129,7 +133,7 @@ func (s *Stream) endSection(name string) {
 	defer s.log.mu.Unlock()
 	s.flush()
 	s.log.emit(s, []byte(sectionMarker("end", name)))
-	s.log.open, s.log.blank = nil, !s.log.full
+	s.log.open, s.log.blank = nil, true
 }
 
 // say writes one line. The marker is ours, and a mask must not break it.

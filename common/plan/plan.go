@@ -29,7 +29,9 @@ type Plan struct {
 	ProjectDir string          `json:"project_dir"`
 	// SharedBuildsDir means that ProjectDir is on a volume that outlives the pod.
 	SharedBuildsDir bool `json:"shared_builds_dir,omitempty"`
-	DebugTrace      bool `json:"debug_trace,omitempty"`
+	// TempVolume, if set, is a volume that goes with the pod. <ProjectDir>.tmp is then a link into it.
+	TempVolume string `json:"temp_volume,omitempty"`
+	DebugTrace bool   `json:"debug_trace,omitempty"`
 	// KeepShell leaves the file variables in place, and a script that opens a shell among them.
 	KeepShell bool `json:"keep_shell,omitempty"`
 

@@ -26,6 +26,7 @@ func (p *planner) containers() (build job.Container, services []job.Container, e
 	for _, s := range p.Runner.Kubernetes.Services {
 		image := job.Image{Name: s.Name, Alias: s.Alias, Command: s.Command, Entrypoint: s.Entrypoint, Variables: parseEnvironment(s.Environment)}
 		if service := p.container(image, true); service.Image.Name != "" {
+			service.Operators = true
 			services = append(services, service)
 		}
 	}

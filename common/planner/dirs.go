@@ -39,12 +39,24 @@ func (p *planner) chooseDirs() error {
 
 	p.dirs.project = path.Join(p.dirs.builds, p.ticket.Project)
 	if p.dirs.shared {
-		p.dirs.project = path.Join(p.dirs.builds, p.Runner.ShortToken(), strconv.Itoa(p.Slot.Project), p.ticket.Project)
+		slot := strconv.Itoa(p.Slot.Project)
+		if isProtected(p.Payload) {
+			slot += "-protected"
+		}
+		p.dirs.project = path.Join(p.dirs.builds, p.Runner.ShortToken(), slot, p.ticket.Project)
 	}
 	if strings.EqualFold(strings.TrimSpace(vs.final.Get("GIT_STRATEGY")), "empty") {
 		p.dirs.project += "-empty"
 	}
 	return nil
+}
+
+// isProtected trusts the variable only where it must, because a job can redefine that.
+func isProtected(payload *job.Payload) bool {
+	if payload.Git.Protected != nil {
+		return *payload.Git.Protected
+	}
+	return payload.Variables.Get("CI_COMMIT_REF_PROTECTED") == "true"
 }
 
 func (p *planner) useClonePath(custom string) error {

@@ -41,6 +41,14 @@ func TestProjectDir(t *testing.T) {
 	}
 }
 
+func TestProtectedRefsHaveFoldersOfTheirOwn(t *testing.T) {
+	for says, slot := range map[*bool]string{nil: "1-protected", new(true): "1-protected", new(false): "1"} {
+		in := input(t, "[[runners.kubernetes.volumes.pvc]]\nname = 'v'\nmount_path = '/builds'", public("CI_COMMIT_REF_PROTECTED", "true"))
+		in.Payload.Git.Protected = says
+		assert.Equal(t, "/builds/AbCdEfGhI/"+slot+"/group/app", planned(t, in).Plan.ProjectDir)
+	}
+}
+
 func TestClonePathIsRefused(t *testing.T) {
 	for _, path := range []string{"/builds", "/builds/a/../..", "/builds-2/a", "relative", "/etc"} {
 		refused(t, input(t, "", public("GIT_CLONE_PATH", path)), "is not inside the builds directory /builds")

@@ -2,15 +2,18 @@ package kubernetes
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/podrunner/gitlab-runner/common/planner"
 	"github.com/podrunner/gitlab-runner/executors"
 	"github.com/podrunner/gitlab-runner/executors/kubernetes/internal/cluster"
+	"github.com/podrunner/gitlab-runner/executors/kubernetes/internal/pod"
 	"github.com/podrunner/gitlab-runner/executors/kubernetes/internal/podstatus"
 )
 
@@ -37,24 +40,44 @@ func Examine(ctx context.Context, options executors.Options) []Finding {
 	for _, ability := range a.Wanted {
 		findings = append(findings, Finding{Subject: "right to " + ability.Name, Problem: a.Lack(ability), Tolerable: !ability.Vital})
 	}
-	return append(findings, e.dryRun(ctx))
-}
-
-// dryRun has admission and quota judge the sample's pod.
-func (e *executor) dryRun(ctx context.Context) Finding {
-	finding := Finding{Subject: "dry run of a job's pod"}
 	sample, err := SamplePod(ctx, e.runner, planner.Sample(nil, time.Hour))
 	if err != nil {
-		finding.Problem = err
-		return finding
+		return append(findings, Finding{Subject: dryRunSubject, Problem: err})
 	}
-	pod := sample.Pod
 	if sample.objects.Namespace != nil {
-		pod.Namespace = e.home // the job's own does not exist yet
+		sample.Pod.Namespace = e.home // the job's own does not exist yet
 	}
+	return append(findings, e.jobsAccount(ctx, sample.Pod), e.dryRun(ctx, sample.Pod))
+}
+
+// jobsAccount fails if one job could read the Secrets that hold every other job's variables.
+func (e *executor) jobsAccount(ctx context.Context, sample *corev1.Pod) Finding {
+	account := pod.Account(sample)
+	finding := Finding{Subject: fmt.Sprintf("the jobs' service account %s cannot read Secrets", account)}
 	ctx, stop := context.WithTimeout(ctx, cluster.CallTimeout)
 	defer stop()
-	if _, err = e.client.Pods(pod.Namespace).Create(ctx, pod, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}}); err == nil {
+	reads, err := true, error(nil) // as the runner's own can
+	if account != cluster.OwnAccount(e.settings) {
+		reads, err = e.client.ReadsSecrets(ctx, account)
+	}
+	switch {
+	case err != nil:
+		finding.Problem, finding.Tolerable = fmt.Errorf("not known: %w; grant create on localsubjectaccessreviews.authorization.k8s.io", err), true
+	case reads:
+		finding.Problem = errors.New("it can, and they hold the variables of all running jobs; name an account without that right in service_account")
+	}
+	return finding
+}
+
+const dryRunSubject = "dry run of a job's pod"
+
+// dryRun has admission and quota judge the sample's pod.
+func (e *executor) dryRun(ctx context.Context, sample *corev1.Pod) Finding {
+	finding := Finding{Subject: dryRunSubject}
+	ctx, stop := context.WithTimeout(ctx, cluster.CallTimeout)
+	defer stop()
+	_, err := e.client.Pods(sample.Namespace).Create(ctx, sample, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
+	if err == nil {
 		return finding
 	}
 	cure := "change [runners.kubernetes] to suit; `gitlab-runner lint --pod` shows the pod"

@@ -183,7 +183,10 @@ func (r *run) followContainers() {
 	close(p.started)
 	var names []string
 	if r.job.ServiceLogs {
-		names = slices.Clone(objects.ServiceContainers)
+		names = slices.DeleteFunc(slices.Clone(objects.ServiceContainers), func(name string) bool { return slices.Contains(objects.PrivateServices, name) })
+		if len(objects.PrivateServices) > 0 {
+			r.lines.Say(wire.Line{Text: "The output of the runner's own services is not shown: " + strings.Join(objects.PrivateServices, ", "), Once: "private services"})
+		}
 	}
 	if objects.AgentOnStdin {
 		build, helpers := r.container(podstatus.Build), r.helpers

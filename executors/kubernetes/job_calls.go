@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/podrunner/gitlab-runner/common/wire"
@@ -143,7 +144,7 @@ func (r *run) reportService(ended lifecycle.ReportService) func(context.Context)
 	image := podstatus.Container(r.job.Objects.Pod, ended.Name).Image
 	r.lines.Say(wire.Line{Text: fmt.Sprintf("The service %s (%s) has ended: %s", ended.Name, image, ended.Exit), Warning: true, Once: ended.Name})
 	// Without the plan's masks, a line could show a secret.
-	source, quote := r.podInWords(), !r.job.ServiceLogs && r.planned
+	source, quote := r.podInWords(), !r.job.ServiceLogs && r.planned && !slices.Contains(r.job.Objects.PrivateServices, ended.Name)
 	return func(ctx context.Context) error {
 		if quote {
 			source.ShowLastLines(ctx, ended.Name)

@@ -30,7 +30,7 @@ type agent struct {
 	events   *json.Encoder
 	children chan os.Signal
 	stdin    *os.File
-	output   int
+	outputs  chan int // each arrives before its runRequest
 	cgroup   cgroup
 	tree     tree
 
@@ -43,7 +43,7 @@ type agent struct {
 func Run(scriptsDir string) error {
 	// Caught, not ignored: scripts would inherit an ignored signal.
 	signal.Notify(make(chan os.Signal, 1))
-	a := &agent{requests: make(chan request, 1), children: make(chan os.Signal, 1), cgroup: findCgroup("/")}
+	a := &agent{requests: make(chan request, 1), outputs: make(chan int, 1), children: make(chan os.Signal, 1), cgroup: findCgroup("/")}
 	signal.Notify(a.children, syscall.SIGCHLD)
 	// Under an entrypoint, or in a shared PID namespace, orphans would go to another process.
 	if err := unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0); err != nil && os.Getpid() != 1 {
@@ -57,17 +57,14 @@ func Run(scriptsDir string) error {
 	}
 	defer a.stdin.Close()
 	conn, err := dial(socketPath(scriptsDir))
-	if err == nil {
-		defer conn.Close()
-		a.output, err = receiveDescriptor(conn)
-	}
-	if errors.Is(err, syscall.ECONNREFUSED) || errors.Is(err, syscall.ECONNRESET) || errors.Is(err, io.EOF) {
+	if errors.Is(err, syscall.ECONNREFUSED) || errors.Is(err, syscall.ECONNRESET) {
 		return nil // The job ended before its scripts, or has its agent already.
 	} else if err != nil {
 		return fmt.Errorf("connecting to the helper: %w", err)
 	}
+	defer conn.Close()
 	a.events = json.NewEncoder(conn)
-	go decode(conn, a.requests)
+	go decode(descriptorReader{conn, a.outputs}, a.requests)
 	a.serve()
 	return nil
 }
@@ -122,6 +119,8 @@ func (a *agent) serve() {
 func (a *agent) send(e event) { _ = a.events.Encode(e) }
 
 func (a *agent) start(r *runRequest) error {
+	output := <-a.outputs
+	defer syscall.Close(output)
 	program, err := script.Find()
 	if err != nil {
 		return err
@@ -130,15 +129,11 @@ func (a *agent) start(r *runRequest) error {
 	for i, entry := range r.Env {
 		env[i] = string(entry)
 	}
-	// Some programs leave their output non-blocking, and all scripts share that state.
-	if err := syscall.SetNonblock(a.output, false); err != nil {
-		return err
-	}
 	a.oomKills = a.cgroup.oomKills()
 	// os/exec would compete with reap for the script's status.
 	a.script, err = syscall.ForkExec(program, []string{program, r.Path}, &syscall.ProcAttr{
 		Env:   script.Overlay(os.Environ(), env),
-		Files: []uintptr{a.stdin.Fd(), uintptr(a.output), uintptr(a.output)},
+		Files: []uintptr{a.stdin.Fd(), uintptr(output), uintptr(output)},
 		Sys:   &syscall.SysProcAttr{Setsid: true},
 	})
 	if err != nil {

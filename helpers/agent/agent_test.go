@@ -42,6 +42,9 @@ func (o *output) Write(p []byte) (int, error) {
 	return o.text.Write(p)
 }
 
+func (*output) Sync()  {}
+func (*output) Flush() {}
+
 func (o *output) String() string {
 	o.mu.Lock()
 	defer o.mu.Unlock()
@@ -81,7 +84,7 @@ func start(t *testing.T, prelude string) *fixture {
 	var err error
 	f.link, err = Listen(f.dir)
 	require.NoError(t, err)
-	f.Session, err = f.link.Open(t.Context(), &f.output)
+	f.Session, err = f.link.Open(t.Context(), func() Output { return &f.output })
 	require.NoError(t, err)
 	t.Cleanup(func() {
 		f.Close()
@@ -259,11 +262,11 @@ func TestWaitingForTheAgentEnds(t *testing.T) {
 	require.NoError(t, err)
 	ctx, cancel := context.WithCancel(t.Context())
 	cancel()
-	_, err = link.Open(ctx, &output{})
+	_, err = link.Open(ctx, nil)
 	require.ErrorIs(t, err, context.Canceled)
 
 	go link.Close()
-	_, err = link.Open(t.Context(), &output{})
+	_, err = link.Open(t.Context(), nil)
 	assert.ErrorIs(t, err, ErrEnded)
 	assert.NoError(t, link.Close())
 }

@@ -6,7 +6,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"net"
 	"os"
 )
@@ -42,8 +41,8 @@ func Listen(scriptsDir string) (*Listener, error) {
 }
 
 // Open waits for the agent, for as long as ctx allows, and from then on copies
-// the job's output to output. Call it once.
-func (l *Listener) Open(ctx context.Context, output io.Writer) (*Session, error) {
+// each script's output to a newOutput. Call it once.
+func (l *Listener) Open(ctx context.Context, newOutput func() Output) (*Session, error) {
 	select {
 	case <-ctx.Done():
 		return nil, context.Cause(ctx)
@@ -52,7 +51,7 @@ func (l *Listener) Open(ctx context.Context, output io.Writer) (*Session, error)
 	if l.err != nil {
 		return nil, fmt.Errorf("waiting for the build container: %w", endedIfClosed(l.err))
 	}
-	session, err := newSession(l.conn, output)
+	session, err := newSession(l.conn, newOutput)
 	return session, endedIfClosed(err)
 }
 

@@ -12,7 +12,16 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// pipe copies the job's output. Background processes keep its write end open,
+// Output takes what one script and its background processes print.
+type Output interface {
+	io.Writer
+	// Sync is called when a script has ended, and more may come.
+	Sync()
+	// Flush is called when no more can.
+	Flush()
+}
+
+// pipe copies a script's output. Background processes keep its write end open,
 // so a script's end is marked by drain, never by the end of the file.
 type pipe struct {
 	file *os.File
@@ -20,11 +29,11 @@ type pipe struct {
 	done chan struct{}
 
 	mu     sync.Mutex // held from a read until its bytes are written
-	dst    io.Writer
+	dst    Output
 	buffer []byte
 }
 
-func newPipe(dst io.Writer) (p *pipe, writeEnd int, err error) {
+func newPipe(dst Output) (p *pipe, writeEnd int, err error) {
 	var ends [2]int
 	if err := syscall.Pipe2(ends[:], syscall.O_CLOEXEC); err != nil {
 		return nil, 0, err
@@ -54,7 +63,9 @@ func (p *pipe) pump() {
 		if errors.Is(err, syscall.EAGAIN) {
 			return false
 		}
-		ended = n <= 0
+		if ended = n <= 0; ended {
+			p.dst.Flush()
+		}
 		return true
 	}
 	for p.raw.Read(step) == nil {
@@ -81,6 +92,11 @@ func (p *pipe) drain() {
 		for n := 1; pending > 0 && n > 0; pending -= n {
 			n, _ = p.copy(int(fd))
 		}
+		if n, err := p.copy(int(fd)); n == 0 && err == nil {
+			p.dst.Flush()
+		} else {
+			p.dst.Sync()
+		}
 	})
 }
 
@@ -88,4 +104,5 @@ func (p *pipe) close() {
 	p.drain()
 	p.file.Close()
 	<-p.done
+	p.dst.Flush()
 }

@@ -3,14 +3,12 @@
 // Package agent runs scripts in the build container on the helper's behalf.
 //
 // The agent is that container's first process. It connects to a socket that
-// the helper keeps in the scripts volume, and receives the write end of a pipe
-// for all of the job's output. Then requests and events pass as lines of JSON.
+// the helper keeps in the scripts volume. Requests and events pass as lines of JSON,
+// and the write end of a pipe for its output comes with each script.
 // Both ends are the same binary, so the protocol has no version.
 package agent
 
 import (
-	"errors"
-	"fmt"
 	"net"
 	"path/filepath"
 	"syscall"
@@ -56,25 +54,31 @@ type Usage struct {
 	CPU        time.Duration `json:"cpu,omitempty"`
 }
 
+// sendDescriptor sends it with a space, which JSON passes over.
 func sendDescriptor(conn *net.UnixConn, fd int) error {
-	_, _, err := conn.WriteMsgUnix([]byte{0}, syscall.UnixRights(fd), nil)
+	_, _, err := conn.WriteMsgUnix([]byte{' '}, syscall.UnixRights(fd), nil)
 	return err
 }
 
-// receiveDescriptor's result is closed on exec.
-func receiveDescriptor(conn *net.UnixConn) (int, error) {
+// descriptorReader reads the socket, and passes on the descriptors that arrive. They are closed on exec.
+type descriptorReader struct {
+	conn        *net.UnixConn
+	descriptors chan<- int
+}
+
+func (r descriptorReader) Read(p []byte) (int, error) {
 	control := make([]byte, syscall.CmsgSpace(4))
-	_, size, _, _, err := conn.ReadMsgUnix(make([]byte, 1), control)
+	n, size, _, _, err := r.conn.ReadMsgUnix(p, control)
 	if err != nil {
 		return 0, err
 	}
 	messages, err := syscall.ParseSocketControlMessage(control[:size])
-	if err != nil || len(messages) != 1 {
-		return 0, errors.Join(errors.New("the helper sent no descriptor"), err)
+	if err != nil || len(messages) == 0 {
+		return n, err
 	}
-	fds, err := syscall.ParseUnixRights(&messages[0])
-	if err != nil {
-		return 0, fmt.Errorf("reading the helper's descriptor: %w", err)
+	descriptors, err := syscall.ParseUnixRights(&messages[0])
+	for _, descriptor := range descriptors {
+		r.descriptors <- descriptor
 	}
-	return fds[0], nil
+	return n, err
 }

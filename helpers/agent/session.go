@@ -7,7 +7,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"net"
 	"syscall"
 	"time"
@@ -24,26 +23,18 @@ type Session struct {
 	// UID and GID are those that scripts run with.
 	UID, GID int
 
-	conn   *net.UnixConn
-	events chan event
-	output *pipe
+	conn      *net.UnixConn
+	events    chan event
+	newOutput func() Output
+	pipes     []*pipe
 }
 
-func newSession(conn *net.UnixConn, output io.Writer) (*Session, error) {
+func newSession(conn *net.UnixConn, newOutput func() Output) (*Session, error) {
 	peer, err := peerCredentials(conn)
 	if err != nil {
 		return nil, fmt.Errorf("identifying the build container's user: %w", err)
 	}
-	pipe, writeEnd, err := newPipe(output)
-	if err != nil {
-		return nil, fmt.Errorf("making the pipe for the job's output: %w", err)
-	}
-	defer syscall.Close(writeEnd)
-	if sendDescriptor(conn, writeEnd) != nil {
-		pipe.close()
-		return nil, ErrEnded
-	}
-	s := &Session{UID: int(peer.Uid), GID: int(peer.Gid), conn: conn, events: make(chan event), output: pipe}
+	s := &Session{UID: int(peer.Uid), GID: int(peer.Gid), conn: conn, events: make(chan event), newOutput: newOutput}
 	go decode(conn, s.events)
 	return s, nil
 }
@@ -63,6 +54,12 @@ func peerCredentials(conn *net.UnixConn) (peer *syscall.Ucred, err error) {
 // it returns an Exit, all that the script wrote has been copied. If ctx ends
 // first, the script runs on until Stop.
 func (s *Session) Run(ctx context.Context, path string, env []string) (Exit, error) {
+	if ctx.Err() != nil {
+		return Exit{}, context.Cause(ctx)
+	}
+	if err := s.sendPipe(); err != nil {
+		return Exit{}, err
+	}
 	run := &runRequest{Path: path}
 	for _, entry := range env {
 		run.Env = append(run.Env, []byte(entry))
@@ -77,9 +74,25 @@ func (s *Session) Run(ctx context.Context, path string, env []string) (Exit, err
 	return *answer.Exit, nil
 }
 
+func (s *Session) sendPipe() error {
+	pipe, writeEnd, err := newPipe(s.newOutput())
+	if err != nil {
+		return fmt.Errorf("making the pipe for the script's output: %w", err)
+	}
+	defer syscall.Close(writeEnd)
+	s.pipes = append(s.pipes, pipe)
+	if s.conn.SetWriteDeadline(time.Now().Add(sendTimeout)) != nil || sendDescriptor(s.conn, writeEnd) != nil {
+		return ErrEnded
+	}
+	return nil
+}
+
 // Stop ends every process that scripts have started. With a grace period they
 // get SIGTERM first. More scripts may follow.
 func (s *Session) Stop(ctx context.Context, grace time.Duration) (Usage, error) {
+	if ctx.Err() != nil {
+		return Usage{}, context.Cause(ctx)
+	}
 	answer, err := s.call(ctx, request{Stop: &stopRequest{grace}}, func(e event) bool { return e.Stopped != nil })
 	if err != nil {
 		return Usage{}, err
@@ -89,10 +102,11 @@ func (s *Session) Stop(ctx context.Context, grace time.Duration) (Usage, error) 
 
 // call skips the answers to calls that gave up waiting.
 func (s *Session) call(ctx context.Context, r request, answers func(event) bool) (event, error) {
-	defer s.output.drain()
-	if ctx.Err() != nil {
-		return event{}, context.Cause(ctx)
-	}
+	defer func() {
+		for _, pipe := range s.pipes {
+			pipe.drain()
+		}
+	}()
 	if s.conn.SetWriteDeadline(time.Now().Add(sendTimeout)) != nil || json.NewEncoder(s.conn).Encode(r) != nil {
 		return event{}, ErrEnded
 	}
@@ -114,7 +128,9 @@ func (s *Session) call(ctx context.Context, r request, answers func(event) bool)
 // Close stops copying output. The agent lives until the Listener is closed, so that
 // the build container does not end before the job has its result.
 func (s *Session) Close() {
-	s.output.close()
+	for _, pipe := range s.pipes {
+		pipe.close()
+	}
 	_ = s.conn.SetReadDeadline(time.Now()) // fails only if the Listener is closed, which ends the read too
 	for open := true; open; {
 		_, open = <-s.events

@@ -121,6 +121,6 @@ func unpackFrom(dir, path string) error {
 	if err != nil {
 		return err
 	}
-	_, err = Extract(context.Background(), dir, io.NewSectionReader(file, 0, size), 0)
+	_, err = Extract(context.Background(), dir, io.NewSectionReader(file, 0, size), ExtractOptions{})
 	return err
 }

@@ -22,24 +22,39 @@ const (
 	maxWindow = 64 << 20
 	// maxLinkTarget is Linux's PATH_MAX.
 	maxLinkTarget = 4096
+	// These are from PKWARE's APPNOTE.
+	madeOnUnix, madeOnMacOS = 3, 19
 )
 
 var zstdMagic = []byte{0x28, 0xb5, 0x2f, 0xfd}
+
+// ExtractOptions say how to unpack.
+type ExtractOptions struct {
+	// Workers is the number of cores to use; 0 leaves the choice to the package.
+	Workers int
+	// Keep, if set, is asked about each file that an entry would replace. It must be safe for concurrent use.
+	Keep func(name string) bool
+
+	// umask is taken off the archive's modes.
+	umask fs.FileMode
+}
 
 // Extraction is what came of unpacking.
 type Extraction struct {
 	// Files counts all that was written but folders.
 	Files int
+	// Kept names the entries that were left out because of ExtractOptions.Keep, sorted.
+	Kept []string
 	// Warnings are lines for the job's log.
 	Warnings []string
 }
 
-// Extract unpacks a zip, or a tar in zstd, into dir. No entry can reach outside
-// dir, by its name or through a symlink. Under umask 0, any uid can change the result.
-func Extract(ctx context.Context, dir string, archive *io.SectionReader, workerCount int) (Extraction, error) {
+// Extract unpacks a zip, or a tar in zstd, into dir. No entry can reach outside dir, by its name
+// or through a symlink. After an error dir holds what it held before, unless that is ErrNotUndone.
+func Extract(ctx context.Context, dir string, archive *io.SectionReader, options ExtractOptions) (Extraction, error) {
 	magic := make([]byte, len(zstdMagic))
 	if _, err := archive.ReadAt(magic, 0); err != nil || !bytes.Equal(magic, zstdMagic) {
-		return extractInto(dir, func(x *extractor) error { return extractZip(ctx, x, archive, workers(workerCount)) })
+		return extractInto(dir, options, func(x *extractor) error { return extractZip(ctx, x, archive, workers(options.Workers)) })
 	}
 	plain, err := zstd.NewReader(io.NewSectionReader(archive, 0, archive.Size()),
 		zstd.WithDecoderMaxWindow(maxWindow), zstd.WithDecoderConcurrency(2))
@@ -47,16 +62,16 @@ func Extract(ctx context.Context, dir string, archive *io.SectionReader, workerC
 		return Extraction{}, err
 	}
 	defer plain.Close()
-	return extractInto(dir, func(x *extractor) error { return extractTar(ctx, x, plain) })
+	return extractInto(dir, options, func(x *extractor) error { return extractTar(ctx, x, plain) })
 }
 
-// ExtractTarGzip is Extract for a stream of tar in gzip.
+// ExtractTarGzip is Extract for a stream of sources, which like a checkout only their owner can write.
 func ExtractTarGzip(ctx context.Context, dir string, archive io.Reader) (Extraction, error) {
 	plain, err := gzip.NewReader(archive)
 	if err != nil {
 		return Extraction{}, err
 	}
-	return extractInto(dir, func(x *extractor) error { return extractTar(ctx, x, plain) })
+	return extractInto(dir, ExtractOptions{umask: usualUmask}, func(x *extractor) error { return extractTar(ctx, x, plain) })
 }
 
 func extractZip(ctx context.Context, x *extractor, archive *io.SectionReader, workerCount int) error {
@@ -109,7 +124,12 @@ func extractZip(ctx context.Context, x *extractor, archive *io.SectionReader, wo
 }
 
 func zipEntry(f *zip.File) entry {
-	return entry{name: f.Name, mode: f.Mode(), modified: f.Modified, owner: zipOwner(f.Extra)}
+	e := entry{name: f.Name, mode: f.Mode(), modified: f.Modified}
+	// An archive that was made on Windows has no modes, and would read as writable by all.
+	if system := f.CreatorVersion >> 8; system != madeOnUnix && system != madeOnMacOS {
+		e.mode &^= fs.ModePerm
+	}
+	return e
 }
 
 func addZipEntry(ctx context.Context, x *extractor, w *fileWriter, f *zip.File) error {
@@ -148,7 +168,7 @@ func extractTar(ctx context.Context, x *extractor, archive io.Reader) error {
 			continue
 		}
 		e := entry{
-			name: h.Name, mode: h.FileInfo().Mode(), modified: h.ModTime, owner: owner{h.Uid, h.Gid},
+			name: h.Name, mode: h.FileInfo().Mode(), modified: h.ModTime,
 			target: h.Linkname, hardLink: h.Typeflag == tar.TypeLink,
 		}
 		if err := x.add(w, e, entries); err != nil {

@@ -4,6 +4,8 @@ import (
 	"archive/tar"
 	"archive/zip"
 	"bytes"
+	"errors"
+	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -129,28 +131,23 @@ func TestEntriesReplaceWhatIsThere(t *testing.T) {
 		extraction, err := unpack(t, dir, craft(t, "was-file/", "was-folder", "was-link", "inner/added", "old -> x", "twice", "./twice", "full -> x"))
 		require.NoError(t, err, format)
 		assert.Equal(t, []string{"full: the symlink is not unpacked, because a folder with files has its name"}, extraction.Warnings)
-		found := map[string]string{}
-		for name, n := range survey(t, dir) {
-			found[name] = n.Kind.String()[:1] + n.Content
-		}
 		assert.Equal(t, map[string]string{
 			"old": "Lx", "was-file": "d", "was-folder": "-new", "was-link": "-new", "twice": "-new", "inner": "Lreal",
 			"real": "d", "real/kept": "-real/kept", "real/added": "-new", "full": "d", "full/kept": "-full/kept",
-		}, found, format)
+		}, describe(t, dir), format)
 	}
 }
 
-func TestAnyUIDCanChangeWhatIsUnpacked(t *testing.T) {
-	source := makeFiles(t, "locked/private", "locked/tool", "implied/file")
-	require.NoError(t, os.Chmod(source+"/locked/private", 0o400))
-	require.NoError(t, os.Chmod(source+"/locked/tool", fs.ModeSetuid|0o500))
-	require.NoError(t, os.Chmod(source+"/locked", 0o700))
+func TestModesAreRestored(t *testing.T) {
+	source := makeFiles(t, "locked/private", "locked/tool", "open/file", "implied/file", "read-only/")
+	for name, mode := range map[string]fs.FileMode{
+		"locked/private": 0o400, "locked/tool": fs.ModeSetuid | 0o750, "locked": 0o700, "open/file": 0o664, "open": 0o777, "read-only": 0o555,
+	} {
+		require.NoError(t, os.Chmod(filepath.Join(source, name), mode))
+	}
 	for _, format := range []Format{Zip, TarZstd} {
-		selection, err := Select(t.Context(), source, Rules{Paths: []string{"locked", "implied/file"}})
+		selection, err := Select(t.Context(), source, Rules{Paths: []string{"locked", "open", "read-only", "implied/file"}})
 		require.NoError(t, err)
-		for i := range selection.Files {
-			selection.Files[i].UID, selection.Files[i].GID = 1234, 5678
-		}
 		var packed bytes.Buffer
 		require.NoError(t, Write(t.Context(), &packed, selection.Files, Options{Format: format}))
 		target := t.TempDir()
@@ -158,15 +155,57 @@ func TestAnyUIDCanChangeWhatIsUnpacked(t *testing.T) {
 		require.NoError(t, err)
 
 		for name, mode := range map[string]fs.FileMode{
-			"locked": fs.ModeDir | 0o777, "implied": fs.ModeDir | 0o777, "locked/private": 0o666, "locked/tool": 0o777,
+			"locked": fs.ModeDir | 0o700, "locked/private": 0o400, "locked/tool": 0o750, "open": fs.ModeDir | 0o777, "open/file": 0o664,
+			"implied": fs.ModeDir | 0o755, "read-only": fs.ModeDir | 0o755,
 		} {
 			info, err := os.Stat(filepath.Join(target, name))
 			require.NoError(t, err)
 			assert.Equal(t, mode, info.Mode(), "%s in %s", name, format)
 		}
-		tool, err := Stat("", target+"/locked/tool")
-		require.NoError(t, err)
-		assert.Equal(t, os.Geteuid() == 0, tool.UID == 1234 && tool.GID == 5678, "root, and only root, gives files back to their owner")
+	}
+}
+
+func TestAZipWithoutModesIsNotWritableByAll(t *testing.T) {
+	var packed bytes.Buffer
+	out := zip.NewWriter(&packed)
+	_, err := out.Create("file")
+	require.NoError(t, errors.Join(err, out.Close()))
+	dir := t.TempDir()
+	_, err = unpack(t, dir, packed.Bytes())
+	require.NoError(t, err)
+	info, err := os.Stat(dir + "/file")
+	require.NoError(t, err)
+	assert.Equal(t, fs.FileMode(0o644), info.Mode())
+}
+
+func describe(t *testing.T, dir string) map[string]string {
+	found := map[string]string{}
+	for name, n := range survey(t, dir) {
+		found[name] = n.Kind.String()[:1] + n.Content
+	}
+	return found
+}
+
+func TestAFailedExtractionIsUndone(t *testing.T) {
+	for format, craft := range crafters {
+		dir := makeFiles(t, "old", "was-file", "was-folder/", "was-link -> old", "full/kept", "out -> ..")
+		before := describe(t, dir)
+		_, err := unpack(t, dir, craft(t, "was-file/", "was-file/a", "was-folder", "was-link", "old", "./old", "full/a/b/c", "empty/", "l -> x", "out/l -> x"))
+		require.ErrorContains(t, err, "escapes", format)
+		assert.NotErrorIs(t, err, ErrNotUndone)
+		assert.Equal(t, before, describe(t, dir), format)
+	}
+}
+
+func TestKeptFilesAreNotReplaced(t *testing.T) {
+	for format, craft := range crafters {
+		dir := makeFiles(t, "file", "as-folder", "as-link", "other")
+		packed := craft(t, "file", "as-folder/", "as-folder/a/b", "as-link -> x", "other", "added")
+		extraction, err := Extract(t.Context(), dir, io.NewSectionReader(bytes.NewReader(packed), 0, int64(len(packed))),
+			ExtractOptions{Keep: func(name string) bool { return name != "other" }})
+		require.NoError(t, err, format)
+		assert.Equal(t, Extraction{Files: 2, Kept: []string{"as-folder", "as-folder/a/b", "as-link", "file"}}, extraction)
+		assert.Equal(t, map[string]string{"file": "-file", "as-folder": "-as-folder", "as-link": "-as-link", "other": "-new", "added": "-new"}, describe(t, dir))
 	}
 }
 
@@ -181,9 +220,7 @@ func TestDamageIsNoticed(t *testing.T) {
 			target := t.TempDir()
 			_, err := unpack(t, target, damaged)
 			assert.Error(t, err, "%s %s", format, name)
-			if format == Zip || name != "flipped" { // A tar's only checksum comes after its last file.
-				assert.NoFileExists(t, target+"/file", "%s %s", format, name)
-			}
+			assert.Empty(t, survey(t, target), "%s %s", format, name)
 		}
 	}
 }
@@ -197,16 +234,5 @@ func FuzzExtract(f *testing.F) {
 		project, untouched := yard(t)
 		_, _ = unpack(t, project, packed)
 		untouched()
-	})
-}
-
-func FuzzZipOwner(f *testing.F) {
-	f.Add([]byte{0x75, 0x78, 7, 0, 1, 2, 1, 0, 2, 2, 0}, uint32(1000), uint32(0))
-	f.Add([]byte{0x75, 0x78, 2, 0, 1, 9}, uint32(1<<31), uint32(1))
-	f.Fuzz(func(t *testing.T, extra []byte, uid, gid uint32) {
-		found := zipOwner(extra)
-		assert.GreaterOrEqual(t, min(found.uid, found.gid), -1)
-		uid, gid = uid>>1, gid>>1
-		assert.Equal(t, owner{int(uid), int(gid)}, zipOwner(append(zipHeader(&File{UID: uid, GID: gid}).Extra, extra...)))
 	})
 }

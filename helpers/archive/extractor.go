@@ -1,6 +1,7 @@
 package archive
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -8,6 +9,7 @@ import (
 	"os"
 	"path"
 	"path/filepath"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -19,32 +21,28 @@ type entry struct {
 	name     string
 	mode     fs.FileMode
 	modified time.Time
-	owner    owner
 	// target is what a link points to.
 	target   string
 	hardLink bool
 }
 
-// owner has -1 for an id that is not known.
-type owner struct{ uid, gid int }
-
-var nobody = owner{-1, -1}
+// usualUmask is the helper's.
+const usualUmask = 0o022
 
 // extractor unpacks into one folder. All writes go through an os.Root.
 type extractor struct {
-	root *os.Root
-	// Only root can give files away. It does, because no other mode lets their owner chmod them.
-	mayChown bool
-	files    atomic.Int64
+	*journal
+	umask fs.FileMode
+	files atomic.Int64
 
 	// Symlinks are made last, so that no entry is written through one of the
-	// archive's own. Folders get their times after that.
+	// archive's own. Folders get their modes and times after that.
 	symlinks, folders []entry
 	warnings          []string
 }
 
-// extractInto has fill add entries to dir, and then finishes them.
-func extractInto(dir string, fill func(*extractor) error) (Extraction, error) {
+// extractInto has fill add entries to dir, and then finishes or undoes them.
+func extractInto(dir string, options ExtractOptions, fill func(*extractor) error) (Extraction, error) {
 	if err := os.MkdirAll(dir, fs.ModePerm); err != nil {
 		return Extraction{}, err
 	}
@@ -53,11 +51,32 @@ func extractInto(dir string, fill func(*extractor) error) (Extraction, error) {
 		return Extraction{}, err
 	}
 	defer root.Close()
-	x := &extractor{root: root, mayChown: os.Geteuid() == 0}
+	x := &extractor{journal: &journal{root: root, keep: options.Keep}, umask: options.umask}
 	if err = fill(x); err == nil {
-		err = x.finish()
+		err = x.addSymlinks()
 	}
-	return Extraction{Files: int(x.files.Load()), Warnings: x.warnings}, err
+	if err != nil {
+		if undoErr := x.undo(); undoErr != nil {
+			err = fmt.Errorf("%w, and %w: %w", err, ErrNotUndone, undoErr)
+		}
+		return Extraction{}, err
+	}
+	x.warnings = append(x.warnings, x.commit()...)
+	x.finishFolders()
+	slices.Sort(x.kept)
+	return Extraction{Files: int(x.files.Load()), Kept: x.kept, Warnings: x.warnings}, nil
+}
+
+// permissions are those of the archive. A folder stays open to its owner, who has yet to fill and to remove it.
+func (x *extractor) permissions(e entry) fs.FileMode {
+	mode := e.mode.Perm() &^ x.umask
+	switch {
+	case e.mode.IsDir():
+		return cmp.Or(mode, 0o755) | 0o700
+	case mode == 0:
+		return 0o644
+	}
+	return mode
 }
 
 func localName(name string) (string, error) {
@@ -84,7 +103,13 @@ func (x *extractor) add(w *fileWriter, e entry, content io.Reader) (err error) {
 	default:
 		x.warnings = append(x.warnings, e.name+": not unpacked, because it is a socket, a pipe or a device")
 	}
-	if err != nil {
+	return x.outcome(e, err)
+}
+
+func (x *extractor) outcome(e entry, err error) error {
+	if errors.Is(err, errKept) {
+		x.noteKept(e.name)
+	} else if err != nil {
 		return fmt.Errorf("unpacking %s: %w", e.name, err)
 	}
 	return nil
@@ -94,61 +119,72 @@ func (x *extractor) addFolder(e entry) error {
 	if e.name == "." {
 		return nil
 	}
-	x.folders = append(x.folders, e)
-	if x.root.MkdirAll(e.name, fs.ModePerm) == nil {
-		return nil
+	err := x.makeFolders(path.Dir(e.name))
+	if err == nil && x.makeFolders(e.name) != nil {
+		// A file is in the way, or a symlink that leads nowhere or outside. If not, the error comes again.
+		if err = x.makeRoom(e.name); err == nil {
+			err = x.makeFolders(e.name)
+		}
 	}
-	// A file is in the way, or a symlink that leads nowhere or outside. If not, the error comes again.
-	_ = x.root.Remove(e.name)
-	return x.root.MkdirAll(e.name, fs.ModePerm)
+	if err == nil {
+		x.folders = append(x.folders, e)
+	}
+	return err
 }
 
 func (x *extractor) link(e entry, link func(target, name string) error) error {
-	if err := x.root.MkdirAll(path.Dir(e.name), fs.ModePerm); err != nil {
-		return err
+	err := x.makeFolders(path.Dir(e.name))
+	if err == nil {
+		err = x.makeRoom(e.name)
 	}
-	if err := x.root.Remove(e.name); err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return err
+	if err == nil {
+		err = link(e.target, e.name)
 	}
-	x.files.Add(1)
-	return link(e.target, e.name)
+	if err == nil {
+		x.noteMade(e.name)
+		x.files.Add(1)
+	}
+	return err
 }
 
-func (x *extractor) finish() error {
+func (x *extractor) addSymlinks() error {
 	for _, e := range x.symlinks {
-		err := x.link(e, x.root.Symlink)
-		if errors.Is(err, unix.ENOTEMPTY) {
+		switch err := x.link(e, x.root.Symlink); {
+		case err == nil:
+			x.setTime(e)
+		case errors.Is(err, unix.ENOTEMPTY):
 			x.warnings = append(x.warnings, e.name+": the symlink is not unpacked, because a folder with files has its name")
-			continue
+		default:
+			if err := x.outcome(e, err); err != nil {
+				return err
+			}
 		}
-		if err != nil {
-			return fmt.Errorf("unpacking %s: %w", e.name, err)
-		}
-		x.setTimesAndOwner(e)
-	}
-	for _, e := range x.folders {
-		x.setTimesAndOwner(e)
 	}
 	return nil
 }
 
-func (x *extractor) setTimesAndOwner(e entry) {
+// finishFolders tolerates refusals: a folder that was there before may be another uid's.
+func (x *extractor) finishFolders() {
+	for _, e := range x.folders {
+		// A volume with an fsGroup needs the setgid bit that the folder has inherited.
+		if info, err := x.root.Lstat(e.name); err == nil && info.IsDir() && info.Mode().Perm() != x.permissions(e) {
+			_ = x.root.Chmod(e.name, info.Mode()&fs.ModeSetgid|x.permissions(e))
+		}
+		x.setTime(e)
+	}
+}
+
+func (x *extractor) setTime(e entry) {
 	if parent, err := x.root.OpenFile(path.Dir(e.name), os.O_RDONLY|unix.O_DIRECTORY, 0); err == nil {
-		x.setTimesAndOwnerIn(parent, e)
+		setTimeIn(parent, e)
 		parent.Close()
 	}
 }
 
-// setTimesAndOwnerIn sets the time and owner of an entry itself, which os.Root cannot do
-// for a symlink. It tolerates refusals: a folder that was there before may be
-// another uid's, and many volumes and pods allow no chown.
-func (x *extractor) setTimesAndOwnerIn(parent *os.File, e entry) {
-	fd, name := int(parent.Fd()), path.Base(e.name)
+// setTimeIn sets the time of an entry itself, which os.Root cannot do for a symlink.
+func setTimeIn(parent *os.File, e entry) {
 	if modified, err := unix.TimeToTimespec(e.modified); err == nil {
-		_ = unix.UtimesNanoAt(fd, name, []unix.Timespec{modified, modified}, unix.AT_SYMLINK_NOFOLLOW)
-	}
-	if x.mayChown && (e.owner.uid > 0 || e.owner.gid > 0) {
-		_ = unix.Fchownat(fd, name, e.owner.uid, e.owner.gid, unix.AT_SYMLINK_NOFOLLOW)
+		_ = unix.UtimesNanoAt(int(parent.Fd()), path.Base(e.name), []unix.Timespec{modified, modified}, unix.AT_SYMLINK_NOFOLLOW)
 	}
 }
 
@@ -171,28 +207,28 @@ func (w *fileWriter) write(e entry, content io.Reader) error {
 	if err := w.enter(path.Dir(e.name)); err != nil {
 		return err
 	}
-	mode := fs.FileMode(0o666)
-	if e.mode&0o111 != 0 {
-		mode = 0o777
-	}
+	mode := w.extractor.permissions(e)
 	// Replacing, unlike overwriting, follows no link, and works on a read-only file.
 	const flags = os.O_WRONLY | os.O_CREATE | os.O_EXCL | unix.O_NONBLOCK
 	name := path.Base(e.name)
 	f, err := w.folder.OpenFile(name, flags, mode)
 	if errors.Is(err, fs.ErrExist) {
-		if err = w.folder.Remove(name); err == nil {
+		if err = w.extractor.makeRoom(e.name); err == nil {
 			f, err = w.folder.OpenFile(name, flags, mode)
 		}
 	}
 	if err != nil {
 		return err
 	}
+	w.extractor.noteMade(e.name)
+	if mode&usualUmask != 0 {
+		_ = f.Chmod(mode) // Some network volumes have one mode for all, and refuse.
+	}
 	_, err = io.CopyBuffer(struct{ io.Writer }{f}, content, w.buffer)
 	if err := errors.Join(err, f.Close()); err != nil {
-		_ = w.folder.Remove(name) // Half a file would pass for a whole one.
 		return err
 	}
-	w.extractor.setTimesAndOwnerIn(w.handle, e)
+	setTimeIn(w.handle, e)
 	w.extractor.files.Add(1)
 	return nil
 }
@@ -202,7 +238,7 @@ func (w *fileWriter) enter(name string) (err error) {
 		return nil
 	}
 	w.close()
-	if err := w.extractor.root.MkdirAll(name, fs.ModePerm); err != nil {
+	if err := w.extractor.makeFolders(name); err != nil {
 		return err
 	}
 	if w.folder, err = w.extractor.root.OpenRoot(name); err != nil {

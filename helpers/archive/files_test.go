@@ -19,7 +19,7 @@ import (
 )
 
 func TestMain(m *testing.M) {
-	syscall.Umask(0) // As in the helper.
+	syscall.Umask(0o022) // As in the helper.
 	if os.Getenv(childVariable) != "" {
 		if err := benchmarkChild(os.Args[1], os.Args[2]); err != nil {
 			log.Fatal(err)
@@ -128,5 +128,5 @@ func pack(t testing.TB, dir string, options Options) []byte {
 }
 
 func unpack(t testing.TB, dir string, packed []byte) (Extraction, error) {
-	return Extract(t.Context(), dir, io.NewSectionReader(bytes.NewReader(packed), 0, int64(len(packed))), 3)
+	return Extract(t.Context(), dir, io.NewSectionReader(bytes.NewReader(packed), 0, int64(len(packed))), ExtractOptions{Workers: 3})
 }

@@ -22,7 +22,7 @@ import (
 type Rules struct {
 	// Paths are globs. A folder that matches brings all that it holds.
 	Paths []string
-	// Exclude are globs too, but leave out only what they match themselves.
+	// Exclude are globs too. A folder that matches is left out with all that it holds.
 	Exclude []string
 	// Untracked adds what Git does not track, ignored or not.
 	Untracked bool
@@ -37,7 +37,7 @@ type Selection struct {
 }
 
 // Select applies rules to the folder dir, which is an absolute path. It follows
-// a symlink only where a pattern spells it out as a folder.
+// a symlink only where a pattern spells it out as a folder, or ends in a slash.
 func Select(ctx context.Context, dir string, rules Rules) (Selection, error) {
 	s := selector{dir: filepath.Clean(dir), seen: map[string]bool{}}
 	for _, pattern := range rules.Paths {
@@ -51,7 +51,9 @@ func Select(ctx context.Context, dir string, rules Rules) (Selection, error) {
 		}
 	}
 	for _, pattern := range rules.Exclude {
-		s.exclude(pattern)
+		if err := s.exclude(pattern); err != nil {
+			return Selection{}, err
+		}
 	}
 	slices.SortFunc(s.Files, func(a, b File) int { return strings.Compare(a.Name, b.Name) })
 	return s.Selection, nil
@@ -93,6 +95,8 @@ func Stat(name, path string) (File, error) {
 	return f, nil
 }
 
+const emptyPattern = "An empty path matches nothing: is a variable unset?"
+
 type selector struct {
 	Selection
 	dir  string
@@ -103,27 +107,23 @@ func (s *selector) warnf(format string, args ...any) {
 	s.Warnings = append(s.Warnings, fmt.Sprintf(format, args...))
 }
 
-// relative gives a pattern relative to the project, and warns of one that points outside it.
-func (s *selector) relative(pattern string) (string, bool) {
-	if pattern == "" {
-		s.warnf("An empty path matches nothing: is a variable unset?")
-		return "", false
+// relative gives a path relative to dir, and reports whether it lies inside.
+func relative(dir, pattern string) (string, bool) {
+	if !path.IsAbs(pattern) {
+		pattern = path.Join(dir, pattern)
 	}
-	whole := pattern
-	if !path.IsAbs(whole) {
-		whole = path.Join(s.dir, whole)
-	}
-	name, err := filepath.Rel(s.dir, whole)
-	if err != nil || !filepath.IsLocal(name) {
-		s.warnf("%s: ignored, because it is outside the project folder %s: move the files into it", pattern, s.dir)
-		return "", false
-	}
-	return name, true
+	name, err := filepath.Rel(dir, pattern)
+	return name, err == nil && filepath.IsLocal(name)
 }
 
 func (s *selector) addPattern(ctx context.Context, pattern string) error {
-	glob, ok := s.relative(pattern)
-	if !ok {
+	glob, inside := relative(s.dir, pattern)
+	switch {
+	case pattern == "":
+		s.warnf(emptyPattern)
+		return nil
+	case !inside:
+		s.warnf("%s: ignored, because it is outside the project folder %s: move the files into it", pattern, s.dir)
 		return nil
 	}
 	matches, _ := doublestar.Glob(os.DirFS(s.dir), glob, doublestar.WithNoFollow()) // Its one error is a bad pattern.
@@ -143,7 +143,11 @@ func (s *selector) addPattern(ctx context.Context, pattern string) error {
 	}
 	before := len(s.Files)
 	for _, name := range matches {
-		if err := s.addTree(ctx, path.Clean(name)); err != nil {
+		add := s.addTree
+		if strings.HasSuffix(pattern, "/") {
+			add = s.addThroughLink
+		}
+		if err := add(ctx, path.Clean(name)); err != nil {
 			return err
 		}
 	}
@@ -158,6 +162,32 @@ func (s *selector) addTree(ctx context.Context, name string) error {
 	if newFolder, err := s.add(name); err != nil || !newFolder {
 		return err
 	}
+	return s.addChildren(ctx, name)
+}
+
+// addThroughLink is addTree, but takes a link to a folder of the project for that folder.
+func (s *selector) addThroughLink(ctx context.Context, name string) error {
+	whole := path.Join(s.dir, name)
+	link, linkErr := Stat(name, whole)
+	target, targetErr := filepath.EvalSymlinks(whole)
+	folder, folderErr := Stat(name, target)
+	top, topErr := filepath.EvalSymlinks(s.dir)
+	if name == "." || errors.Join(linkErr, targetErr, folderErr, topErr) != nil || link.Mode.IsDir() || !folder.Mode.IsDir() {
+		return s.addTree(ctx, name)
+	}
+	if _, inside := relative(top, target); !inside {
+		s.warnf("%s: packed as a link, because it leads outside the project folder %s: move the files into it", name, s.dir)
+		return s.addTree(ctx, name)
+	}
+	if s.seen[name] {
+		s.Files[slices.IndexFunc(s.Files, func(f File) bool { return f.Name == name })] = folder
+	} else {
+		s.seen[name], s.Files = true, append(s.Files, folder)
+	}
+	return s.addChildren(ctx, name)
+}
+
+func (s *selector) addChildren(ctx context.Context, name string) error {
 	children, err := os.ReadDir(path.Join(s.dir, name))
 	if err != nil {
 		return err
@@ -216,16 +246,34 @@ func (s *selector) addUntracked(ctx context.Context) error {
 	return nil
 }
 
-func (s *selector) exclude(pattern string) {
-	glob, ok := s.relative(pattern)
-	if !ok {
-		return
+// exclude fails on a pattern that cannot work, since the files that it was meant for may be secret.
+func (s *selector) exclude(pattern string) error {
+	glob, inside := relative(s.dir, pattern)
+	valid := doublestar.ValidatePattern(glob)
+	switch _, missing := os.Lstat(path.Join(s.dir, glob)); {
+	case pattern == "":
+		s.warnf(emptyPattern)
+		return nil
+	case !inside:
+		return fmt.Errorf("the exclude %s is outside the project folder %s: write it relative to that, with no slash at its start", pattern, s.dir)
+	case !valid && missing != nil:
+		return fmt.Errorf("the exclude %s is not a valid pattern: close each [ and {, or escape it with \\", pattern)
 	}
-	if !doublestar.ValidatePattern(glob) {
-		s.warnf("%s: excludes nothing, because it is not a valid pattern: close each [ and {, or escape it with \\", pattern)
-		return
+	matches := func(name string) bool { return name == glob || valid && doublestar.MatchUnvalidated(glob, name) }
+	folders := map[string]bool{".": glob == "."}
+	var excludedFolder func(string) bool
+	excludedFolder = func(name string) bool {
+		excluded, known := folders[name]
+		if !known {
+			excluded = matches(name) || excludedFolder(path.Dir(name))
+			folders[name] = excluded
+		}
+		return excluded
 	}
-	before := len(s.Files)
-	s.Files = slices.DeleteFunc(s.Files, func(f File) bool { return f.Name == glob || doublestar.MatchUnvalidated(glob, f.Name) })
+	before, onlyFolders := len(s.Files), strings.HasSuffix(pattern, "/")
+	s.Files = slices.DeleteFunc(s.Files, func(f File) bool {
+		return excludedFolder(path.Dir(f.Name)) || matches(f.Name) && (!onlyFolders || !f.Mode.IsRegular() || f.Name == glob)
+	})
 	s.Notes = append(s.Notes, fmt.Sprintf("%s: excluded %d files", pattern, before-len(s.Files)))
+	return nil
 }

@@ -19,7 +19,7 @@ func names(files []File) string {
 }
 
 func TestSelect(t *testing.T) {
-	dir := makeFiles(t, "out/a.o", "out/.hidden", "out/sub/b.o", "out/sub/c", "top.o", "app/[id]/page", "link -> out", "loop/up -> ..", "broken -> nowhere", "run/")
+	dir := makeFiles(t, "out/a.o", "out/.hidden", "out/sub/b.o", "out/sub/c", "top.o", "app/[id]/page", "link -> out", "loop/up -> ..", "broken -> nowhere", "run/", "away -> ..")
 	require.NoError(t, unix.Mkfifo(dir+"/run/pipe", 0o600))
 	const out = "out out/.hidden out/a.o out/sub out/sub/b.o out/sub/c"
 	for _, c := range []struct{ paths, exclude, want, warning string }{
@@ -35,13 +35,20 @@ func TestSelect(t *testing.T) {
 		{paths: "link/a.o link/sub/*.o", want: "link/a.o link/sub/b.o"},
 		{paths: "out", exclude: "out/**/*.o", want: "out out/.hidden out/sub out/sub/c"},
 		{paths: "out", exclude: "./out/sub/**", want: "out out/.hidden out/a.o"},
-		{paths: "out/sub", exclude: dir + "/out/sub", want: "out/sub/b.o out/sub/c"},
+		{paths: "out/sub/c top.o", exclude: dir + "/out", want: "top.o"},
+		{paths: "out", exclude: "out/sub/", want: "out out/.hidden out/a.o"},
+		{paths: "out", exclude: "**/sub", want: "out out/.hidden out/a.o"},
+		{paths: "out", exclude: "out/*/", want: "out out/.hidden out/a.o"},
+		{paths: "app", exclude: "app/[id]", want: "app"},
+		{paths: "link/", want: strings.ReplaceAll(out, "out", "link")},
+		{paths: "link link/", exclude: "link/sub", want: "link link/.hidden link/a.o"},
+		{paths: "broken/ loop/", want: "broken loop loop/up"},
+		{paths: "away/", want: "away", warning: "leads outside the project folder"},
 		{paths: "run", want: "run", warning: "run/pipe: left out"},
 		{paths: "missing top.o", want: "top.o", warning: "missing: no matching files"},
 		{paths: "../*", warning: "outside the project folder"},
 		{paths: "/etc/passwd", warning: "outside the project folder"},
 		{paths: "out/[", warning: "not a valid pattern"},
-		{paths: "top.o", exclude: "{", want: "top.o", warning: "excludes nothing"},
 	} {
 		t.Run(c.paths+" without "+c.exclude, func(t *testing.T) {
 			selection, err := Select(t.Context(), dir, Rules{Paths: strings.Fields(c.paths), Exclude: strings.Fields(c.exclude)})
@@ -53,6 +60,13 @@ func TestSelect(t *testing.T) {
 				assert.Contains(t, selection.Warnings[0], c.warning)
 			}
 		})
+	}
+}
+
+func TestAnExcludeThatCannotWorkFails(t *testing.T) {
+	for exclude, want := range map[string]string{"keys/{": "not a valid pattern", "/keys": "outside the project folder"} {
+		_, err := Select(t.Context(), makeFiles(t, "keys/a"), Rules{Paths: []string{"."}, Exclude: []string{exclude}})
+		assert.ErrorContains(t, err, want)
 	}
 }
 

@@ -45,33 +45,3 @@ func zipHeader(f *File) *zip.FileHeader {
 	h.Extra = le.AppendUint32(append(extra, 4), f.GID)
 	return h
 }
-
-// zipOwner finds the owner among an entry's extra fields.
-func zipOwner(extra []byte) owner {
-	for len(extra) >= 4 {
-		id, size := le.Uint16(extra), int(le.Uint16(extra[2:]))
-		if extra = extra[4:]; size > len(extra) {
-			break
-		}
-		if id == fieldOwner && size > 0 && extra[0] == 1 {
-			uid, rest := cutID(extra[1:size])
-			gid, _ := cutID(rest)
-			return owner{uid, gid}
-		}
-		extra = extra[size:]
-	}
-	return nobody
-}
-
-// cutID reads a number that is preceded by its length, or gives -1.
-func cutID(field []byte) (id int, rest []byte) {
-	if len(field) == 0 || field[0] == 0 || field[0] > 8 || len(field) <= int(field[0]) {
-		return -1, nil
-	}
-	var number [8]byte
-	end := 1 + copy(number[:field[0]], field[1:])
-	if value := le.Uint64(number[:]); value <= math.MaxInt32 {
-		return int(value), field[end:]
-	}
-	return -1, nil
-}

@@ -66,9 +66,9 @@ func (d download) run(ctx context.Context) error {
 	if err := d.fetch(ctx, file); err != nil {
 		return err
 	}
-	count, err := projectfiles.Unpack(ctx, d.Job, file)
+	extraction, err := projectfiles.Unpack(ctx, d.Job, file, nil)
 	if err == nil {
-		d.Log.Printf("Unpacked %d files", count)
+		d.Log.Printf("Unpacked %d files", extraction.Files)
 	}
 	return err
 }

@@ -56,3 +56,6 @@ func rules(c job.Cache) archive.Rules { return archive.Rules{Paths: c.Paths, Unt
 func notePath(j jobenv.Job, c job.Cache) string {
 	return filepath.Join(j.Home, ".cache-"+plan.HashCacheKey(c.Key+"\x00"+strings.Join(c.Paths, "\x00")))
 }
+
+// remainsPath exists if a part of a broken archive is among the cache's files.
+func remainsPath(j jobenv.Job, c job.Cache) string { return notePath(j, c) + ".remains" }

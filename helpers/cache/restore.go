@@ -1,19 +1,22 @@
 package cache
 
 import (
-	"cmp"
+	"bytes"
 	"context"
 	"errors"
 	"os"
 	"slices"
+	"strings"
 
 	"github.com/podrunner/gitlab-runner/common/job"
 	"github.com/podrunner/gitlab-runner/common/plan"
-	"github.com/podrunner/gitlab-runner/featureflags"
 	"github.com/podrunner/gitlab-runner/helpers/archive"
 	"github.com/podrunner/gitlab-runner/helpers/internal/projectfiles"
 	"github.com/podrunner/gitlab-runner/helpers/jobenv"
 )
+
+// maxNamed is how many of the files that a cache did not replace the log names.
+const maxNamed = 20
 
 // Restore unpacks each cache from the first of its keys that has an archive.
 func Restore(ctx context.Context, j jobenv.Job) {
@@ -23,7 +26,7 @@ func Restore(ctx context.Context, j jobenv.Job) {
 		return
 	}
 	defer s.close()
-	r := restorer{j, s, jobenv.Attempts(j, "RESTORE_CACHE_ATTEMPTS")}
+	r := restorer{j, s, jobenv.Attempts(j, "RESTORE_CACHE_ATTEMPTS"), tracked(ctx, j)}
 	for _, c := range j.Plan.Cache.Entries {
 		if !plan.Pulls(c) {
 			j.Log.Printf("Not restoring the cache %s, because of its policy or because it has no paths", c.Key)
@@ -41,6 +44,7 @@ type restorer struct {
 	jobenv.Job
 	store    store
 	attempts int
+	tracked  func(name string) bool
 }
 
 func (r restorer) restore(ctx context.Context, c job.Cache, key string) (found bool) {
@@ -68,14 +72,20 @@ func (r restorer) unpack(ctx context.Context, c job.Cache, key string) error {
 		return err
 	}
 	defer file.Close()
-	count, err := projectfiles.Unpack(ctx, r.Job, file)
-	if err != nil && jobenv.Flag(r.Job, featureflags.CleanUpFailedCacheExtract) {
-		r.cleanUp(ctx, c)
+	extraction, err := projectfiles.Unpack(ctx, r.Job, file, r.tracked)
+	if errors.Is(err, archive.ErrNotUndone) {
+		err = errors.Join(err, os.WriteFile(remainsPath(r.Job, c), nil, 0o600))
 	}
-	if err == nil && inPlace && key == c.Key && plan.Pushes(c) {
-		r.remember(ctx, c, count)
+	if err != nil {
+		return err
 	}
-	return err
+	if kept := extraction.Kept; len(kept) > 0 {
+		r.Log.Printf("Skipped %d of the cache's files, which Git tracks: %s", len(kept), strings.Join(kept[:min(len(kept), maxNamed)], ", "))
+	}
+	if inPlace && key == c.Key && plan.Pushes(c) {
+		r.remember(ctx, c, extraction.Files+len(extraction.Kept))
+	}
+	return nil
 }
 
 // remember lets Save skip a cache that the job has not touched. That is safe
@@ -92,20 +102,20 @@ func (r restorer) remember(ctx context.Context, c job.Cache, unpacked int) {
 	}
 }
 
-// cleanUp removes the files under a cache's paths, since some of them may be missing.
-func (r restorer) cleanUp(ctx context.Context, c job.Cache) {
-	root, err := os.OpenRoot(r.Plan.ProjectDir)
-	if err == nil {
-		defer root.Close()
-		var files []archive.File
-		files, err = projectfiles.Find(ctx, r.Job, rules(c))
-		for _, f := range slices.Backward(files) {
-			err = cmp.Or(err, root.Remove(f.Name))
+// Disregard runs a change of the files' owners or modes, which does not make a cache worth saving.
+func Disregard(ctx context.Context, j jobenv.Job, change func()) {
+	untouched := slices.DeleteFunc(slices.Clone(j.Plan.Cache.Entries), func(c job.Cache) bool {
+		restored, err := os.ReadFile(notePath(j, c))
+		if err != nil {
+			return true
+		}
+		files, err := projectfiles.Find(ctx, j, rules(c))
+		return err != nil || !bytes.Equal(restored, archive.Fingerprint(files))
+	})
+	change()
+	for _, c := range untouched {
+		if files, err := projectfiles.Find(ctx, j, rules(c)); err == nil {
+			_ = os.WriteFile(notePath(j, c), archive.Fingerprint(files), 0o600) // Without it, the cache is saved again.
 		}
 	}
-	if err != nil {
-		r.Log.Warnf("Some of the broken cache is left: %v", err)
-		return
-	}
-	r.Log.Printf("Removed the cache's paths, because it could not be unpacked whole")
 }

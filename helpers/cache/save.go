@@ -3,6 +3,7 @@ package cache
 import (
 	"bytes"
 	"context"
+	"errors"
 	"io"
 	"os"
 	"strings"
@@ -36,6 +37,9 @@ func Save(ctx context.Context, j jobenv.Job, succeeded bool) {
 }
 
 func save(ctx context.Context, j jobenv.Job, s store, c job.Cache, options archive.Options) error {
+	if _, err := os.Stat(remainsPath(j, c)); err == nil {
+		return errors.New("its paths hold the remains of an archive that broke off")
+	}
 	files, err := projectfiles.Select(ctx, j, rules(c))
 	if err != nil {
 		return err

@@ -14,6 +14,7 @@ import (
 	"github.com/podrunner/gitlab-runner/common/atomicfile"
 	"github.com/podrunner/gitlab-runner/common/plan"
 	"github.com/podrunner/gitlab-runner/featureflags"
+	"github.com/podrunner/gitlab-runner/helpers/internal/projectfiles"
 	"github.com/podrunner/gitlab-runner/helpers/jobenv"
 )
 
@@ -72,7 +73,7 @@ func (v volume) save(_ context.Context, key string, write func(io.Writer) error)
 	if err != nil {
 		return 0, err
 	}
-	if err := os.MkdirAll(folders[0], fs.ModePerm); err != nil {
+	if err := projectfiles.MakeShared(folders[0]); err != nil {
 		return 0, fmt.Errorf("%w: give the runner a [runners.cache] bucket, or mount a writable volume at its cache_dir", err)
 	}
 	v.Log.Printf("The runner has no bucket, so the cache lasts only if %s is on a volume that does", v.Plan.Cache.Dir)

@@ -3,6 +3,7 @@ package cache
 import (
 	"bytes"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"sync"
 	"testing"
@@ -128,18 +129,51 @@ func TestOnlyAnUntouchedCacheIsNotSavedAgain(t *testing.T) {
 	}
 }
 
-func TestABrokenCacheIsCleanedUpOnRequest(t *testing.T) {
+func TestABrokenCacheIsUndone(t *testing.T) {
 	dir := t.TempDir()
 	saved(t, onVolume(t, dir, deps("main"), "CACHE_COMPRESSION_LEVEL=fastest").Write("deps/a", "").Write("deps/z", "some content"))
 	packed, err := os.ReadFile(dir + "/main/cache.zip")
 	require.NoError(t, err)
 	require.NoError(t, os.WriteFile(dir+"/main/cache.zip", bytes.Replace(packed, []byte("some"), []byte("more"), 1), 0o600))
 
-	for flag, want := range map[bool]map[string]string{false: {"deps/a": "", "source": ""}, true: {"source": ""}} {
-		j := onVolume(t, dir, deps("main"), "FASTZIP_EXTRACTOR_CONCURRENCY=1").Write("source", "")
-		j.Plan.Flags["FF_CLEAN_UP_FAILED_CACHE_EXTRACT"] = flag
-		assert.Equal(t, want, restored(t, j).Files())
-		assert.Contains(t, j.Output(), "checksum error")
+	j := restored(t, onVolume(t, dir, deps("main"), "FASTZIP_EXTRACTOR_CONCURRENCY=1").Write("deps/a", "mine").Write("source", ""))
+	assert.Equal(t, map[string]string{"deps/a": "mine", "source": ""}, j.Files())
+	assert.Contains(t, j.Output(), "checksum error")
+}
+
+func TestACacheLeavesTheCommitsFilesAlone(t *testing.T) {
+	dir, all := t.TempDir(), job.Cache{Key: "main", Paths: []string{"."}}
+	old := onVolume(t, dir, all)
+	for _, name := range []string{"deps/patch", "deps/fetched", "alias/other", ".git/HEAD"} {
+		old.Write(name, "old")
+	}
+	saved(t, old)
+	for _, fromRunner := range []bool{false, true} {
+		j := onVolume(t, dir, all).Write("deps/patch", "new").Write("deps/other", "new")
+		require.NoError(t, os.Symlink("deps", j.Plan.ProjectDir+"/alias"))
+		skipped := "Skipped 3 of the cache's files, which Git tracks: .git/HEAD, alias/other, deps/patch\n"
+		if fromRunner {
+			j.Plan.Sources.ArchiveURL, skipped = plan.RunnerURL, "Skipped 2 of the cache's files, which Git tracks: alias/other, deps/patch\n"
+		} else {
+			git := exec.Command("sh", "-ec", "git init -q; git add .; echo stale >deps/fetched")
+			git.Dir = j.Plan.ProjectDir
+			require.NoError(t, git.Run())
+		}
+		assert.Subset(t, restored(t, j).Files(), map[string]string{"deps/patch": "new", "deps/other": "new", "deps/fetched": "old"})
+		assert.Contains(t, j.Output(), skipped)
+	}
+}
+
+func TestNewModesAloneAreNotSaved(t *testing.T) {
+	dir := t.TempDir()
+	saved(t, onVolume(t, dir, deps("main")).Write("deps/a", "1"))
+	for want, edited := range map[string]bool{"up to date": false, "Created cache": true} {
+		j := restored(t, onVolume(t, dir, deps("main")))
+		if edited {
+			j.Write("deps/a", "22")
+		}
+		Disregard(t.Context(), j.Job, func() { require.NoError(t, os.Chmod(j.Plan.ProjectDir+"/deps/a", 0o777)) })
+		assert.Contains(t, saved(t, j).Output(), want)
 	}
 }
 

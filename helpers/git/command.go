@@ -60,7 +60,7 @@ func blamesRemote(err error) bool { return says(err, connectionErrors) || says(e
 
 // git runs git in the project folder, and again while it cannot connect.
 func (s *Sources) git(ctx context.Context, args ...string) error {
-	err := s.gitOnce(ctx, nil, args)
+	err := s.gitOnce(ctx, nil, nil, args)
 	deadline := time.Now().Add(connectPatience)
 	pauses := backoff.ExponentialBackOff{InitialInterval: 250 * time.Millisecond, Multiplier: 2, MaxInterval: 4 * time.Second}
 	for says(err, connectionErrors) && time.Now().Before(deadline) {
@@ -69,7 +69,7 @@ func (s *Sources) git(ctx context.Context, args ...string) error {
 		if !latch.Sleep(ctx, pause) {
 			return context.Cause(ctx)
 		}
-		err = s.gitOnce(ctx, nil, args)
+		err = s.gitOnce(ctx, nil, nil, args)
 	}
 	return err
 }
@@ -86,12 +86,12 @@ func (s *Sources) gitEach(ctx context.Context, commands ...[]string) error {
 // ask returns what git prints.
 func (s *Sources) ask(ctx context.Context, args ...string) (string, error) {
 	var answer strings.Builder
-	err := s.gitOnce(ctx, &answer, args)
+	err := s.gitOnce(ctx, nil, &answer, args)
 	return answer.String(), err
 }
 
 // gitOnce sends git's standard output to the log, unless stdout is set.
-func (s *Sources) gitOnce(ctx context.Context, stdout io.Writer, args []string) error {
+func (s *Sources) gitOnce(ctx context.Context, stdin io.Reader, stdout io.Writer, args []string) error {
 	if s.Plan.DebugTrace {
 		s.Log.Printf("+ git %s", strings.Join(args, " "))
 	}
@@ -99,7 +99,7 @@ func (s *Sources) gitOnce(ctx context.Context, stdout io.Writer, args []string) 
 	cmd := s.command(ctx, "git", args...)
 	// The ceiling keeps git in a broken checkout from working on a repository above it.
 	cmd.Env = script.Overlay(s.env, []string{"LC_ALL=C", "GIT_CEILING_DIRECTORIES=" + filepath.Dir(s.dir)})
-	cmd.Stderr = io.MultiWriter(s.Log, &said)
+	cmd.Stdin, cmd.Stderr = stdin, io.MultiWriter(s.Log, &said)
 	if cmd.Stdout = stdout; stdout == nil {
 		cmd.Stdout = cmd.Stderr
 	}
@@ -144,7 +144,7 @@ func (s *Sources) run(ctx context.Context, name string, cmd *exec.Cmd) (*job.Fai
 }
 
 func subcommand(args []string) string {
-	for len(args) > 2 && (args[0] == "-c" || args[0] == "-C") {
+	for len(args) > 2 && strings.HasPrefix(args[0], "-") {
 		args = args[2:]
 	}
 	return args[0]

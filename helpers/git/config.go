@@ -33,6 +33,7 @@ const login = `if [ "$1" = get ]; then echo username=gitlab-ci-token; echo "pass
 
 // defaults are the global config, which a hook can change. Git sizes its memory
 // for a workstation, and the helper container is often given little.
+// A used checkout belongs to the user of an earlier job.
 const defaults = `[core]
 	packedGitWindowSize = 16m
 	packedGitLimit = 64m
@@ -46,6 +47,8 @@ const defaults = `[core]
 	autoDetach = false
 [maintenance]
 	autoDetach = false
+[safe]
+	directory = *
 [init]
 	defaultBranch = none
 `

@@ -26,7 +26,7 @@ import (
 
 // TestMain makes this process like a helper container, which has nobody's settings.
 func TestMain(m *testing.M) {
-	syscall.Umask(0)
+	syscall.Umask(0o022)
 	path, programs, ci := os.Getenv("PATH"), os.Getenv("PODRUNNER_TEST_HOME"), os.Getenv("CI")
 	os.Clearenv()
 	for key, value := range map[string]string{"PATH": path, "PODRUNNER_TEST_HOME": programs, "CI": ci, "GIT_CONFIG_NOSYSTEM": "1"} {

@@ -7,6 +7,8 @@ import (
 	"errors"
 	"os/exec"
 	"path/filepath"
+
+	"github.com/podrunner/gitlab-runner/common/job"
 )
 
 // pullLFS replaces the pointers in the repository at dir. One pull after the
@@ -22,9 +24,8 @@ func (s *Sources) pullLFS(ctx context.Context, dir string) error {
 		return err
 	}
 	if _, err := exec.LookPath("git-lfs"); err != nil {
-		s.Log.Warnf("%s uses Git LFS, and the helper image has no git-lfs, so its LFS files stay pointers. "+
-			"Name an image that has it in helper_image.", filepath.Join(s.dir, dir))
-		return nil //nolint:nilerr // as with GitLab Runner, the job may not need those files
+		return job.Failf(job.ConfigurationError, "%s uses Git LFS, and the helper image has no git-lfs; name one that has in helper_image, "+
+			"or set GIT_LFS_SKIP_SMUDGE=true if the job can do with pointers", filepath.Join(s.dir, dir))
 	}
 	s.Log.Noticef("Pulling LFS files of %s...", filepath.Join(s.dir, dir))
 	// Without the filters, which the image need not have set up, the pull leaves the work tree alone.

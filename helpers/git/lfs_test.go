@@ -71,8 +71,8 @@ func TestHelperImageWithoutLFSOrGit(t *testing.T) {
 	p.gitlab.Commit("app", map[string]string{".gitattributes": "# *.bin filter=lfs\n"})
 	assert.NotContains(t, p.job().get().log.String(), "WARNING")
 	p.gitlab.Commit("app", lfsFiles)
-	c := p.job().get()
-	assert.Contains(t, c.log.String(), "the helper image has no git-lfs")
+	assert.ErrorContains(t, p.job().try(t.Context()), "the helper image has no git-lfs")
+	c := p.job("GIT_LFS_SKIP_SMUDGE=true").get()
 
 	t.Setenv("PATH", t.TempDir())
 	assert.ErrorContains(t, c.try(t.Context()), "the helper image has no git;")

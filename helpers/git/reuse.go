@@ -13,6 +13,7 @@ import (
 	"strings"
 
 	"github.com/podrunner/gitlab-runner/featureflags"
+	"github.com/podrunner/gitlab-runner/helpers/internal/projectfiles"
 	"github.com/podrunner/gitlab-runner/helpers/jobenv"
 )
 
@@ -36,29 +37,8 @@ func removeAll(path string) error {
 	if os.RemoveAll(path) == nil {
 		return nil
 	}
-	openToAll(path)
+	projectfiles.ResetModes(path)
 	return os.RemoveAll(path)
-}
-
-// openToAll gives every user what the owner may do, and the right to change
-// folders: an earlier job's scripts had another umask, and perhaps another uid.
-// What it cannot change shows when something needs it.
-func openToAll(root string) {
-	_ = filepath.WalkDir(root, func(path string, entry fs.DirEntry, _ error) error {
-		if entry == nil || entry.Type()&^fs.ModeDir != 0 {
-			return nil
-		}
-		if info, err := entry.Info(); err == nil {
-			owner := info.Mode() >> 6 & 7
-			if entry.IsDir() {
-				owner = 7
-			}
-			if open := info.Mode() | owner*0o111; open != info.Mode() {
-				_ = os.Chmod(path, open)
-			}
-		}
-		return nil
-	})
 }
 
 // CleanUp readies a project folder that outlives the pod for the next job.
@@ -84,10 +64,7 @@ func (s *Sources) CleanUp(ctx context.Context) error {
 // tidy removes what one job must not pass on to the next, in the repository and
 // its submodules: the locks of a killed git and, under clean_git_config, hooks and settings.
 func (s *Sources) tidy() error {
-	cleanConfig := s.strategy != strategyNone
-	if s.Plan.Sources.CleanGitConfig != nil {
-		cleanConfig = *s.Plan.Sources.CleanGitConfig
-	}
+	cleanConfig := s.cleansConfig()
 	return filepath.WalkDir(s.gitDir(), func(path string, entry fs.DirEntry, err error) error {
 		if err != nil {
 			return err
@@ -107,6 +84,13 @@ func (s *Sources) tidy() error {
 		}
 		return err
 	})
+}
+
+func (s *Sources) cleansConfig() bool {
+	if s.Plan.Sources.CleanGitConfig != nil {
+		return *s.Plan.Sources.CleanGitConfig
+	}
+	return s.strategy != strategyNone
 }
 
 // isRepository tells a git folder from one that only shares its layout's names, such as a branch's.

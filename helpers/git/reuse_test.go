@@ -23,14 +23,54 @@ func TestNextJobInheritsNoHooksSettingsOrLocks(t *testing.T) {
 	c := p.job().get()
 	assert.Equal(t, "README new", c.files())
 	assert.NotContains(t, c.log.String(), "afresh")
-	assert.Equal(t, "config\nhooks/a", c.sh("test ! -e ../hooked; ! git config my.setting; git for-each-ref --format='%(refname:short)' refs/heads"))
+	assert.Empty(t, c.sh("test ! -e ../hooked; ! git config my.setting; git for-each-ref --format='%(refname:short)' refs/heads"))
 }
 
-func TestReusedCheckoutIsOpenToAnyUser(t *testing.T) {
+func TestReusedCheckoutEqualsAFreshOne(t *testing.T) {
+	const describe = `git for-each-ref; git status; git ls-files -v; git stash list; git worktree list | wc -l; git -C lib tag; git -C lib status
+		cat README api/a web/a lib/file; stat -c '%n %a' . *`
+	for name, earlier := range map[string]string{
+		"refs, sparse patterns and unfinished work": `git tag v9; git tag -am note v10; git checkout -qb topic; git update-ref refs/remotes/origin/gone HEAD
+			echo a >>README; git stash; git sparse-checkout set api; git bisect start; git worktree add -q ../other; git replace HEAD HEAD~`,
+		"hidden edits, attributes and modes": `git update-index --skip-worktree README; git update-index --assume-unchanged web/a
+			echo edit | tee README web/a; echo '* text eol=crlf' >.git/info/attributes; chmod -R a+w .
+			cd lib; git tag v9; git update-index --skip-worktree file; echo edit >file`,
+	} {
+		t.Run(name, func(t *testing.T) {
+			p := newProject(t, gitlab.Options{})
+			p.gitlab.Commit("app", map[string]string{"README": "a\n", "api/a": "a\n", "web/a": "a\n"})
+			p.gitlab.Commit("lib", map[string]string{"file": "lib\n"})
+			p.link("app", "lib", "../lib.git")
+			p.gitlab.Git("app", "tag", "v1")
+			first := p.job("GIT_SUBMODULE_STRATEGY=normal", "EMAIL=a@example.com", "GIT_AUTHOR_NAME=a", "GIT_COMMITTER_NAME=a").get()
+			fresh := first.sh(describe)
+			first.sh(earlier)
+
+			second := p.job("GIT_SUBMODULE_STRATEGY=normal")
+			second.plan.Sources.Git = first.plan.Sources.Git
+			assert.Equal(t, fresh, second.get().sh(describe))
+			assert.NotContains(t, second.log.String(), "afresh")
+		})
+	}
+}
+
+func TestSubmodulesThatAreNotWantedAreEmptied(t *testing.T) {
+	p := newProject(t, gitlab.Options{})
+	p.gitlab.Commit("app", map[string]string{"README": ""})
+	p.gitlab.Commit("lib", map[string]string{"file": ""})
+	p.link("app", "lib", "../lib.git")
+	for _, strategy := range []string{"normal", "none", "normal"} {
+		c := p.job("GIT_SUBMODULE_STRATEGY=" + strategy).get()
+		assert.Equal(t, strategy == "normal", strings.Contains(c.files(), "lib/file"))
+		assert.NotContains(t, c.log.String(), "afresh")
+	}
+}
+
+func TestReusedCheckoutGetsUsualModes(t *testing.T) {
 	p := newProject(t, gitlab.Options{})
 	p.job().get().sh("umask 077; mkdir kept; touch kept/file kept/tool ../outside; chmod +x kept/tool; ln -s ../../outside kept/link")
 	c := p.job("GIT_CLEAN_FLAGS=none").get()
-	assert.Equal(t, "777 666 777 600", c.sh("echo $(stat -c %a kept kept/file kept/tool ../outside)"))
+	assert.Equal(t, "755 644 755 600", c.sh("echo $(stat -c %a kept kept/file kept/tool ../outside)"))
 }
 
 func TestCleanGitConfigOff(t *testing.T) {

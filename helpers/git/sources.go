@@ -10,8 +10,12 @@ import (
 	"slices"
 	"strconv"
 
+	"github.com/podrunner/gitlab-runner/helpers/internal/projectfiles"
 	"github.com/podrunner/gitlab-runner/helpers/jobenv"
 )
+
+// startingAfresh keeps one killed job from failing every later job in its folder.
+const startingAfresh = "The checkout that an earlier job left cannot be used (%v). Starting afresh."
 
 // Sources is one job's checkout.
 type Sources struct {
@@ -43,6 +47,17 @@ func (s *Sources) Get(ctx context.Context) error {
 	if err := s.configure(); err != nil {
 		return err
 	}
+	// Before the hook, so that what this job puts in the repository stays.
+	if s.strategy == strategyFetch && isDir(s.gitDir()) {
+		if err := s.forgetEarlierJobs(ctx); ctx.Err() != nil {
+			return context.Cause(ctx)
+		} else if err != nil {
+			s.Log.Warnf(startingAfresh, err)
+			if err := s.Wipe(); err != nil {
+				return err
+			}
+		}
+	}
 	if err := s.runHook(ctx, "pre_get_sources_script", s.Plan.Sources.Before); err != nil {
 		return err
 	}
@@ -64,13 +79,13 @@ func (s *Sources) obtain(ctx context.Context) error {
 		if err == nil || ctx.Err() != nil || blamesRemote(err) {
 			return err
 		}
-		// Else one killed job could fail every later job in this folder.
-		s.Log.Warnf("The checkout that an earlier job left cannot be used (%v). Starting afresh.", err)
+		s.Log.Warnf(startingAfresh, err)
 	}
 	if _, err := os.Lstat(s.gitDir()); err == nil || s.strategy == strategyClone {
 		if err := s.Wipe(); err != nil {
 			return err
 		}
+		projectfiles.ResetModes(s.dir)
 	}
 	return s.create(ctx)
 }
@@ -117,14 +132,13 @@ func (s *Sources) clone(ctx context.Context) error {
 
 func (s *Sources) update(ctx context.Context) error {
 	s.Log.Noticef("Reusing the existing repository.")
-	openToAll(s.dir)
-	if err := s.tidy(); err != nil {
-		return err
-	}
 	if err := s.git(ctx, "config", "--replace-all", "remote.origin.url", s.Plan.Sources.Git.RepoURL); err != nil {
 		return err
 	}
 	if err := s.fetch(ctx); err != nil {
+		return err
+	}
+	if err := s.dropEarlierRefs(ctx); err != nil {
 		return err
 	}
 	return s.checkOut(ctx, true)

@@ -47,7 +47,7 @@ func TestChecksOutTheJobsCommit(t *testing.T) {
 	assert.Contains(t, c.log.String(), "remote-http origin "+c.plan.Sources.Git.RepoURL)
 	assert.Equal(t, "first", c.sh("cat README"))
 	assert.Equal(t, c.plan.Sources.Git.SHA, c.sh("unset GIT_TRACE; git rev-parse HEAD"))
-	assert.Empty(t, c.sh(`find . ! -perm -o+w ! -path './.git/objects/*/*'`), "what another uid cannot change")
+	assert.Empty(t, c.sh(`find . -perm -o+w`), "what any uid can change")
 	assert.Equal(t, "second", c.sh("unset GIT_TRACE; git fetch -q origin main; git show origin/main:README"), "a script can fetch")
 }
 
@@ -95,7 +95,7 @@ func TestSecondJobInAFolder(t *testing.T) {
 	} {
 		t.Run(variables, func(t *testing.T) {
 			p := newProject(t, gitlab.Options{})
-			p.job().get().sh("echo changed >README; mkdir cache; touch junk cache/a .git/marker")
+			p.job().get().sh("echo changed >README; mkdir cache; touch junk cache/a .git/objects/marker")
 			p.gitlab.Commit("app", map[string]string{"new": ""})
 			c := p.job(strings.Split(variables, ",")...).get()
 			assert.Equal(t, want.files, c.files())
@@ -198,7 +198,7 @@ func TestRefusedConnectionCountsAsOne(t *testing.T) {
 	conn, err := net.Dial("tcp", strings.TrimPrefix(c.gitlab.URL, "http://"))
 	require.NoError(t, err)
 	defer conn.Close()
-	err = c.sources.gitOnce(t.Context(), nil, []string{"ls-remote", "http://" + conn.LocalAddr().String() + "/app.git"})
+	err = c.sources.gitOnce(t.Context(), nil, nil, []string{"ls-remote", "http://" + conn.LocalAddr().String() + "/app.git"})
 	assert.True(t, says(err, connectionErrors), c.log.String())
 }
 

@@ -4,6 +4,7 @@ package git
 
 import (
 	"context"
+	"path/filepath"
 	"slices"
 	"strings"
 )
@@ -12,6 +13,10 @@ func (s *Sources) updateSubmodules(ctx context.Context, used bool) error {
 	o := s.submodules
 	if !o.wanted {
 		s.Log.Noticef("Skipping Git submodules setup")
+		if used && len(s.cleanFlags) > 0 && isDir(filepath.Join(s.gitDir(), "modules")) {
+			// An earlier job's would stay at that job's commits.
+			return s.git(ctx, "submodule", "--quiet", "deinit", "--all", "--force")
+		}
 		return nil
 	}
 	s.Log.Noticef("Updating submodules...")

@@ -13,8 +13,7 @@ import (
 // MountedCA is where GitLab's helper image looks for a private CA, so operators mount theirs there.
 const MountedCA = "/etc/gitlab-runner/certs/ca.crt"
 
-// Job is the job as a stage finds it. Stages run with umask 0, so that any uid
-// can work with the files that they make.
+// Job is the job as a stage finds it. Stages run with umask 022.
 type Job struct {
 	Plan *plan.Plan
 	// Variables are those that a script would see now: file variables hold

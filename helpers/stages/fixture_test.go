@@ -33,7 +33,7 @@ func TestMain(m *testing.M) {
 		}
 		return
 	}
-	syscall.Umask(0)
+	syscall.Umask(0o022)
 	goleak.VerifyTestMain(m)
 }
 

@@ -35,7 +35,7 @@ type Setup struct {
 	OnStage func(string)
 }
 
-// Play runs the job, and returns nil if it succeeded. The caller sets umask 0,
+// Play runs the job, and returns nil if it succeeded. The caller sets umask 022,
 // aborts the job by cancelling ctx with a *job.Failure as the cause, and writes
 // the log's closing line.
 func Play(ctx context.Context, setup Setup) *job.Failure {
@@ -43,7 +43,7 @@ func Play(ctx context.Context, setup Setup) *job.Failure {
 		Setup:      setup,
 		notices:    setup.Log.Stream(joblog.Runner),
 		output:     setup.Log.Stream(joblog.Job),
-		projectDir: projectDir{dir: setup.Plan.ProjectDir},
+		projectDir: projectDir{dir: setup.Plan.ProjectDir, tempVolume: setup.Plan.TempVolume},
 		status:     "running",
 		warned:     map[string]bool{},
 	}

@@ -197,7 +197,7 @@ func TestBackgroundProcessesLastThroughAfterScript(t *testing.T) {
 	})
 	require.Nil(t, p.play())
 	assert.Empty(t, p.triggers)
-	assert.Contains(t, p.text(), "\nunfinished hun\nRunning after_script\n")
+	assert.Regexp(t, `\nunfinished \nRunning after_script\n.*\nhun\nUploading`, p.text(), "what may start a secret waits for the process's end")
 }
 
 func TestSections(t *testing.T) {

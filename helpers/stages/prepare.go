@@ -17,6 +17,9 @@ import (
 	"github.com/podrunner/gitlab-runner/common/plan"
 	"github.com/podrunner/gitlab-runner/common/wire"
 	"github.com/podrunner/gitlab-runner/featureflags"
+	"github.com/podrunner/gitlab-runner/helpers/agent"
+	"github.com/podrunner/gitlab-runner/helpers/cache"
+	"github.com/podrunner/gitlab-runner/helpers/internal/projectfiles"
 	"github.com/podrunner/gitlab-runner/helpers/jobenv"
 	"github.com/podrunner/gitlab-runner/helpers/script"
 )
@@ -52,17 +55,30 @@ func (p *player) awaitContainers(ctx context.Context) (err error) {
 			return err
 		}
 	}
-	if p.session, err = p.Agent.Open(ctx, p.output); err != nil {
+	// Each script has a stream, so that a later one cannot break a secret that a background process prints in parts.
+	if p.session, err = p.Agent.Open(ctx, func() agent.Output { return p.output.Fork() }); err != nil {
 		return explain(err)
 	}
-	p.projectDir.handOverVariables(p.Plan.Variables, p.session.UID, p.session.GID)
-	if jobenv.Flag(p.settings(), featureflags.DisableUmaskForKubernetesExecutor) {
-		if err := p.projectDir.handOver(p.session.UID, p.session.GID); err != nil {
-			p.notices.Warnf("%s needs the helper to run as root or as the build's user, so files stay writable by all: %v",
-				featureflags.DisableUmaskForKubernetesExecutor, err)
-		}
-	}
+	p.handOver(ctx, p.session.UID, p.session.GID)
 	return context.Cause(ctx)
+}
+
+// handOver lets the build's user change the project's files: as their owner, or else as one of all users.
+func (p *player) handOver(ctx context.Context, uid, gid int) {
+	private := jobenv.Flag(p.settings(), featureflags.DisableUmaskForKubernetesExecutor)
+	p.projectDir.handOverTemporary(p.Plan.Variables, uid, gid, private)
+	if private && uid == os.Geteuid() && !p.projectDir.used {
+		return // They are that user's already.
+	}
+	cache.Disregard(ctx, p.job(), func() {
+		if private && projectfiles.GiveTo(p.Plan.ProjectDir, uid, gid) {
+			return
+		}
+		if private {
+			p.notices.Printf("The helper may not give the project's files to user %d, so every user can write them", uid)
+		}
+		projectfiles.OpenToAll(p.Plan.ProjectDir)
+	})
 }
 
 func (p *player) awaitServices(ctx context.Context) error {

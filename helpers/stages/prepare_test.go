@@ -75,6 +75,27 @@ func TestFileModes(t *testing.T) {
 	}
 }
 
+func TestFileVariablesStayOffALastingVolume(t *testing.T) {
+	p := newPod(t, `echo "found $(cat "$KEY") $(find .. -type f | wc -l)"`, `rm -r "$PWD.tmp"`)
+	p.Plan.AfterScript = []string{`echo "found $(cat "$PWD.tmp/KEY") $(find .. -type f | wc -l)"`}
+	p.Plan.Variables = append(p.Plan.Variables, job.Variable{Key: "KEY", Value: "secret", File: true})
+	p.Plan.TempVolume = t.TempDir()
+	require.Nil(t, p.play())
+	assert.Equal(t, []string{"found secret 0", "found secret 0"}, p.lines("found"))
+}
+
+func TestASecretIsMaskedAcrossAScriptsEnd(t *testing.T) {
+	p := newPod(t, `printf 'ends in Fir'`).set("KEY=FirstHalfSecondHalf")
+	p.Plan.Log.Masks = []string{"FirstHalfSecondHalf"}
+	p.Plan.Steps = append(p.Plan.Steps, job.Step{Name: "release", Script: []string{
+		`mkfifo begun later ended; (printf %.9s $KEY; echo >begun; read _ <later; echo ${KEY#?????????}; echo >ended) & read _ <begun`,
+	}})
+	p.Plan.AfterScript = []string{"echo >later; read _ <ended"}
+	require.Nil(t, p.play())
+	assert.Regexp(t, `(?s)\nends in Fir\n.*step_release.*\n\[MASKED\]\n`, p.text())
+	assert.NotContains(t, p.text(), "Half")
+}
+
 func TestSourcesAreWipedBeforeTheSecondAttemptOnly(t *testing.T) {
 	p := newPod(t, "cat README").withCheckout().set("GET_SOURCES_ATTEMPTS=3")
 	p.Plan.Sources.Before = []string{`echo "found $(ls)"; touch left; echo >>../tries; test "$(wc -l <../tries)" = 3`}

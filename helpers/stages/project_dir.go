@@ -4,6 +4,7 @@ package stages
 
 import (
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -15,13 +16,18 @@ import (
 	"github.com/podrunner/gitlab-runner/common/job"
 	"github.com/podrunner/gitlab-runner/common/joblog"
 	"github.com/podrunner/gitlab-runner/common/latch"
+	"github.com/podrunner/gitlab-runner/helpers/internal/projectfiles"
 )
 
 // projectDir is the project folder, and the temporary one beside it.
 type projectDir struct {
-	dir    string
-	opened bool
-	held   *os.File
+	dir string
+	// tempVolume is the plan's.
+	tempVolume string
+	opened     bool
+	// used means that the folder was there before the job, so its files may be any user's.
+	used bool
+	held *os.File
 }
 
 func (d *projectDir) temporary(name string) string { return filepath.Join(d.dir+".tmp", name) }
@@ -33,13 +39,14 @@ func (d *projectDir) envFile() string { return d.temporary("gitlab_runner_env") 
 func (d *projectDir) lock(ctx context.Context, log *joblog.Stream) error {
 	// No project's path holds an "@".
 	path := d.dir + "@lock"
-	err := os.MkdirAll(filepath.Dir(path), 0o777)
+	err := projectfiles.MakeShared(filepath.Dir(path))
 	if err == nil {
 		d.held, err = os.OpenFile(path, os.O_RDWR|os.O_CREATE|syscall.O_NOFOLLOW, 0o666)
 	}
 	if err != nil {
 		return fmt.Errorf("locking the project folder, on a volume that the helper's user must be able to write: %w", err)
 	}
+	_ = d.held.Chmod(0o666) // for the next helper, whatever its uid
 	for first := true; ; first = false {
 		switch err := syscall.Flock(int(d.held.Fd()), syscall.LOCK_EX|syscall.LOCK_NB); {
 		case err == nil:
@@ -64,21 +71,43 @@ func (d *projectDir) unlock() {
 
 // open starts from a clean temporary folder: a killed job may have left its own.
 func (d *projectDir) open(variables job.Variables) error {
-	if info, err := os.Lstat(d.dir); err == nil && !info.IsDir() {
+	info, err := os.Lstat(d.dir)
+	if d.used = err == nil && info.IsDir(); err == nil && !d.used {
 		if err := os.Remove(d.dir); err != nil {
 			return err
 		}
 	}
 	d.opened = true
-	if err := d.removeTemporary(); err != nil {
+	if err := errors.Join(projectfiles.MakeShared(filepath.Dir(d.dir)), os.MkdirAll(d.dir, 0o755), d.removeTemporary()); err != nil {
 		return err
 	}
 	return d.furnish(variables)
 }
 
-// furnish makes the folders and files that are missing.
+// makeTemporary keeps file variables off a volume that outlives the pod, and leaves their paths as they are.
+func (d *projectDir) makeTemporary() error {
+	link := d.temporary("")
+	if d.tempVolume == "" {
+		return projectfiles.MakeShared(link)
+	}
+	if target, _ := os.Readlink(link); target == d.tempVolume {
+		return nil
+	}
+	if err := os.RemoveAll(link); err != nil {
+		// What another user's job left can be beyond the helper, and yet be moved.
+		if os.Rename(link, link+"@"+rand.Text()) != nil {
+			return err
+		}
+	}
+	return os.Symlink(d.tempVolume, link)
+}
+
+// furnish makes the folders and files that are missing, for any user.
 func (d *projectDir) furnish(variables job.Variables) error {
-	if err := errors.Join(os.MkdirAll(d.dir, 0o777), os.MkdirAll(d.temporary(""), 0o777)); err != nil {
+	if err := projectfiles.MakeShared(d.dir); err != nil {
+		return err
+	}
+	if err := d.makeTemporary(); err != nil {
 		return err
 	}
 	err := createIfMissing(d.envFile(), "")
@@ -97,6 +126,7 @@ func createIfMissing(path, content string) error {
 	} else if err != nil {
 		return err
 	}
+	_ = file.Chmod(0o666) // Some network volumes have one mode for all, and refuse.
 	_, err = file.WriteString(content)
 	return errors.Join(err, file.Close())
 }
@@ -116,35 +146,22 @@ func (d *projectDir) removeTemporary() error {
 	return err
 }
 
-// handOverVariables lets scripts chmod a file variable, as they do an SSH key.
+// handOverTemporary lets scripts chmod a file variable, as they do an SSH key.
 // Where the helper may not give files away, they can still read and write it.
-func (d *projectDir) handOverVariables(variables job.Variables, uid, gid int) {
+func (d *projectDir) handOverTemporary(variables job.Variables, uid, gid int, private bool) {
+	paths := []string{d.envFile()}
 	for _, v := range variables {
 		if v.File {
-			_ = os.Lchown(d.temporary(v.Key), uid, gid)
+			paths = append(paths, d.temporary(v.Key))
 		}
 	}
-}
-
-// handOver gives the files to the build's user, with the modes of umask 022.
-func (d *projectDir) handOver(uid, gid int) error {
-	own := func(path string, entry fs.DirEntry, err error) error {
-		if err != nil {
-			return err
-		}
-		info, err := entry.Info()
-		if err != nil {
-			return err
-		}
-		if int(info.Sys().(*syscall.Stat_t).Uid) != uid {
-			if err := os.Lchown(path, uid, gid); err != nil {
-				return err
+	for _, path := range paths {
+		// A service may have put a link or a pipe in its place.
+		if file, err := os.OpenFile(path, os.O_RDONLY|syscall.O_NOFOLLOW|syscall.O_NONBLOCK, 0); err == nil {
+			if (uid == os.Geteuid() || file.Chown(uid, gid) == nil) && private {
+				_ = file.Chmod(0o644)
 			}
+			file.Close()
 		}
-		if info.Mode()&fs.ModeSymlink != 0 || info.Mode()&0o022 == 0 {
-			return nil
-		}
-		return os.Chmod(path, info.Mode()&^0o022)
 	}
-	return errors.Join(filepath.WalkDir(d.dir, own), filepath.WalkDir(d.temporary(""), own))
 }

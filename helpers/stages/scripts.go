@@ -122,7 +122,6 @@ func (p *player) runScript(ctx, limit context.Context, name string, commands []s
 	if ctx.Err() != nil {
 		p.endProcesses(ctx)
 	}
-	p.output.Flush()
 	if err != nil || exit.Code == 0 {
 		return explain(err)
 	}
@@ -134,7 +133,6 @@ func (p *player) runScript(ctx, limit context.Context, name string, commands []s
 }
 
 func (p *player) terminate(ctx context.Context, cause error) {
-	p.output.Sync()
 	p.notices.Warnf("Sending SIGTERM to the job's processes: %v", cause)
 	ctx, cancel := context.WithTimeout(ctx, terminationGrace+agentTimeout)
 	defer cancel()
@@ -152,7 +150,6 @@ func (p *player) endProcesses(ctx context.Context) {
 	p.usage, _ = p.session.Stop(ctx, 0) // without an agent, there is nothing to stop or to tell
 	p.session.Close()
 	p.session = nil
-	p.output.Flush()
 }
 
 // explain marks the agent's end, so that the runner looks for its cause.

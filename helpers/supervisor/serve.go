@@ -32,7 +32,7 @@ const (
 
 // Serve runs the pod's one job, and returns when the pod may end.
 func Serve(dirs wire.Dirs) error {
-	syscall.Umask(0)
+	syscall.Umask(0o022)
 	terminated, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM)
 	defer stop()
 

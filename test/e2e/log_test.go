@@ -47,14 +47,14 @@ func TestLogOfANoisyBackgroundProcessEndsAtTheLimit(t *testing.T) {
 	s.Start(harness.Config{Runner: "output_limit = 64"})
 	j := s.Queue(gitlab.JobSpec{
 		Script:      []string{"yes noise & echo $! >pid", "seq 100000"},
-		AfterScript: []string{`kill -0 "$(cat pid)"`, gitlab.Mark("after")},
+		AfterScript: []string{`kill "$(cat pid)"`, "sleep 1", gitlab.Mark("after"), "echo last words"},
 	}).Wait(t)
 
 	assert.Equal(t, "success", j.Outcome())
 	assert.Equal(t, []string{"after"}, j.Marks())
-	assert.InDelta(t, 65<<10, len(j.Trace()), 2<<10)
-	_, rest, found := strings.Cut(j.Log(), "The log reached its limit")
+	assert.InDelta(t, 63<<10, len(j.Trace()), 1<<10)
+	_, rest, found := strings.Cut(j.Log(), "The log is near its limit")
 	require.True(t, found)
-	assert.Regexp(t, `^[^\n]*output_limit[^\n]*\nJob succeeded\n$`, rest)
+	assert.Regexp(t, `(?s)^[^\n]*output_limit[^\n]*\n\d+ bytes of output are left out here.*\nlast words\n.*Job succeeded\n$`, rest)
 	s.AwaitClean()
 }

@@ -44,9 +44,9 @@ func TestSourcesServeAnyUser(t *testing.T) {
 			"git fetch -q origin; git -C lib fetch -q origin", `if grep -r "$CI_JOB_TOKEN" "$CI_BUILDS_DIR"; then exit 1; fi`,
 		},
 	}
-	open := s.Queue(spec)
-	spec.Variables = append(spec.Variables, job.Variable{Key: "FF_DISABLE_UMASK_FOR_KUBERNETES_EXECUTOR", Value: "true"})
 	owned := s.Queue(spec)
+	spec.Variables = append(spec.Variables, job.Variable{Key: "FF_DISABLE_UMASK_FOR_KUBERNETES_EXECUTOR", Value: "false"})
+	open := s.Queue(spec)
 
 	assert.Equal(t, []string{"success", "success"}, []string{open.Wait(t).Outcome(), owned.Wait(t).Outcome()})
 	harness.Printed(t, open, "hook saw first", "from lib", "uid 1234, README 0 666")
@@ -74,7 +74,7 @@ func TestSourcesInAPersistentBuildsDir(t *testing.T) {
 	s.GitLab.Commit("app", map[string]string{"README": "second\n"})
 	second := s.Queue(gitlab.JobSpec{
 		Checkout: true, Edit: gitImageAs("1234:1234"),
-		Script: []string{`echo "$(id -u) found" $(ls) $(cat README) $(ls "$PWD.tmp") $(git remote get-url origin)`, commitAChange},
+		Script: []string{`echo "$(id -u) found" $(ls) $(cat README) $(ls "$PWD.tmp/") $(git remote get-url origin)`, commitAChange},
 	})
 	s.AwaitLog(second, "Waiting for another job to finish")
 	require.NoError(t, os.WriteFile(volume+"/go", nil, 0o600))

@@ -6,7 +6,6 @@ import (
 	"context"
 	"fmt"
 	"io"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"strings"
@@ -67,16 +66,16 @@ func Options(j jobenv.Job, format archive.Format, levelKey string) archive.Optio
 	return archive.Options{Format: format, Level: level, Workers: int(workers)}
 }
 
-// Unpack extracts an archive into the project, and gives the number of files that it wrote.
-func Unpack(ctx context.Context, j jobenv.Job, file *os.File) (int, error) {
+// Unpack extracts an archive into the project, whole or not at all. keep is that of archive.ExtractOptions.
+func Unpack(ctx context.Context, j jobenv.Job, file *os.File, keep func(name string) bool) (archive.Extraction, error) {
 	content, err := Content(file)
 	if err != nil {
-		return 0, err
+		return archive.Extraction{}, err
 	}
 	workers := jobenv.Number(j, "FASTZIP_EXTRACTOR_CONCURRENCY", 0, 0, maxWorkers)
-	extraction, err := archive.Extract(ctx, j.Plan.ProjectDir, content, int(workers))
+	extraction, err := archive.Extract(ctx, j.Plan.ProjectDir, content, archive.ExtractOptions{Workers: int(workers), Keep: keep})
 	warn(j, extraction.Warnings)
-	return extraction.Files, err
+	return extraction, err
 }
 
 func warn(j jobenv.Job, warnings []string) {
@@ -92,12 +91,15 @@ func warn(j jobenv.Job, warnings []string) {
 // volume, because /tmp may be missing, read-only or small.
 func TempDir(j jobenv.Job) (string, error) {
 	dir := j.Plan.ProjectDir + ".tmp"
+	if j.Plan.TempVolume != "" {
+		dir = j.Plan.ProjectDir + "@staging" // .tmp is a link to the node's disk, which may be small too
+	}
 	if chosen := j.Variables.Get("ARCHIVER_STAGING_DIR"); filepath.IsAbs(chosen) {
 		dir = chosen
 	} else if chosen != "" {
 		dir = filepath.Join(j.Plan.ProjectDir, chosen)
 	}
-	if err := os.MkdirAll(dir, fs.ModePerm); err != nil {
+	if err := MakeShared(dir); err != nil {
 		return "", noStaging(err)
 	}
 	return dir, nil

@@ -33,6 +33,11 @@ type builder struct {
 	out Objects
 	// secretKeys finds a private value in out.SecretData.
 	secretKeys map[string]string
+	// logins are by registryKey. runnersLogins names those from the runner's Docker config.
+	logins        map[string]login
+	runnersLogins []string
+	// jobsLogins names the registries for which the job brings one.
+	jobsLogins []string
 	problems   []string
 }
 
@@ -42,8 +47,12 @@ func Build(runner *config.Runner, spec *job.Spec, files Files) (*Objects, error)
 	b := newBuilder(runner, spec, files)
 	patches := b.patches()
 	pod := b.unpatchedPod(patches)
+	unpatchedAccount := pod.Spec.ServiceAccountName
 	b.applyPatches(&pod.Spec, patches)
 	b.isolateHelper(&pod.Spec)
+	b.addTempVolume(&pod.Spec)
+	b.dropUnusedLogins(&pod.Spec)
+	b.withholdRunnersToken(pod, unpatchedAccount)
 	b.noteDeadline(&pod.Spec)
 	b.addCompanions(pod)
 	b.out.Pod = pod
@@ -75,6 +84,7 @@ func newBuilder(runner *config.Runner, spec *job.Spec, files Files) *builder {
 func (b *builder) unpatchedPod(patches []patch) *corev1.Pod {
 	k := b.config
 	b.out.BearerToken = b.bearerToken()
+	b.findLogins()
 	meta := b.metadata()
 	nodeSelector := b.nodeSelector()
 	volumes, mounts := b.volumes()
@@ -85,6 +95,9 @@ func (b *builder) unpatchedPod(patches []patch) *corev1.Pod {
 	for _, s := range services {
 		roles = append(roles, b.serviceRole(s))
 		b.out.ServiceContainers = append(b.out.ServiceContainers, s.name)
+		if s.Operators {
+			b.out.PrivateServices = append(b.out.PrivateServices, s.name)
+		}
 	}
 	slices.SortFunc(roles[2:], func(a, b role) int { return strings.Compare(a.name, b.name) })
 

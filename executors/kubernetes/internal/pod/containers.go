@@ -62,7 +62,7 @@ func (b *builder) buildRole() role {
 		image:        build.Image,
 		command:      verbatim(boot.BuildCommand(b.out.Dirs)),
 		env:          build.Env,
-		pullPolicies: b.pullPolicies(build.Image),
+		pullPolicies: b.pullPoliciesOrAlways(build.Image),
 		resources:    b.resources("", b.config.BuildResources, nil),
 		security:     b.config.BuildContainerSecurityContext,
 	}
@@ -95,7 +95,9 @@ func (b *builder) initRoles(helper role, patches []patch, annotations map[string
 	for _, name := range []string{initCollector, initPermissions} {
 		_, annotated := annotations[corev1.DeprecatedAppArmorBetaContainerAnnotationKeyPrefix+name]
 		named := slices.ContainsFunc(patches, func(p patch) bool { return p.namesInitContainer(name) })
-		hasIndex := name == initPermissions || b.spec.Flags.On(featureflags.DisableUmaskForKubernetesExecutor)
+		// In GitLab Runner that flag is off by default.
+		const flag = featureflags.DisableUmaskForKubernetesExecutor
+		hasIndex := name == initPermissions || b.spec.Flags.On(flag) && b.spec.Flags.Chosen(flag)
 		if annotated || named || byIndex && hasIndex {
 			r := helper
 			r.name, r.command, r.security, r.isInit = name, boot.IdleCommand(), b.config.InitPermissionsContainerSecurityContext, true

@@ -1,13 +1,18 @@
 package pod
 
 import (
+	"cmp"
 	"encoding/base64"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
+	"path"
+	"slices"
 	"strings"
 	"unicode/utf8"
 
+	"github.com/google/go-containerregistry/pkg/name"
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/podrunner/gitlab-runner/common/textfile"
@@ -31,37 +36,92 @@ type login struct {
 	Auth     string `json:"auth,omitempty"`
 }
 
-// pullSecrets also fills in the job's own, which every job's Secret must hold.
 func (b *builder) pullSecrets() (secrets []corev1.LocalObjectReference) {
-	logins := map[string]login{}
-	if !b.config.UseServiceAccountImagePullSecrets {
-		logins = b.logins()
-		for _, name := range b.config.ImagePullSecrets {
-			secrets = append(secrets, corev1.LocalObjectReference{Name: name})
-		}
+	if b.config.UseServiceAccountImagePullSecrets {
+		return nil
+	}
+	for _, secret := range b.config.ImagePullSecrets {
+		secrets = append(secrets, corev1.LocalObjectReference{Name: secret})
 	}
 	// Naming any Secret keeps the service account's from being added.
-	if len(logins) > 0 {
+	if len(b.logins) > 0 {
 		secrets = append(secrets, corev1.LocalObjectReference{Name: b.stem})
 	}
-	b.out.SecretData[corev1.DockerConfigJsonKey], _ = json.Marshal(dockerConfig{Auths: logins}) // Strings always encode.
 	return secrets
 }
 
-// logins takes, for each registry, the variable's, else the runner's, else GitLab's.
-func (b *builder) logins() map[string]login {
-	logins := map[string]login{}
+// findLogins takes, for each registry, the variable's, else the runner's, else GitLab's.
+func (b *builder) findLogins() {
+	b.logins = map[string]login{}
 	for _, c := range b.spec.Payload.Credentials {
 		if c.Type == "registry" {
-			logins[registryKey(c.URL)] = newLogin(c.Username, c.Password)
+			b.logins[registryKey(c.URL)] = newLogin(c.Username, c.Password)
 		}
+	}
+	if b.jobsLogins = sortedKeys(b.logins); b.config.UseServiceAccountImagePullSecrets {
+		clear(b.logins)
+		return
 	}
 	if b.files.dockerErr != nil {
 		b.warnf("The runner's Docker config is not used: %v.", b.files.dockerErr)
 	}
-	b.addLogins(logins, "The runner's Docker config", b.files.docker)
-	b.addLogins(logins, dockerAuthVariable, []byte(b.spec.Variables.Get(dockerAuthVariable)))
-	return logins
+	runners, variables := map[string]login{}, map[string]login{}
+	b.addLogins(runners, "The runner's Docker config", b.files.docker)
+	b.addLogins(variables, dockerAuthVariable, []byte(b.spec.Variables.Get(dockerAuthVariable)))
+	maps.Copy(b.logins, runners)
+	maps.Copy(b.logins, variables)
+	b.jobsLogins = append(b.jobsLogins, sortedKeys(variables)...)
+	b.runnersLogins = slices.DeleteFunc(sortedKeys(runners), func(registry string) bool { return variables[registry] != login{} })
+}
+
+// dropUnusedLogins keeps the runner's logins out of the cluster, but for those of the patched pod's
+// images. It then fills in the pull secret, which every job's Secret must hold.
+func (b *builder) dropUnusedLogins(spec *corev1.PodSpec) {
+	var used []string
+	for _, registry := range b.runnersLogins {
+		if slices.ContainsFunc(imagesOf(spec), func(image string) bool { return serves(registry, image) }) {
+			used = append(used, registry)
+		} else {
+			delete(b.logins, registry)
+		}
+	}
+	if len(b.runnersLogins) > 0 {
+		b.notef("Of the runner's Docker config, only the logins for this job's images go into the cluster: %s", cmp.Or(strings.Join(used, ", "), "none"))
+	}
+	if len(b.logins) == 0 {
+		spec.ImagePullSecrets = slices.DeleteFunc(spec.ImagePullSecrets, func(s corev1.LocalObjectReference) bool { return s.Name == b.stem })
+	}
+	b.out.SecretData[corev1.DockerConfigJsonKey], _ = json.Marshal(dockerConfig{Auths: b.logins}) // Strings always encode.
+}
+
+func imagesOf(spec *corev1.PodSpec) (images []string) {
+	for _, c := range allContainers(spec) {
+		images = append(images, c.Image)
+	}
+	for _, v := range spec.Volumes {
+		if v.Image != nil {
+			images = append(images, v.Image.Reference)
+		}
+	}
+	return images
+}
+
+// serves reports whether the kubelet would try a login on an image. Its key may have a * in a part of the host, and a path.
+func serves(registry, image string) bool {
+	reference, err := name.ParseReference(image)
+	if err != nil {
+		return false
+	}
+	host, repository := strings.ToLower(reference.Context().RegistryStr()), reference.Context().RepositoryStr()
+	if registryKey(host) == registry {
+		return true
+	}
+	pattern, prefix, _ := strings.Cut(registry, "/")
+	if registryKey(pattern) == dockerHub {
+		pattern = name.DefaultRegistry
+	}
+	matches, _ := path.Match(strings.ReplaceAll(pattern, ".", "/"), strings.ReplaceAll(host, ".", "/"))
+	return matches && strings.HasPrefix(repository, prefix)
 }
 
 func (b *builder) addLogins(logins map[string]login, source string, text []byte) {

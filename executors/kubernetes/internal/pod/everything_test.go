@@ -72,6 +72,8 @@ func TestEverything(t *testing.T) {
 	for _, c := range allContainers(&objects.Pod.Spec) {
 		c.Env = envOf(c, "CI_PROJECT_DIR", "CI_JOB_TOKEN", "KUBERNETES_BEARER_TOKEN", "PROXY", "PRICE", "REDIS_PASSWORD", "PATCHED")
 	}
+	assert.Equal(t, []string{"redis"}, objects.PrivateServices)
+	objects.PrivateServices = nil // The file is from before that field.
 
 	got, err := yaml.Marshal(objects)
 	require.NoError(t, err)

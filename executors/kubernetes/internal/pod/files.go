@@ -8,8 +8,11 @@ import (
 	"os"
 	"path/filepath"
 
+	"k8s.io/apimachinery/pkg/types"
+
 	"github.com/podrunner/gitlab-runner/common/config"
 	"github.com/podrunner/gitlab-runner/common/job"
+	"github.com/podrunner/gitlab-runner/executors/kubernetes/internal/cluster"
 	"github.com/podrunner/gitlab-runner/featureflags"
 )
 
@@ -20,6 +23,8 @@ type Files struct {
 	patches   map[string]file
 	docker    []byte
 	dockerErr error
+	// account is the service account that the runner acts as, if it is one.
+	account types.NamespacedName
 }
 
 type file struct {
@@ -27,10 +32,10 @@ type file struct {
 	err  error
 }
 
-// ReadFiles reads the patch_path files and the Docker config of the runner's
-// user. A patch that cannot be read is an error only where patches apply.
+// ReadFiles reads the patch_path files, the Docker config of the runner's user, and the
+// name in its token for the cluster. A patch that cannot be read is an error only where patches apply.
 func ReadFiles(runner *config.Runner) (Files, error) {
-	files := Files{patches: map[string]file{}}
+	files := Files{patches: map[string]file{}, account: cluster.OwnAccount(&runner.Kubernetes)}
 	files.docker, files.dockerErr = readDockerConfig()
 	var errs []error
 	for _, entry := range runner.Kubernetes.PodSpec {

@@ -93,6 +93,17 @@ func (b *builder) pullPolicies(image job.Image) (policies []corev1.PullPolicy) {
 	return policies
 }
 
+// pullPoliciesOrAlways is pullPolicies for the job's image and services. A node's copy of a
+// private tag may be outdated, and it would start without any check of the job's login.
+func (b *builder) pullPoliciesOrAlways(image job.Image) []corev1.PullPolicy {
+	policies, allowed := b.pullPolicies(image), b.config.AllowedPullPolicies
+	private := slices.ContainsFunc(b.jobsLogins, func(registry string) bool { return serves(registry, image.Name) })
+	if len(policies) == 0 && private && !strings.Contains(image.Name, "@") && (len(allowed) == 0 || slices.Contains(allowed, "always")) {
+		return []corev1.PullPolicy{corev1.PullAlways}
+	}
+	return policies
+}
+
 // firstPullPolicy keeps the others for Objects.WithNextPullPolicy. One may come
 // twice: that is how a config asks for another try.
 func (b *builder) firstPullPolicy(container string, policies []corev1.PullPolicy) corev1.PullPolicy {

@@ -98,6 +98,7 @@ func TestRegistryLogins(t *testing.T) {
 	require.NoError(t, err)
 	s := scene{
 		kubernetes: `image_pull_secrets = ["own"]`,
+		image:      job.Image{Name: "b.test/app"},
 		files:      files,
 		variables:  []string{"DOCKER_AUTH_CONFIG=\ufeff" + `{"auths": {"docker.io": {"auth": "am9iOmM6ZA"}, "a.test": {}, "d.test": {"auth": "!"}}, "credsStore": "ecr"}`},
 		edit: func(p *job.Payload) {
@@ -117,6 +118,48 @@ func TestRegistryLogins(t *testing.T) {
 	objects = s.build(t)
 	assert.Empty(t, objects.Pod.Spec.ImagePullSecrets)
 	assert.Empty(t, logins(t, objects))
+}
+
+func TestOnlyTheRunnersLoginsForThePodsImagesAreSent(t *testing.T) {
+	auths := map[string]login{}
+	for _, registry := range []string{"docker.io", "*.wild.test", "a.test/team", "a.test/other", "a.test:5000", "patched.test", "unused.test"} {
+		auths[registry] = login{Username: "runner"}
+	}
+	text, err := json.Marshal(dockerConfig{Auths: auths})
+	require.NoError(t, err)
+	objects := scene{
+		files: Files{docker: text}, variables: []string{patchesOn}, services: []job.Image{{Name: "eu.wild.test/db"}, {Name: "a.test/team/db:1"}},
+		kubernetes: patchEntry("strategic", "containers: [{name: extra, image: patched.test/extra}]"),
+	}.build(t)
+	assert.Equal(t, []string{"*.wild.test", "a.test/team", dockerHub, "patched.test"}, sortedKeys(logins(t, objects)))
+
+	objects = scene{files: Files{docker: text}, image: job.Image{Name: "public.test/app"}}.build(t)
+	assert.Empty(t, logins(t, objects))
+	assert.Empty(t, objects.Pod.Spec.ImagePullSecrets)
+	assert.Contains(t, objects.Notes, "Of the runner's Docker config, only the logins for this job's images go into the cluster: none")
+}
+
+func TestATagUnderTheJobsLoginIsAlwaysPulled(t *testing.T) {
+	for _, c := range []struct {
+		image, kubernetes string
+		want              corev1.PullPolicy
+	}{
+		{"registry.gitlab.com/group/app:main", "", "Always"},
+		{"a.test/app:1", "", "Always"},
+		{"a.test/app@sha256:" + strings.Repeat("0", 64), "", ""},
+		{"alpine:3", "", ""},
+		{"a.test/app:1", `pull_policy = "never"`, "Never"},
+		{"a.test/app:1", `allowed_pull_policies = ["never"]`, ""},
+	} {
+		objects := scene{
+			kubernetes: c.kubernetes, image: job.Image{Name: c.image}, services: []job.Image{{Name: c.image, Alias: "db"}},
+			variables: []string{`DOCKER_AUTH_CONFIG={"auths": {"a.test": {"username": "job"}}}`},
+			edit:      func(p *job.Payload) { p.Credentials = []job.Credential{{Type: "registry", URL: "registry.gitlab.com"}} },
+		}.build(t)
+		assert.Equal(t, c.want, objects.container(BuildContainer).ImagePullPolicy, c)
+		assert.Equal(t, c.want, objects.container("db").ImagePullPolicy, c)
+		assert.NotEqual(t, corev1.PullAlways, objects.container(HelperContainer).ImagePullPolicy, c)
+	}
 }
 
 func TestBrokenDockerAuthConfigWarnsWithoutQuotingIt(t *testing.T) {

@@ -27,6 +27,10 @@ type Objects struct {
 	BearerToken string `json:"bearer_token,omitempty"`
 	// ServiceContainers names the container of each of the Spec's services, in their order.
 	ServiceContainers []string `json:"service_containers,omitempty"`
+	// PrivateServices are those of them that the runner's config defines. The job sees none of their output.
+	PrivateServices []string `json:"private_services,omitempty"`
+	// TempVolume is the plan's.
+	TempVolume string `json:"temp_volume,omitempty"`
 	// AgentOnStdin means that the build container starts with an entrypoint,
 	// which may ignore its arguments and open a shell instead.
 	AgentOnStdin bool `json:"agent_on_stdin,omitempty"`
@@ -86,6 +90,7 @@ func (o *Objects) deepCopy() *Objects {
 	}
 	c.SecretData, c.SparePullPolicies = cloneLists(o.SecretData), cloneLists(o.SparePullPolicies)
 	c.ServiceContainers, c.Notes, c.Warnings = slices.Clone(o.ServiceContainers), slices.Clone(o.Notes), slices.Clone(o.Warnings)
+	c.PrivateServices = slices.Clone(o.PrivateServices)
 	return &c
 }
 

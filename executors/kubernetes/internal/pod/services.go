@@ -64,7 +64,7 @@ func (b *builder) serviceRole(s service) role {
 		name:         s.name,
 		image:        s.Image,
 		env:          s.Env,
-		pullPolicies: b.pullPolicies(s.Image),
+		pullPolicies: b.pullPoliciesOrAlways(s.Image),
 		resources:    b.resources("service_", b.config.ServiceResources, s.Image.Variables),
 		security:     b.config.ServiceContainerSecurityContext,
 		command:      slices.Clone(s.Image.Entrypoint),

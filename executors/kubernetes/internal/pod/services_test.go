@@ -62,3 +62,10 @@ func TestOnlyTheOwnerSetsTheCommandOfTheConfigsServiceAside(t *testing.T) {
 	s.runner = "feature_flags.FF_KUBERNETES_HONOR_ENTRYPOINT = true"
 	assert.Empty(t, s.build(t).container("svc-0").Args)
 }
+
+func TestTheConfigsServicesArePrivateWhoeverNamesTheirImage(t *testing.T) {
+	objects := scene{
+		kubernetes: `services = [{name = "proxy:$TAG", alias = "proxy"}]`, variables: []string{"TAG=1"}, services: []job.Image{{Name: "postgres", Alias: "db"}},
+	}.build(t)
+	assert.Equal(t, []string{"proxy"}, objects.Named("x").PrivateServices)
+}

@@ -1,0 +1,86 @@
+//go:build controlplane && linux
+
+package kubernetes
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	rbacv1 "k8s.io/api/rbac/v1"
+
+	"github.com/podrunner/gitlab-runner/common/config"
+	"github.com/podrunner/gitlab-runner/common/planner"
+	"github.com/podrunner/gitlab-runner/executors/kubernetes/internal/cluster"
+	"github.com/podrunner/gitlab-runner/test/controlplane"
+)
+
+func TestMain(m *testing.M) {
+	controlplane.Isolate()
+	m.Run()
+}
+
+func TestAgainstAnAPIServer(t *testing.T) {
+	plane := controlplane.New(t, controlplane.Options{})
+	namespace, err := plane.NewNamespace(t.Context(), "jobs")
+	require.NoError(t, err)
+	secrets := rbacv1.PolicyRule{APIGroups: []string{""}, Resources: []string{"secrets"}, Verbs: []string{"create", "get", "update"}}
+	reviews := rbacv1.PolicyRule{APIGroups: []string{"authorization.k8s.io"}, Resources: []string{"localsubjectaccessreviews"}, Verbs: []string{"create"}}
+	newAccount := func(name string, rules ...rbacv1.PolicyRule) *controlplane.Account {
+		account, err := plane.NewAccount(t.Context(), namespace, name)
+		require.NoError(t, err)
+		require.NoError(t, account.Grant(t.Context(), rules...))
+		return account
+	}
+	own := newAccount("runner", secrets)
+	newAccount("reader", secrets)
+	kubeconfig := filepath.Join(t.TempDir(), "kubeconfig")
+	require.NoError(t, os.WriteFile(kubeconfig, own.Kubeconfig, 0o600))
+	t.Setenv("KUBECONFIG", kubeconfig)
+	t.Setenv("KUBERNETES_SERVICE_HOST", "")
+	runnerWith := func(jobsAccount string) *config.Runner {
+		return &config.Runner{URL: "https://gitlab.test", Executor: "kubernetes", Kubernetes: config.Kubernetes{Namespace: namespace, Image: "alpine", ServiceAccount: jobsAccount}}
+	}
+
+	t.Run("writers of the token's Secret lose nothing", func(t *testing.T) {
+		entries, err := TokenSecret{}.Read(t.Context(), runnerWith(""))
+		require.NoError(t, err)
+		assert.Empty(t, entries)
+		var writers sync.WaitGroup
+		for i := range 3 {
+			writers.Go(func() {
+				assert.NoError(t, TokenSecret{}.Update(t.Context(), runnerWith(""), func(entries map[string][]byte) error {
+					entries[fmt.Sprint(i)] = []byte("x")
+					return nil
+				}))
+			})
+		}
+		writers.Wait()
+		entries, err = TokenSecret{}.Read(t.Context(), runnerWith(""))
+		require.NoError(t, err)
+		assert.Len(t, entries, 3)
+	})
+
+	t.Run("doctor fails if jobs can read Secrets", func(t *testing.T) {
+		examine := func(jobsAccount string) Finding {
+			runner := runnerWith(jobsAccount)
+			client, err := cluster.Connect(&runner.Kubernetes)
+			require.NoError(t, err)
+			sample, err := SamplePod(t.Context(), runner, planner.Sample(nil, time.Hour))
+			require.NoError(t, err)
+			return (&executor{client: client, settings: &runner.Kubernetes}).jobsAccount(t.Context(), sample.Pod)
+		}
+		assert.ErrorContains(t, examine("runner").Problem, "it can")
+		assert.True(t, examine("reader").Tolerable, "without the right to ask")
+
+		require.NoError(t, own.Grant(t.Context(), secrets, reviews))
+		assert.ErrorContains(t, examine("reader").Problem, "it can")
+		assert.False(t, examine("reader").Tolerable)
+		assert.NoError(t, examine("").Problem)
+	})
+}

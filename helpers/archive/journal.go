@@ -1,0 +1,131 @@
+package archive
+
+import (
+	"cmp"
+	"crypto/rand"
+	"errors"
+	"io/fs"
+	"os"
+	"path"
+	"slices"
+	"sync"
+)
+
+// ErrNotUndone means that a part of an archive that could not be unpacked whole is still there.
+var ErrNotUndone = errors.New("what was unpacked cannot all be removed")
+
+var errKept = errors.New("a file that must be kept is in the way")
+
+// journal changes a folder in such a way that all of it can be undone. It is safe for concurrent use.
+type journal struct {
+	root *os.Root
+	keep func(name string) bool
+
+	mu      sync.Mutex
+	changes []change
+	kept    []string
+}
+
+// change is the making of name, unless one of the other fields is set.
+type change struct {
+	name string
+	// movedTo is where the file that had the name waits for commit or undo.
+	movedTo string
+	// removedFolder is the mode of the empty folder that had the name.
+	removedFolder fs.FileMode
+}
+
+func (j *journal) note(c change) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	j.changes = append(j.changes, c)
+}
+
+func (j *journal) noteMade(name string) { j.note(change{name: name}) }
+
+func (j *journal) noteKept(name string) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	j.kept = append(j.kept, name)
+}
+
+func (j *journal) keeps(name string) bool { return j.keep != nil && j.keep(name) }
+
+// makeFolders is MkdirAll. It holds the lock, so that a folder is noted before any file in it.
+func (j *journal) makeFolders(name string) error {
+	if info, err := j.root.Stat(name); err == nil && info.IsDir() {
+		return nil
+	}
+	if parent := path.Dir(name); parent != "." {
+		if err := j.makeFolders(parent); err != nil {
+			return err
+		}
+	}
+	j.mu.Lock()
+	err := j.root.Mkdir(name, fs.ModePerm)
+	if err == nil {
+		j.changes = append(j.changes, change{name: name})
+	}
+	j.mu.Unlock()
+	if !errors.Is(err, fs.ErrExist) {
+		return err
+	}
+	switch info, statErr := j.root.Stat(name); {
+	case statErr == nil && info.IsDir():
+		return nil // Another worker has made it.
+	case j.keeps(name):
+		return errKept
+	default:
+		return cmp.Or(statErr, err)
+	}
+}
+
+// makeRoom frees a name that a file, a symlink or an empty folder has.
+func (j *journal) makeRoom(name string) error {
+	info, err := j.root.Lstat(name)
+	c := change{name: name}
+	switch {
+	case errors.Is(err, fs.ErrNotExist):
+		return nil
+	case err != nil:
+		return err
+	case j.keeps(name):
+		return errKept
+	case info.IsDir():
+		c.removedFolder, err = info.Mode(), j.root.Remove(name)
+	default:
+		c.movedTo = path.Join(path.Dir(name), ".replaced-"+rand.Text())
+		err = j.root.Rename(name, c.movedTo)
+	}
+	if err == nil {
+		j.note(c)
+	}
+	return err
+}
+
+// commit removes the files that were replaced, and names any that it cannot.
+func (j *journal) commit() (warnings []string) {
+	for _, c := range j.changes {
+		if c.movedTo == "" {
+			continue
+		}
+		if err := j.root.Remove(c.movedTo); err != nil {
+			warnings = append(warnings, c.name+": its earlier content is left behind: "+err.Error())
+		}
+	}
+	return warnings
+}
+
+func (j *journal) undo() (first error) {
+	for _, c := range slices.Backward(j.changes) {
+		switch {
+		case c.movedTo != "":
+			first = cmp.Or(first, j.root.Rename(c.movedTo, c.name))
+		case c.removedFolder != 0:
+			first = cmp.Or(first, j.root.Mkdir(c.name, c.removedFolder.Perm()))
+		default:
+			first = cmp.Or(first, j.root.Remove(c.name))
+		}
+	}
+	return first
+}
