@@ -231,6 +231,8 @@ func TestReplicasAndLaterPodsShareARotatedToken(t *testing.T) {
 		require.NoError(t, err)
 		later, _ := w.startPod(text)
 		assert.Equal(t, "token-2", later())
+		files, _ := os.ReadDir(filepath.Dir(w.path))
+		assert.Len(t, files, 1, "no fallback file is made for the second entry")
 		assert.NotContains(t, fmt.Sprintf("%s", w.entries), "token-")
 	})
 }

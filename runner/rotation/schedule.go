@@ -34,7 +34,7 @@ func (r *Rotator) Run(ctx context.Context, reload func()) {
 		r.storeReplacements(ctx)
 		for _, runner := range r.current() {
 			// Another machine's GitLab Runner may be using the token of an entry that is not served here.
-			if runner.CheckExecutor() != nil {
+			if runner.CheckExecutor() != nil || r.wasReplaced(runner) {
 				continue
 			}
 			r.moveToConfig(runner)
@@ -71,6 +71,14 @@ func (r *Rotator) current() []*config.Runner {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	return slices.Clone(r.runners)
+}
+
+// wasReplaced holds for an entry that shares its token with one that was just dealt with.
+func (r *Rotator) wasReplaced(runner *config.Runner) bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	_, replaced := r.newest[runner.Token]
+	return replaced
 }
 
 // moveToConfig moves a token from its fallback file to a config that can be written again.
