@@ -12,7 +12,7 @@ embedded := executors/kubernetes/internal/helperbin/embedded
 cluster := go run ./test/cmd/cluster run --
 architectures := amd64 arm64
 
-.PHONY: build runner helpers controllers install test lint demo bench chaos simulate dist images clean
+.PHONY: build runner helpers controllers install test lint demo bench chaos simulate conformance dist images clean
 .NOTPARALLEL:
 
 build: runner controllers
@@ -60,6 +60,9 @@ chaos: runner
 simulate: SIMULATE_JOBS ?= 1000000
 simulate:
 	go test -timeout 0 -count 1 -v -run TestHistories ./executors/kubernetes/internal/simulation -jobs $(SIMULATE_JOBS) -jobs-per-history 20
+
+conformance:
+	go test -C controllers/conformance -vet=off -count 1 ./...
 
 dist images: trimpath := -trimpath
 

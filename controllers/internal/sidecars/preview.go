@@ -37,7 +37,7 @@ func (c cluster) previews(ctx context.Context) func(*corev1.Pod) preview {
 		}
 		var p preview
 		p.err = c.retry(func() error {
-			fresh := beforeInjection(pod)
+			fresh := BeforeInjection(pod)
 			err := c.writer.Create(ctx, fresh, client.DryRunAll)
 			p.next = proxyOf(fresh)
 			return err
@@ -50,9 +50,9 @@ func (c cluster) previews(ctx context.Context) func(*corev1.Pod) preview {
 	}
 }
 
-// beforeInjection makes a new pod that the injector sees as it saw this one. It starts from the
+// BeforeInjection makes a new pod that the injector sees as it saw this one. It starts from the
 // pod, as not every owner has a template that we can read.
-func beforeInjection(pod *corev1.Pod) *corev1.Pod {
+func BeforeInjection(pod *corev1.Pod) *corev1.Pod {
 	pod = pod.DeepCopy()
 	spec := &pod.Spec
 	added, _ := injectionOf(pod)

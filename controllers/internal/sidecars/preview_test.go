@@ -69,7 +69,7 @@ spec:
 		require.NoError(t, yaml.UnmarshalStrict([]byte(tc.injected), &injected), name)
 		require.NoError(t, yaml.UnmarshalStrict([]byte(tc.want), &want), name)
 		given := injected.DeepCopy()
-		assert.Equal(t, &want, beforeInjection(&injected), name)
+		assert.Equal(t, &want, BeforeInjection(&injected), name)
 		assert.Equal(t, given, &injected, "%s was changed in place", name)
 	}
 }
@@ -81,6 +81,6 @@ func FuzzIstiosAnnotations(f *testing.F) {
 		pod := injectedPod()
 		pod.Annotations[injectedAnnotation], pod.Annotations[overridesAnnotation] = status, overrides
 		assert.Equal(t, currentImage, proxyOf(pod).image)
-		assert.Zero(t, proxyOf(beforeInjection(pod)))
+		assert.Zero(t, proxyOf(BeforeInjection(pod)))
 	})
 }
