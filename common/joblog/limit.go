@@ -11,8 +11,8 @@ import (
 const (
 	// maxKeptEnd is the most that a log past its limit keeps of its end, which holds the error.
 	maxKeptEnd = 64 << 10
-	// noticeRoom is set aside for the two notices and the closing line.
-	noticeRoom = 512
+	// noticeRoom is set aside for the two notices, the closing line, and the lines that the runner opens the log with.
+	noticeRoom = 2 << 10
 	// shortRest is the most of a line that is dropped so that the end starts with a whole one.
 	shortRest = 256
 )

@@ -143,7 +143,7 @@ func TestAnySplitShowsTheSameLog(t *testing.T) {
 func TestALogPastItsLimitKeepsItsStartAndItsEnd(t *testing.T) {
 	notice := regexp.MustCompile("\n?\x1b\\[0;33m.*\n")
 	rapid.Check(t, func(t *rapid.T) {
-		settings := plan.Log{Timestamps: rapid.Bool().Draw(t, "timestamps"), Limit: rapid.Int64Range(2000, 8000).Draw(t, "limit"), Masks: []string{"hunter2"}}
+		settings := plan.Log{Timestamps: rapid.Bool().Draw(t, "timestamps"), Limit: rapid.Int64Range(4000, 8000).Draw(t, "limit"), Masks: []string{"hunter2"}}
 		var out recorder
 		log := New(&out, settings)
 		fmt.Fprintln(log.Stream(Job), "first")
