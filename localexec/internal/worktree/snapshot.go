@@ -149,7 +149,7 @@ func pack(ctx context.Context, archive *tar.Writer, root string, names []string)
 	return nil
 }
 
-// packOne gives the modes that a checkout in a pod has: any user may write, and only the x bit carries over.
+// packOne carries over only the x bit, as git does. The helper takes its umask off the rest.
 func packOne(archive *tar.Writer, path, name string) error {
 	info, err := os.Lstat(path)
 	if err != nil {
