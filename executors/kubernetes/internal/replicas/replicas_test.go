@@ -294,3 +294,16 @@ func TestAHeartbeatThatVanishesCallsForASweep(t *testing.T) {
 	s.pass(Interval)
 	assert.Equal(t, []string{"1"}, second.adopted)
 }
+
+func TestARecordThatLandsAfterItsWritersDeathIsFoundSoon(t *testing.T) {
+	s := newSite(t)
+	first, second := s.start("a", cluster.Leases), s.start("b", cluster.Leases)
+	s.pass(time.Minute)
+	first.silenced = true
+	s.pass(2 * silence)
+	require.NotContains(t, s.names(), "podrunner-a")
+
+	s.objects = append(s.objects, recordOf("job", "1", "a", "0", "job"))
+	s.pass(secondSweep)
+	assert.Equal(t, []string{"1"}, second.adopted)
+}

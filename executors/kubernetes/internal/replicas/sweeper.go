@@ -18,8 +18,12 @@ import (
 	"github.com/podrunner/gitlab-runner/executors/kubernetes/internal/pod"
 )
 
-// idleSweep is the time between sweeps that nothing calls for.
-const idleSweep = 10 * time.Minute
+// Sweeps that nothing calls for come secondSweep after one that dealt with trouble, and then ever less
+// often, up to idleSweep: a write that got no answer can still take effect after it was looked for.
+const (
+	secondSweep = 15 * time.Second
+	idleSweep   = 10 * time.Minute
+)
 
 // Hooks connect a Sweeper to its executor.
 type Hooks struct {
@@ -42,9 +46,9 @@ type Sweeper struct {
 	grace int64
 	peers peers
 
-	due     time.Time
-	failing bool
-	pauses  wait.Backoff
+	due, lastTrouble time.Time
+	failing          bool
+	pauses           wait.Backoff
 	// handled holds the heartbeats of the dead that the last sweep knew of, by version.
 	handled map[string]bool
 	swept   bool
@@ -133,6 +137,9 @@ func (s *Sweeper) sweep(ctx context.Context, own duties, gone []peer) error {
 			errs = append(errs, s.peers.deleteHeartbeat(ctx, p))
 		}
 	}
+	if len(gone) > 0 || len(own.unswept) > 0 || s.failing {
+		s.lastTrouble = r.Now()
+	}
 	s.schedule(errors.Join(errs...), found.undecided)
 	if !s.failing {
 		s.heartbeat.swept(own)
@@ -151,7 +158,7 @@ func (s *Sweeper) schedule(err error, undecided bool) {
 	if s.failing = err != nil || undecided; s.failing {
 		s.due = now.Add(s.pauses.Step())
 	} else {
-		s.due = now.Add(idleSweep)
+		s.due = now.Add(min(max(now.Sub(s.lastTrouble), secondSweep), idleSweep))
 	}
 }
 
