@@ -1,6 +1,7 @@
 package archive
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"errors"
@@ -230,8 +231,12 @@ func (s *selector) addUntracked(ctx context.Context) error {
 	git.Stderr = &complaint
 	listing, err := git.Output()
 	if err != nil {
-		s.warnf("untracked: ignored, because Git cannot list the files (%v): %s", err, strings.TrimSpace(complaint.String()))
-		return context.Cause(ctx)
+		if _, missing := os.Lstat(path.Join(s.dir, ".git")); missing != nil {
+			s.warnf("untracked: ignored, because the project folder is no Git repository")
+			return context.Cause(ctx)
+		}
+		return cmp.Or(context.Cause(ctx), fmt.Errorf("git cannot list the untracked files (%w): %s; mend the repository, or name the files under paths",
+			err, strings.TrimSpace(complaint.String())))
 	}
 	before := len(s.Files)
 	for name := range strings.FieldsFuncSeq(string(listing), func(r rune) bool { return r == 0 }) {

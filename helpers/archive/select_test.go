@@ -84,7 +84,7 @@ func TestSelectUntracked(t *testing.T) {
 
 	selection, err := Select(t.Context(), dir, rules)
 	require.NoError(t, err)
-	assert.Contains(t, strings.Join(selection.Warnings, "\n"), "Git cannot list the files")
+	assert.Contains(t, strings.Join(selection.Warnings, "\n"), "no Git repository")
 
 	run(t, dir, "git", "init", "-q")
 	run(t, dir, "git", "init", "-q", "nested")
@@ -93,6 +93,10 @@ func TestSelectUntracked(t *testing.T) {
 	require.NoError(t, err)
 	assert.Equal(t, "ignored nested new/é file", names(selection.Files))
 	assert.Contains(t, strings.Join(selection.Warnings, "\n"), "the content of nested/ is left out")
+
+	require.NoError(t, os.WriteFile(dir+"/.git/index", []byte("damaged"), 0o600))
+	_, err = Select(t.Context(), dir, rules)
+	assert.ErrorContains(t, err, "git cannot list the untracked files")
 }
 
 func TestFingerprint(t *testing.T) {
