@@ -148,9 +148,14 @@ func (f Facts) Explain(result *wire.Result, ticket job.Ticket, now time.Time) *j
 
 // Exit describes the end of a container that has Ended.
 func (f Facts) Exit(name string) string {
-	ended := f.status(name).State.Terminated
+	status := f.status(name)
+	ended := status.State.Terminated
 	if ended.Reason == "OOMKilled" {
 		return f.outOfMemory(name).Message
 	}
-	return detail(fmt.Sprintf("exit code %d (%s)", ended.ExitCode, ended.Reason), ended.Message)
+	exit := fmt.Sprintf("exit code %d (%s)", ended.ExitCode, ended.Reason)
+	if !ours(status) && !failedToStart(status) {
+		return exit // the message is the service's own output, which the job may not be meant to see
+	}
+	return detail(exit, ended.Message)
 }

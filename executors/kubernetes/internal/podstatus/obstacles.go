@@ -10,8 +10,12 @@ import (
 	"github.com/podrunner/gitlab-runner/common/job"
 )
 
-// pullGrace covers the kubelet's first three tries, which are 10 and 20 s apart.
-const pullGrace = time.Minute
+// The kubelet's first three tries are 10 and 20 s apart. A registry gets them all. A node gets
+// two, since a retry of the job may find a better one.
+const (
+	registryGrace = time.Minute
+	nodeGrace     = 20 * time.Second
+)
 
 var (
 	pullReasons  = []string{"ErrImagePull", "ImagePullBackOff"}
@@ -51,12 +55,12 @@ var obstacles = []struct {
 	},
 	{
 		pullReasons, []string{"dial tcp: lookup ", "no space left"},
-		job.SystemFailure, pullGrace, cannotPull + "the node failed at it; check the image's name, then the node ({message})",
+		job.SystemFailure, nodeGrace, cannotPull + "the node failed at it; check the image's name, then the node ({message})",
 	},
 	// Older kubelets give the cause only with the next try.
 	{reasons: []string{"ImagePullBackOff"}},
 	// Any other failure of a pull, such as a 5xx or a broken connection.
-	{pullReasons, nil, job.DependencyFailure, pullGrace, cannotPull + "the registry did not deliver it ({message})"},
+	{pullReasons, nil, job.DependencyFailure, registryGrace, cannotPull + "the registry did not deliver it ({message})"},
 	// The kubelet's own checks.
 	{[]string{"InvalidImageName"}, nil, job.ConfigurationError, 0, `"{image}" is not a valid image name: {message}`},
 	{[]string{"ErrImageNeverPull"}, nil, job.ConfigurationError, 0, "the node does not have the image {image}, and the pull policy is never"},

@@ -277,3 +277,13 @@ func TestRetryLimits(t *testing.T) {
 		assert.Equal(t, c.limit, problem.MaxTries, c.err)
 	}
 }
+
+func TestExit(t *testing.T) {
+	for name, c := range map[string]struct{ container, ended, wanted string }{
+		"a service's own words": {"db", "exitCode: 1, reason: Error, message: password", "exit code 1 (Error)"},
+		"the runtime's":         {"db", "exitCode: 128, reason: StartError, message: no such file", "exit code 128 (StartError): no such file"},
+		"the build's":           {"build", "exitCode: 1, reason: Error, message: why", "exit code 1 (Error): why"},
+	} {
+		assert.Equal(t, c.wanted, podWith(t, state(c.container, "terminated: {"+c.ended+"}")).Exit(c.container), name)
+	}
+}
