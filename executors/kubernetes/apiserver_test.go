@@ -12,11 +12,15 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/podrunner/gitlab-runner/common/config"
 	"github.com/podrunner/gitlab-runner/common/planner"
 	"github.com/podrunner/gitlab-runner/executors/kubernetes/internal/cluster"
+	"github.com/podrunner/gitlab-runner/executors/kubernetes/internal/jobstore"
+	"github.com/podrunner/gitlab-runner/executors/kubernetes/internal/pod"
 	"github.com/podrunner/gitlab-runner/test/controlplane"
 )
 
@@ -64,6 +68,29 @@ func TestAgainstAnAPIServer(t *testing.T) {
 		entries, err = TokenSecret{}.Read(t.Context(), runnerWith(""))
 		require.NoError(t, err)
 		assert.Len(t, entries, 3)
+	})
+
+	t.Run("only the pods of local runs are named when their time is over", func(t *testing.T) {
+		require.NoError(t, own.Grant(t.Context(), rbacv1.PolicyRule{APIGroups: []string{""}, Resources: []string{"pods"}, Verbs: []string{"create", "list"}}))
+		settings := &runnerWith("").Kubernetes
+		client, err := cluster.Connect(settings)
+		require.NoError(t, err)
+		for name, c := range map[string]struct {
+			runner string
+			left   time.Duration
+		}{"overdue": {"local-a", -time.Hour}, "running": {"local-a", time.Hour}, "of-a-daemon": {"a", -time.Hour}} {
+			_, err := client.Pods(namespace).Create(t.Context(), &corev1.Pod{
+				ObjectMeta: metav1.ObjectMeta{
+					Name: name, Labels: map[string]string{pod.RunnerLabel: c.runner},
+					Annotations: map[string]string{jobstore.DeadlineAnnotation: time.Now().Add(c.left).Format(time.RFC3339)},
+				},
+				Spec: corev1.PodSpec{ServiceAccountName: "reader", Containers: []corev1.Container{{Name: "build", Image: "alpine"}}},
+			}, metav1.CreateOptions{})
+			require.NoError(t, err)
+		}
+		names, err := LeftoversOf(&executor{client: client, settings: settings, home: namespace}).Overdue(t.Context())
+		require.NoError(t, err)
+		assert.Equal(t, []string{namespace + "/overdue"}, names)
 	})
 
 	t.Run("doctor fails if jobs can read Secrets", func(t *testing.T) {
