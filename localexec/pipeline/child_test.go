@@ -49,7 +49,7 @@ start: {needs: [], variables: {PARENT: $CI_PIPELINE_ID}, trigger: {include: [{ar
 
 	child, err := parent.Jobs[1].LoadChild(t.Context(), Child{Artifact: func(from *Job, path string) (io.ReadCloser, error) {
 		assert.Equal(t, "make out/ci.yml", from.Name+" "+path)
-		return io.NopCloser(strings.NewReader("unit: {script: x, needs: [{pipeline: $PARENT, job: make}]}")), nil
+		return io.NopCloser(strings.NewReader("unit: {script: x, needs: [{pipeline: $PARENT, job: make}, {pipeline: $PARENT, job: absent, optional: true}]}")), nil
 	}})
 	require.NoError(t, err)
 	assert.Equal(t, "unit; again", summary(child.Jobs))

@@ -105,10 +105,24 @@ func checkDefinition(name string, definition tree.Value) {
 			}
 		}
 	}
-	if script := definition.Get("script"); script.IsSet() && definition.Get("run").IsSet() {
-		script.Failf("it cannot stand beside run: keep one of the two")
-	} else if script.IsSet() && len(script.Items) == 0 && script.Kind != tree.Map && strings.TrimSpace(script.Text) == "" {
+	if definition.Get("run").IsSet() {
+		checkRun(definition)
+	} else if script := definition.Get("script"); script.IsSet() && len(script.Items) == 0 && script.Kind != tree.Map && strings.TrimSpace(script.Text) == "" {
 		script.Failf("it is empty: give the job a command")
+	}
+}
+
+func checkRun(definition tree.Value) {
+	for _, keyword := range []string{"script", "before_script", "after_script"} {
+		if script := definition.Get(keyword); script.IsSet() {
+			script.Failf("it cannot stand beside run: keep one of the two")
+		}
+	}
+	for _, step := range definition.Get("run").Sequence() {
+		step.Allow("name", "script", "step", "func", "action", "env", "inputs").Require("name").Str()
+		if step.Get("script").IsSet() == slices.ContainsFunc([]string{"step", "func", "action"}, func(key string) bool { return step.Get(key).IsSet() }) {
+			step.Failf("set either script or step")
+		}
 	}
 }
 
@@ -142,8 +156,8 @@ func (r *reader) readShared(name string, definition tree.Value) Job {
 
 	inherits := readInheritance(definition.Get("inherit").Get("variables"))
 	inherited := slices.DeleteFunc(slices.Clone(r.globals), func(v job.Variable) bool { return !inherits(v.Key) })
-	j.own = variables.Override(inherited, variables.Read(definition.Get("variables")))
-	j.template = r.readPayload(definition)
+	j.own = variables.Override(inherited, variables.Read(definition.Get("variables"), "value", "expand"))
+	j.template = r.readPayload(name, definition)
 	j.template.Info.Stage = j.Stage
 	return j
 }
@@ -160,9 +174,9 @@ func readJobRules(definition tree.Value) []rules.Rule {
 	for _, rule := range candidates {
 		var trial Job
 		trial.readWhen(rule.Value)
-		trial.readAllowFailure(rule.Get("allow_failure"))
+		rule.Get("allow_failure").BoolOr(false)
 		variables.Read(rule.Get("variables"))
-		rule.Get("needs").Sequence()
+		checkRuleNeeds(rule.Get("needs"))
 		rule.Get("interruptible").BoolOr(false)
 		noteIgnored(rule.Value, "interruptible")
 	}

@@ -54,7 +54,7 @@ func readEnvironment(v tree.Value) environment {
 	}
 	cluster := v.Get("kubernetes").Allow("agent", "namespace", "flux_resource_path", "dashboard", "managed_resources")
 	cluster.Get("dashboard").Allow("namespace", "flux_resource_path")
-	cluster.Get("managed_resources").Allow("enabled")
+	cluster.Get("managed_resources").Allow("enabled").Get("enabled").BoolOr(true)
 	checkPeriod(v.Get("auto_stop_in"))
 	e := environment{
 		name: name.Str(), url: v.Get("url").Str(), namespace: cluster.Get("namespace").Str(), onStop: v.Get("on_stop"),

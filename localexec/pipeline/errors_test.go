@@ -137,20 +137,66 @@ func TestWhatGitLabRefusesInAJob(t *testing.T) {
 		"secrets: {A: {file: true}}": "name one store", "secrets: {A: {vault: {pth: a}}}": `did you mean "path"?`,
 		"rules: [{}]": "a rule is empty", "rules: [changes: [" + strings.Repeat("a,", 51) + "]]": "more than 50 patterns",
 		"pages: {prefix: a}": "unknown keyword", "interruptible: maybe": "want true or false",
+		"publish: out": "only a job for Pages", "dast_configuration: {site_profile: a}": "the stage dast",
+		"tags: [" + strings.Repeat("a,", 50) + "]": "at most 49",
+		"artifacts: {expose_as: a}":                `"paths" is missing`, "artifacts: {expose_as: a, paths: ['*.b']}": "take no *",
+		"artifacts: {expose_as: a/b, paths: [c]}":                               "up to 100 letters",
+		"release: {tag_name: a, description: b, released_at: soon}":             "not a date",
+		"environment: {name: a, kubernetes: {managed_resources: {enabled: 1}}}": "want true or false",
+		"needs: [{job: b, parallel: 2}]":                                        "only a matrix", "needs: [{job: b, ref: main}]": "ref: unknown keyword",
+		"rules: [needs: [{project: a/b, job: c, ref: d}]]": "project: unknown keyword",
+		"rules: [allow_failure: {exit_codes: 1}]":          "want true or false",
+		"rules: [variables: {A: {value: b}}]":              "only a job's variables", "services: [{name: a, variables: {A: {value: b}}}]": "only a job's variables",
+		"rules: [exists: {regexp: " + strings.Repeat("a", 256) + "}]": "more than 255 characters",
+		"inputs: {n: {type: number, default: a}}":                     "want a number", "inputs: {n: {default: a, options: [b]}}": `unknown value "a"`,
+		"inputs: {n: {default: a, regex: b}}": "does not match",
 	} {
 		_, err := scenario{yaml: others + "a: {script: x, " + keywords + "}"}.load()
 		assert.ErrorContains(t, err, want, keywords)
 	}
 }
 
+func TestWhatGitLabRefusesInAFile(t *testing.T) {
+	header := func(spec string) string { return "spec: " + spec + "\n---\na: {script: x}" }
+	files := map[string]string{
+		"inputs.yml": "inputs: {n: {default: a}}", "given.yml": header("{inputs: {n: {default: a, options: [b]}}}"),
+		"templates/c.yml": header("{include: [local: inputs.yml]}"),
+	}
+	for yaml, want := range map[string]string{
+		"workflow: {rules: [when: on_success]}":                                                                    `unknown value "on_success"`,
+		"stages: [" + strings.Repeat("a", 256) + "]":                                                               "more than 255 characters",
+		"a: {run: [{name: b, script: c}], after_script: d}":                                                        "cannot stand beside run",
+		"a: {run: [{name: b, script: c, step: d}]}":                                                                "either script or step",
+		"a: {run: [script: c]}":                                                                                    `"name" is missing`,
+		"a: {trigger: b/c, needs: [{pipeline: '1', job: d}]}":                                                      "takes no artifacts",
+		"include: {local: inputs.yml, integrity: a}":                                                               "only a remote include",
+		"include: {local: inputs.yml, cache: true}":                                                                "only a remote include",
+		"include: https://example.invalid/a.yml?ref=b":                                                             "must end in .yml",
+		"include: {local: given.yml, inputs: {n: b}}":                                                              `unknown value "a"`,
+		"include: {component: $CI_SERVER_FQDN/$CI_PROJECT_PATH/c@main}":                                            "a component cannot include inputs",
+		header("{include: [template: a.yml]}"):                                                                     "only from a local, remote or project file",
+		header("{include: [local: inputs.yml], inputs: {n: {default: b}}}"):                                        "inputs.yml declares this input too",
+		header("{inputs: {n: {type: number, default: 1, regex: a}}}"):                                              "of the type string",
+		header("{inputs: {n: {type: boolean, options: [true]}}}"):                                                  "a boolean takes none",
+		header("{inputs: {n: {default: a, rules: [default: b]}}}"):                                                 "beside options or default",
+		header("{inputs: {n: {options: [" + strings.Repeat("a,", 51) + "]}}}"):                                     "at most 50",
+		header("{inputs: {n: {default: a}}}") + "\nb: {script: '$[[ inputs.n" + strings.Repeat(" ", 1024) + "]]'}": "at most 1024 bytes",
+	} {
+		_, err := scenario{yaml: yaml, files: files, server: noServer{}}.load()
+		assert.ErrorContains(t, err, want, yaml)
+	}
+}
+
 func TestDoubtfulYAMLGetsANote(t *testing.T) {
 	for yaml, want := range map[string]string{
-		"a: {script: x}\na: {script: y}":                      `:2: "a" is written twice`,
-		".b: &b {script: y}\na:\n  script: x\n  <<: *b":       `:3: the << below also sets "script"`,
-		"a: {script: x}\n---\nb: {script: x}":                 `:3: GitLab passes over what follows the ---`,
-		"a: {script: x}\ninclude: ci/*.yml":                   `:2: include: no file matches ci/*.yml`,
-		"a: {script: x, artifacts: {expire_in: 2 yrs}}":       `:1: expire_in is passed over`,
-		"a: {script: x, image: {name: i, docker: {user: b}}}": `:1: docker is passed over`,
+		"a: {script: x}\na: {script: y}":                                                        `:2: "a" is written twice`,
+		".b: &b {script: y}\na:\n  script: x\n  <<: *b":                                         `:3: the << below also sets "script"`,
+		"a: {script: x}\n---\nb: {script: x}":                                                   `:3: GitLab passes over what follows the ---`,
+		"a: {script: x}\ninclude: ci/*.yml":                                                     `:2: include: no file matches ci/*.yml`,
+		"a: {script: x, artifacts: {expire_in: 2 yrs}}":                                         `:1: expire_in is passed over`,
+		"a: {script: x, image: {name: i, docker: {user: b}}}":                                   `:1: docker is passed over`,
+		"default: {timeout: 2h}\na: {script: x}":                                                `:1: default:timeout holds here`,
+		"a: {script: x, needs: [" + strings.Repeat("{project: b/c, job: d, ref: e},", 6) + "]}": `:1: a needs more than 5 jobs of other pipelines`,
 	} {
 		p := scenario{yaml: yaml}.must(t)
 		assert.Equal(t, "a", summary(p.Jobs))

@@ -6,6 +6,7 @@ import (
 	"encoding/hex"
 	"errors"
 	"io"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -32,10 +33,38 @@ func readOutcome(v tree.Value) job.When {
 	return job.When(cmp.Or(v.OneOf("on_success", "on_failure", "always"), "on_success"))
 }
 
-func readArtifacts(v tree.Value) []job.Artifact {
+var exposedName = regexp.MustCompile(`^\w[-\w ]{0,99}$`)
+
+func checkExposure(artifacts tree.Value) {
+	name := artifacts.Get("expose_as")
+	if !name.IsSet() {
+		return
+	}
+	if !exposedName.MatchString(name.OnlyStr()) {
+		name.Failf("a name has up to 100 letters, digits, spaces, - and _")
+	}
+	if paths := artifacts.Require("paths"); strings.Contains(strings.Join(paths.Texts(), ""), "*") {
+		paths.Failf("with expose_as they take no *: name the files or their folder")
+	}
+}
+
+// publishedFolder is what GitLab adds to the artifacts of a job for Pages, and "" for any other job.
+func publishedFolder(name string, definition tree.Value) string {
+	pages, publish := definition.Get("pages"), definition.Get("publish")
+	if pages.Kind == tree.Map || pages.BoolOr(name == "pages") {
+		return cmp.Or(pages.Get("publish").Str(), publish.Str(), "public")
+	}
+	if publish.IsSet() {
+		publish.Failf("only a job for Pages takes it: write it under pages")
+	}
+	return ""
+}
+
+func readArtifacts(v tree.Value, published string) []job.Artifact {
 	v.Allow("paths", "exclude", "untracked", "name", "when", "expire_in", "expose_as", "public", "access", "reports")
 	noteIgnored(v, "expire_in", "expose_as", "public", "access")
 	checkPeriod(v.Get("expire_in"))
+	checkExposure(v)
 	v.Get("public").BoolOr(true)
 	if v.Get("access").OneOf("all", "developer", "maintainer", "none") != "" && v.Get("public").IsSet() {
 		v.Get("public").Failf("it cannot stand beside access: keep access")
@@ -48,6 +77,9 @@ func readArtifacts(v tree.Value) []job.Artifact {
 		Exclude:   v.Get("exclude").Texts(),
 		Untracked: v.Get("untracked").BoolOr(false),
 		When:      readOutcome(v.Get("when")),
+	}
+	if published != "" && !slices.Contains(archive.Paths, published) {
+		archive.Paths = append(archive.Paths, published)
 	}
 	if len(archive.Paths) > 0 || archive.Untracked {
 		artifacts = append(artifacts, archive)

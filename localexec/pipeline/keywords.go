@@ -12,7 +12,7 @@ var (
 	globalKeywords   = slices.Concat(topLevelDefaults, []string{"default", "include", "stages", "variables", "workflow"})
 	defaultKeywords  = slices.Concat(topLevelDefaults, []string{"artifacts", "hooks", "id_tokens", "identity", "interruptible", "retry", "tags", "timeout"})
 
-	// serverKeywords change nothing in a job's pod.
+	// serverKeywords are for GitLab to act on.
 	serverKeywords = []string{"pages", "publish", "tags", "interruptible", "manual_confirmation"}
 
 	jobKeywords = slices.Concat(defaultKeywords, serverKeywords, []string{
@@ -60,6 +60,9 @@ func (r *reader) global(keyword string) tree.Value {
 
 func (r *reader) readDefaults() []tree.Pair {
 	section := r.global("default").Allow(defaultKeywords...)
+	if timeout := section.Get("timeout"); timeout.IsSet() {
+		timeout.Notef("default:timeout holds here, but GitLab's reference says that it does not there: set it in each job")
+	}
 	defaults := slices.Clone(section.Pairs)
 	for _, keyword := range topLevelDefaults {
 		if value := r.root.Get(keyword); value.IsSet() {

@@ -14,9 +14,10 @@ import (
 )
 
 const (
-	// usualNeeds is GitLab's default limit, which its administrators may raise.
-	usualNeeds = 50
-	maxNeeds   = 1000
+	// These are GitLab's default limits, which its administrators may raise.
+	usualNeeds, usualForeignNeeds = 50, 5
+
+	maxNeeds = 1000
 )
 
 type need struct {
@@ -46,12 +47,11 @@ func (j *Job) readNeeds(v tree.Value, matrix job.Variables) {
 		}
 		entry.Allow("job", "artifacts", "optional", "parallel", "project", "ref", "pipeline")
 		if entry.Get("project").IsSet() || entry.Get("pipeline").IsSet() {
-			if entry.Get("project").IsSet() {
-				entry.Require("job")
-				entry.Require("ref")
-			}
-			j.foreignNeeds = append(j.foreignNeeds, entry)
+			j.addForeignNeed(entry)
 			continue
+		}
+		if parallel := entry.Allow("job", "artifacts", "optional", "parallel").Get("parallel"); parallel.Kind == tree.Number {
+			parallel.Failf("here it takes only a matrix: remove it to need all of the parallel jobs")
 		}
 		for _, instance := range readInstances(entry.Require("job").Str(), entry.Get("parallel")) {
 			name := matrixExpression.ReplaceAllStringFunc(instance.name, func(written string) string {
@@ -62,6 +62,31 @@ func (j *Job) readNeeds(v tree.Value, matrix job.Variables) {
 				return value
 			})
 			j.needs = append(j.needs, need{entry, name, entry.Get("artifacts").BoolOr(true), entry.Get("optional").BoolOr(false)})
+		}
+	}
+}
+
+func (j *Job) addForeignNeed(entry tree.Value) {
+	if entry.Get("project").IsSet() {
+		entry.Require("job")
+		entry.Require("ref")
+	}
+	if entry.Get("job").IsSet() && j.definition.Get("trigger").IsSet() {
+		entry.Failf("a job with a trigger takes no artifacts from other pipelines: move this to a job of the child")
+	}
+	j.foreignNeeds = append(j.foreignNeeds, entry)
+	if len(j.foreignNeeds) == usualForeignNeeds+1 {
+		j.definition.Notef("%s needs more than %d jobs of other pipelines, which is GitLab's default limit", j.group, usualForeignNeeds)
+	}
+}
+
+func checkRuleNeeds(v tree.Value) {
+	if v.Kind != tree.Map {
+		v.Sequence()
+	}
+	for _, entry := range v.List() {
+		if entry.Kind == tree.Map {
+			entry.Allow("job", "artifacts", "optional", "parallel")
 		}
 	}
 }
@@ -165,7 +190,7 @@ func (j *Job) linkForeignNeeds() {
 		switch {
 		case above == nil:
 			j.Foreign = append(j.Foreign, path.Join(j.expand(entry.Get("project").Str()), name))
-		case len(above.byName[name]) == 0:
+		case len(above.byName[name]) == 0 && !entry.Get("optional").BoolOr(false):
 			entry.Failf("that pipeline has no job %q; %s", name, above.byName.advice(name))
 		default:
 			j.Dependencies = slices.Concat(j.Dependencies, above.byName[name])

@@ -36,7 +36,13 @@ func readInstances(name string, parallel tree.Value) []instance {
 		for k, v := range matrix {
 			values[k] = v.Value
 		}
-		instances = append(instances, instance{name + ": [" + strings.Join(values, ", ") + "]", i + 1, len(combinations), matrix})
+		next := instance{name + ": [" + strings.Join(values, ", ") + "]", i + 1, len(combinations), matrix}
+		if same := slices.IndexFunc(instances, func(other instance) bool { return other.name == next.name }); same >= 0 {
+			parallel.Notef("two jobs of the matrix are named %q, and the later one replaces the earlier", next.name)
+			instances[same] = next
+		} else {
+			instances = append(instances, next)
+		}
 	}
 	return instances
 }

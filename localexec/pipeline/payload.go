@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/podrunner/gitlab-runner/common/job"
+	"github.com/podrunner/gitlab-runner/localexec/pipeline/internal/compose"
 	"github.com/podrunner/gitlab-runner/localexec/pipeline/internal/tree"
 	"github.com/podrunner/gitlab-runner/localexec/pipeline/internal/variables"
 )
@@ -16,7 +17,7 @@ import (
 const defaultTimeout = time.Hour
 
 // readPayload reads what a runner is told of a job, less what differs between attempts.
-func (r *reader) readPayload(definition tree.Value) job.Payload {
+func (r *reader) readPayload(name string, definition tree.Value) job.Payload {
 	timeout := defaultTimeout
 	if v := definition.Get("timeout"); v.IsSet() {
 		timeout = readDuration(v)
@@ -28,7 +29,7 @@ func (r *reader) readPayload(definition tree.Value) job.Payload {
 		Steps:     readSteps(definition),
 		Inputs:    readInputs(definition.Get("inputs")),
 		Image:     readImage(definition.Get("image")),
-		Artifacts: readArtifacts(definition.Get("artifacts")),
+		Artifacts: readArtifacts(definition.Get("artifacts"), publishedFolder(name, definition)),
 		Caches:    r.readCaches(definition.Get("cache")),
 	}
 	for _, service := range definition.Get("services").Sequence() {
@@ -90,6 +91,7 @@ func readInputs(v tree.Value) []job.Input {
 		input := job.Input{Key: key}
 		input.Value.Type = cmp.Or(declaration.Get("type").OneOf("string", "number", "boolean", "array"), "string")
 		value := *declaration.Require("default").Node
+		compose.CheckInput(declaration)
 		if input.Value.Type == "string" {
 			value = tree.Node{Kind: tree.String, Text: declaration.Get("default").Scalar()}
 		}

@@ -92,6 +92,27 @@ job: {script: x, cache: [], inherit: {default: [image, cache], variables: [KEPT]
 	assert.Equal(t, "a|", payload.Variables.Get("KEPT")+"|"+payload.Variables.Get("DROPPED"))
 }
 
+func TestAJobForPagesUploadsItsFolder(t *testing.T) {
+	for name, c := range map[string]struct {
+		job, keywords string
+		paths         []string
+	}{
+		"by its name": {"pages", "", []string{"public"}},
+		"turned off":  {"pages", "pages: false, artifacts: {paths: [a]}", []string{"a"}},
+		"by keyword":  {"site", "pages: {publish: dist}, artifacts: {paths: [a]}", []string{"a", "dist"}},
+		"named twice": {"site", "pages: true, artifacts: {paths: [public]}", []string{"public"}},
+	} {
+		payload := scenario{yaml: c.job + ": {script: x, " + c.keywords + "}"}.payload(t, c.job)
+		require.Len(t, payload.Artifacts, 1, name)
+		assert.Equal(t, c.paths, payload.Artifacts[0].Paths, name)
+	}
+}
+
+func TestAMatrixJobReplacesAnEarlierOneOfItsName(t *testing.T) {
+	variables := scenario{yaml: "a: {script: x, parallel: {matrix: [OLD: b, NEW: b]}}"}.payload(t, "a: [b]").Variables
+	assert.Equal(t, "|b", variables.Get("OLD")+"|"+variables.Get("NEW"))
+}
+
 func TestACacheKeyFollowsItsFiles(t *testing.T) {
 	key := func(lock, other string) string {
 		s := scenario{yaml: "a: {script: x, cache: {key: {files: ['**/*.lock']}, paths: [b]}}", files: map[string]string{"x/a.lock": lock, "other": other}}

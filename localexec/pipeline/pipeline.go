@@ -124,7 +124,7 @@ type reader struct {
 func (r *reader) read() {
 	r.Stages = readStages(r.root.Get("stages"))
 	r.defaults = r.readDefaults()
-	r.globals = variables.Read(r.root.Get("variables"), "description", "options")
+	r.globals = variables.Read(r.root.Get("variables"), "value", "expand", "description", "options")
 	whyNone := r.readWorkflow(r.global("workflow"))
 
 	// Jobs are read even if none will run, as their mistakes count all the same.
@@ -192,6 +192,9 @@ func readStages(v tree.Value) []string {
 	}
 	stages := []string{".pre"}
 	for _, name := range names {
+		if len(name) > maxNameLength {
+			v.Failf("the name %.40q... has more than %d characters: shorten it", name, maxNameLength)
+		}
 		if !slices.Contains(stages, name) && name != ".post" {
 			stages = append(stages, name)
 		}
@@ -212,7 +215,8 @@ func (r *reader) readWorkflow(workflow tree.Value) (whyNone string) {
 	list := workflow.Get("rules")
 	candidates := rules.Read(list, "when", "variables", "auto_cancel", "start_in", "allow_failure", "needs")
 	for _, rule := range candidates {
-		rule.Get("when").OneOf("always", "never", "on_success")
+		rule.Get("when").OneOf("always", "never")
+		variables.Read(rule.Get("variables"))
 		noteIgnored(rule.Value, "auto_cancel")
 		checkAutoCancel(rule.Get("auto_cancel"))
 	}
@@ -224,7 +228,7 @@ func (r *reader) readWorkflow(workflow tree.Value) (whyNone string) {
 		return "by the workflow, " + rules.Explain(list, candidates, facts)
 	}
 	if name := workflow.Get("name").Str(); name != "" {
-		r.predefined = append(r.predefined, job.Variable{Key: "CI_PIPELINE_NAME", Value: name, Public: true})
+		r.predefined = append(r.predefined, job.Variable{Key: "CI_PIPELINE_NAME", Value: strings.TrimSpace(name), Public: true})
 	}
 	return ""
 }

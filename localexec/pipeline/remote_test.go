@@ -34,7 +34,7 @@ func TestIncludesFromTheServer(t *testing.T) {
 	gl := gitlab.Start(t, gitlab.Options{})
 	const remoteFile = "remote: {script: x}"
 	gl.Commit(gitlab.TemplatesProject, map[string]string{"Scan.gitlab-ci.yml": "template: {script: x}", "Jobs/Scan.gitlab-ci.yml": "hidden: {script: x}"})
-	gl.Commit("public", map[string]string{"r.yml": remoteFile})
+	gl.Commit("public", map[string]string{"r.yml": remoteFile, "nests.yml": "include: r.yml"})
 	gl.Commit("private", map[string]string{
 		"ci/main.yml":    "include: [{local: ci/parts/*.yml, rules: [exists: [marker]]}]",
 		"ci/parts/a.yml": "nested: {script: x}", "marker": "",
@@ -58,7 +58,7 @@ $[[ component.name ]] $[[ component.version ]] $[[ component.sha ]]: {script: x,
 			Warn: func(message string) { warnings = append(warnings, message) },
 		})}
 	}
-	address, sum := gl.URL+"/api/v4/projects/group%2Fpublic/repository/files/r.yml/raw", sha256.Sum256([]byte(remoteFile))
+	address, sum := gl.URL+"/api/v4/projects/group%2Fpublic/repository/files/r.yml/raw?.yml", sha256.Sum256([]byte(remoteFile))
 	yaml := fmt.Sprintf(`
 include:
   - {remote: "%s", integrity: sha256-%s}
@@ -85,12 +85,13 @@ include:
 	assert.Equal(t, []string{"template Jobs/Scan.gitlab-ci.yml"}, p.PassedOver)
 
 	for include, want := range map[string]string{
-		"{project: group/private, file: ci/main.yml}":                                   "cannot read group/private:ci/main.yml: the server answered 404 Not Found: check the name and the ref, and for a private project set GITLAB_TOKEN",
-		"{template: Absent.gitlab-ci.yml}":                                              "cannot read template Absent.gitlab-ci.yml",
-		"{component: $CI_SERVER_FQDN/group/parts/no@1}":                                 "/group/parts/no@1: the server answered 404",
-		"{component: gitlab.invalid/group/parts/lint@1}":                                "a component must be on the project's own GitLab",
-		"{remote: '" + address + "', integrity: sha256-}":                               "review the file, then update the hash",
-		"'" + strings.Replace(gl.URL, "//", "//me:secret@", 1) + "/a.yml?token=secret'": "cannot read " + gl.URL + "/a.yml: the server answered 404",
+		"{project: group/private, file: ci/main.yml}":                                        "cannot read group/private:ci/main.yml: the server answered 404 Not Found: check the name and the ref, and for a private project set GITLAB_TOKEN",
+		"'" + strings.Replace(address, "r.yml", "nests.yml", 1) + "'":                        "a remote file has no repository",
+		"{template: Absent.gitlab-ci.yml}":                                                   "cannot read template Absent.gitlab-ci.yml",
+		"{component: $CI_SERVER_FQDN/group/parts/no@1}":                                      "/group/parts/no@1: the server answered 404",
+		"{component: gitlab.invalid/group/parts/lint@1}":                                     "a component must be on the project's own GitLab",
+		"{remote: '" + address + "', integrity: sha256-}":                                    "review the file, then update the hash",
+		"'" + strings.Replace(gl.URL, "//", "//me:secret@", 1) + "/a.yml?token=secret&.yml'": "cannot read " + gl.URL + "/a.yml: the server answered 404",
 	} {
 		_, err := on("", "include: "+include).load()
 		require.ErrorContains(t, err, want)

@@ -3,19 +3,27 @@ package pipeline
 import (
 	"fmt"
 	"maps"
+	"regexp"
 	"slices"
 
 	"github.com/podrunner/gitlab-runner/localexec/pipeline/internal/tree"
 )
 
+// maxTags is GitLab's limit.
+const maxTags = 49
+
 // checkServerKeywords refuses what GitLab refuses in the keywords that only it acts on.
 func checkServerKeywords(definition tree.Value) {
-	definition.Get("tags").Texts()
+	if tags := definition.Get("tags"); len(tags.Texts()) > maxTags {
+		tags.Failf("a job has at most %d of them: drop some", maxTags)
+	}
 	definition.Get("interruptible").BoolOr(false)
 	definition.Get("manual_confirmation").Str()
 	definition.Get("publish").Str()
 	definition.Get("identity").OneOf("google_cloud")
-	definition.Get("dast_configuration").Allow("site_profile", "scanner_profile")
+	if dast := definition.Get("dast_configuration").Allow("site_profile", "scanner_profile"); dast.IsSet() && definition.Get("stage").Str() != "dast" {
+		dast.Failf("only a job of the stage dast takes it: set `stage: dast`")
+	}
 	if pages := definition.Get("pages"); pages.Kind != tree.Bool {
 		checkPeriod(pages.Allow("path_prefix", "expire_in", "publish").Get("expire_in"))
 	}
@@ -54,10 +62,17 @@ func checkSecret(secret tree.Value) {
 	}
 }
 
+// isoDate matches the start of ISO 8601's dates: by month, by week or by day of the year.
+var isoDate = regexp.MustCompile(`^\d{4}-?(\d\d-?\d\d|W\d\d|\d{3})`)
+
 func checkRelease(release tree.Value) {
 	release.Allow("tag_name", "tag_message", "name", "description", "ref", "milestones", "released_at", "assets")
 	release.Require("tag_name").Str()
 	release.Require("description").Str()
+	release.Get("milestones").Strings()
+	if date := release.Get("released_at"); date.IsSet() && !isoDate.MatchString(date.Str()) {
+		date.Failf("%q is not a date: write it as '2026-03-15T08:00:00Z'", date.Text)
+	}
 	for _, link := range release.Get("assets").Allow("links").Get("links").Sequence() {
 		link.Allow("name", "url", "filepath", "direct_asset_path", "link_type")
 		link.Require("name").Str()

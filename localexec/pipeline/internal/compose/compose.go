@@ -97,8 +97,8 @@ type file struct {
 	typedInputs map[string]string
 	// isTrigger marks the stand-in for a file that holds only the include of a trigger.
 	isTrigger bool
-	// isLocal is true of a file that needs no server.
-	isLocal bool
+	// isLocal is true of a file that needs no server, and isRemote of one that a URL names.
+	isLocal, isRemote bool
 }
 
 type composer struct {

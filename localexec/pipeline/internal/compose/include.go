@@ -92,6 +92,10 @@ func (c *composer) locate(ctx context.Context, entry tree.Value, parent file) []
 	}
 	switch kind {
 	case "local":
+		if parent.isRemote {
+			entry.Failf("a remote file has no repository to include from: use include:project")
+			return nil
+		}
 		return c.inProject(ctx, entry, parent.project, location, parent)
 	case "project":
 		project := c.project(strings.Trim(location, "/"), expand(entry.Get("ref")))
@@ -108,6 +112,9 @@ func (c *composer) locate(ctx context.Context, entry tree.Value, parent file) []
 			return f, err
 		}}
 	case "remote":
+		if !isYAML(location) {
+			written.Failf("the address must end in .yml or .yaml: after a query, add &.yml")
+		}
 		return []fetch{func() (file, error) { return c.remote(ctx, location, entry.Get("integrity").Str()) }}
 	case "template":
 		return []fetch{func() (file, error) {
@@ -141,6 +148,11 @@ func kindOf(entry tree.Value, inTrigger bool) (kind string, location tree.Value)
 		all, others = slices.Concat(all, []string{"artifact"}), append(others, "job")
 	}
 	entry.Allow(slices.Concat(all, others)...)
+	for _, keyword := range []string{"integrity", "cache"} {
+		if value := entry.Get(keyword); value.IsSet() && !entry.Get("remote").IsSet() {
+			value.Failf("only a remote include takes it: remove it")
+		}
+	}
 	if cache := entry.Get("cache"); cache.IsSet() {
 		cache.Notef("include:cache is passed over: the file is fetched each time, and its copy serves offline")
 	}
@@ -197,8 +209,8 @@ func nameIn(project rules.Project, path string) string {
 
 func (c *composer) projectFile(ctx context.Context, project rules.Project, name string) (f file, err error) {
 	f = file{name: nameIn(project, name), project: project, isLocal: project.Path == ""}
-	switch extension := strings.ToLower(path.Ext(name)); {
-	case extension != ".yml" && extension != ".yaml":
+	switch {
+	case !isYAML(name):
 		return f, errors.New("the name of an included file must end in .yml or .yaml")
 	case project.Path != "":
 		f.data, err = c.Server.File(ctx, project.Path, project.Ref, name)
@@ -217,6 +229,10 @@ func (c *composer) projectFile(ctx context.Context, project rules.Project, name 
 		advice = fmt.Sprintf("did you mean %q?", nearest)
 	}
 	return f, noSuchFile(advice)
+}
+
+func isYAML(name string) bool {
+	return slices.Contains([]string{".yml", ".yaml"}, strings.ToLower(path.Ext(name)))
 }
 
 // noSuchFile is fs.ErrNotExist with advice.
@@ -245,7 +261,7 @@ func (c *composer) remote(ctx context.Context, url, integrity string) (file, err
 			err = fmt.Errorf("its integrity is %s, not %s: %w", found, integrity, errIntegrity)
 		}
 	}
-	return file{name: name, data: data}, err
+	return file{name: name, data: data, isRemote: true}, err
 }
 
 var credentials = regexp.MustCompile(`://[^/@]*@`)

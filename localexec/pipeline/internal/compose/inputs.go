@@ -11,19 +11,14 @@ import (
 	"github.com/podrunner/gitlab-runner/localexec/pipeline/internal/tree"
 )
 
+// maxOptions is GitLab's limit.
+const maxOptions = 50
+
 var inputKinds = map[string]tree.Kind{"": tree.String, "string": tree.String, "number": tree.Number, "boolean": tree.Bool, "array": tree.List}
 
 // inputs decides the value of each input that the header declares.
 func (c *composer) inputs(ctx context.Context, f file, header, include tree.Value) *tree.Node {
-	declared := header.Get("inputs")
-	for _, entry := range header.Get("include").List() {
-		for shared := range c.resolve(ctx, entry, f) {
-			for _, document := range tree.Parse(c.report, shared.name, shared.data) {
-				more := tree.Root(c.report, document).Allow("inputs").Get("inputs")
-				declared = declared.With(tree.NewMap(header.At, slices.Concat(more.Pairs, declared.Pairs)))
-			}
-		}
-	}
+	declared := c.declarations(ctx, f, header)
 	given := include.Get("inputs")
 	for _, name := range slices.Concat(given.Keys(), slices.Sorted(maps.Keys(f.typedInputs))) {
 		if _, ok := declared.Lookup(name); !ok {
@@ -48,6 +43,31 @@ func (c *composer) inputs(ctx context.Context, f file, header, include tree.Valu
 	return tree.NewMap(header.At, values)
 }
 
+// declarations gives the header's inputs, with those of the files that it includes.
+func (c *composer) declarations(ctx context.Context, f file, header tree.Value) tree.Value {
+	own := header.Get("inputs")
+	declared := own
+	for _, entry := range header.Get("include").List() {
+		if f.component != nil {
+			entry.Failf("a component cannot include inputs: declare them in its header")
+		} else if entry.Get("template").IsSet() || entry.Get("component").IsSet() {
+			entry.Failf("inputs come only from a local, remote or project file")
+		}
+		for shared := range c.resolve(ctx, entry, f) {
+			for _, document := range tree.Parse(c.report, shared.name, shared.data) {
+				more := tree.Root(c.report, document).Allow("inputs").Get("inputs")
+				for _, name := range more.Keys() {
+					if _, twice := own.Lookup(name); twice {
+						own.Get(name).Failf("%s declares this input too: keep one", shared.name)
+					}
+				}
+				declared = declared.With(tree.NewMap(header.At, slices.Concat(more.Pairs, declared.Pairs)))
+			}
+		}
+	}
+	return declared
+}
+
 func (c *composer) parseTyped(text string, declaration tree.Value) *tree.Node {
 	if inputKinds[declaration.Get("type").Str()] != tree.String {
 		if documents := tree.Parse(c.report, "--input", []byte(text)); len(documents) > 0 {
@@ -58,7 +78,7 @@ func (c *composer) parseTyped(text string, declaration tree.Value) *tree.Node {
 }
 
 func inputValue(declaration, given tree.Value, others []tree.Pair) *tree.Node {
-	declaration.Allow("default", "description", "options", "regex", "type", "rules")
+	CheckInput(declaration.Allow("default", "description", "options", "regex", "type", "rules"))
 	choice := declaration
 	for _, rule := range declaration.Get("rules").List() {
 		if test := rule.Allow("if", "options", "default").Get("if"); !test.IsSet() || inputRuleHolds(test, others) {
@@ -74,13 +94,38 @@ func inputValue(declaration, given tree.Value, others []tree.Pair) *tree.Node {
 		value = choice.Get("default")
 	}
 	if value.IsSet() {
-		checkInput(value, declaration, choice.Get("options"))
+		checkValue(value, declaration, choice.Get("options"))
 	}
 	return value.Node
 }
 
-func checkInput(value, declaration, options tree.Value) {
-	kind := inputKinds[declaration.Get("type").OneOf("string", "number", "boolean", "array")]
+// CheckInput checks the declaration of an input, with the defaults that a given value would replace.
+func CheckInput(declaration tree.Value) {
+	kind, rules := kindOfInput(declaration), declaration.Get("rules")
+	if pattern := declaration.Get("regex"); pattern.IsSet() && kind != tree.String {
+		pattern.Failf("only an input of the type string takes it: remove one of the two")
+	}
+	if rules.IsSet() && (declaration.Get("options").IsSet() || declaration.Get("default").IsSet()) {
+		rules.Failf("it cannot stand beside options or default: move them into a last rule with no if")
+	}
+	for _, choice := range append(rules.Sequence(), declaration) {
+		switch options := choice.Get("options"); {
+		case options.IsSet() && kind == tree.Bool:
+			options.Failf("a boolean takes none: remove them")
+		case len(options.Sequence()) > maxOptions:
+			options.Failf("an input has at most %d of them: use regex", maxOptions)
+		case choice.Get("default").IsSet():
+			checkValue(choice.Get("default"), declaration, options)
+		}
+	}
+}
+
+func kindOfInput(declaration tree.Value) tree.Kind {
+	return inputKinds[declaration.Get("type").OneOf("string", "number", "boolean", "array")]
+}
+
+func checkValue(value, declaration, options tree.Value) {
+	kind := kindOfInput(declaration)
 	// A number or a boolean is good as text.
 	if value.Kind != kind && (kind != tree.String || value.Kind >= tree.List) {
 		value.Failf("want %s, found %s", kind, value.Kind)

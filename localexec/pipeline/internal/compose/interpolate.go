@@ -16,6 +16,7 @@ import (
 // GitLab's limits.
 const (
 	maxFunctions        = 3
+	maxBlockSize        = 1 << 10
 	maxInterpolatedSize = 1 << 20
 )
 
@@ -103,6 +104,9 @@ func (in *interpolator) evaluate(written string, at tree.Position) *tree.Node {
 	value, err := in.lookup(strings.TrimSpace(segments[0]))
 	if len(segments) > 1+maxFunctions {
 		err = fmt.Errorf("use at most %d functions", maxFunctions)
+	}
+	if len(written) > maxBlockSize {
+		written, err = written[:40]+"...", fmt.Errorf("write at most %d bytes in a block", maxBlockSize)
 	}
 	for _, function := range segments[1:] {
 		if err == nil {

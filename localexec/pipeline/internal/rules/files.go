@@ -67,6 +67,9 @@ func readPatterns(v tree.Value, others ...string) (patterns []string, isRegexp b
 		v.Failf("set either paths or regexp")
 	}
 	if pattern := v.Get("regexp"); pattern.IsSet() {
+		if len(pattern.Str()) > maxRegexpLength {
+			pattern.Failf("it has more than %d characters: split the rule in two", maxRegexpLength)
+		}
 		return []string{pattern.Str()}, true
 	}
 	return v.Get("paths").Texts(), false

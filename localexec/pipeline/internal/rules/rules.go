@@ -13,8 +13,8 @@ import (
 	"github.com/podrunner/gitlab-runner/localexec/pipeline/internal/tree"
 )
 
-// maxPatterns is GitLab's limit on one `changes` or `exists` of a rule.
-const maxPatterns = 50
+// GitLab's limits on one `changes` or `exists` of a rule.
+const maxPatterns, maxRegexpLength = 50, 255
 
 // Facts are what conditions ask about.
 type Facts struct {

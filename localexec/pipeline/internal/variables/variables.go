@@ -17,13 +17,15 @@ const maxExpandedSize = 16 << 20
 
 var reference = regexp.MustCompile(`\$\$|\$([A-Za-z_]\w*)|\$\{([A-Za-z_]\w*)\}`)
 
-// Read reads a map of variables, each a text or a map with its value and these other keywords.
-func Read(v tree.Value, others ...string) job.Variables {
+// Read reads a map of variables. Each is a text or, if keywords are given, a map with those.
+func Read(v tree.Value, keywords ...string) job.Variables {
 	var list job.Variables
 	for key, value := range v.Entries() {
 		variable := job.Variable{Key: key, Public: true}
-		if value.Kind == tree.Map {
-			value.Allow(append(others, "value", "expand")...)
+		if value.Kind == tree.Map && len(keywords) == 0 {
+			value.Failf("want text, found a map: only a job's variables and the global ones take value and expand")
+		} else if value.Kind == tree.Map {
+			value.Allow(keywords...)
 			if options := value.Get("options"); options.IsSet() {
 				options.Sequence()
 				value.Require("value").OneOf(options.Strings()...)
