@@ -78,8 +78,7 @@ mv /tmp/found /builds/found; sleep 600`
 		Edit: func(p *job.Payload) { p.Services = []job.Image{shellService("", search)} },
 	}).Wait(t)
 
-	// File variables are the documented exception.
-	harness.Printed(t, j, "found found hidden hidden ")
+	harness.Printed(t, j, "found hidden hidden hidden ")
 }
 
 func TestServicesWithPortsGetAService(t *testing.T) {

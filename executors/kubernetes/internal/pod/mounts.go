@@ -86,30 +86,6 @@ func (b *builder) isolateHelper(spec *corev1.PodSpec) {
 	}}})
 }
 
-// addTempVolume gives file variables a place that goes with the pod, if the builds directory does not.
-// It runs after the patches, which may have changed the volumes.
-func (b *builder) addTempVolume(spec *corev1.PodSpec) {
-	mountPath := path.Join("/", b.config.ScriptsBaseDir, "temp-podrunner")
-	holdsBuilds := func(m corev1.VolumeMount) bool {
-		return !m.ReadOnly && strings.HasPrefix(path.Join("/", m.MountPath)+"/", strings.TrimSuffix(b.spec.BuildsDir, "/")+"/") &&
-			slices.ContainsFunc(spec.Volumes, func(v corev1.Volume) bool { return v.Name == m.Name && outlivesPod(v.VolumeSource) })
-	}
-	if helper := findContainer(spec, HelperContainer); helper == nil || !slices.ContainsFunc(helper.VolumeMounts, holdsBuilds) {
-		return
-	}
-	for _, c := range allContainers(spec) {
-		if slices.ContainsFunc(c.VolumeMounts, holdsBuilds) {
-			c.VolumeMounts = append(c.VolumeMounts, corev1.VolumeMount{Name: tempVolume, MountPath: mountPath})
-		}
-	}
-	spec.Volumes = append(spec.Volumes, corev1.Volume{Name: tempVolume, VolumeSource: corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{}}})
-	b.out.TempVolume = mountPath
-}
-
-func outlivesPod(v corev1.VolumeSource) bool {
-	return v.EmptyDir == nil && v.Ephemeral == nil && v.Secret == nil && v.ConfigMap == nil && v.Projected == nil && v.DownwardAPI == nil
-}
-
 func unmount(c *corev1.Container, volumes ...string) {
 	c.VolumeMounts = slices.DeleteFunc(c.VolumeMounts, func(m corev1.VolumeMount) bool { return slices.Contains(volumes, m.Name) })
 }

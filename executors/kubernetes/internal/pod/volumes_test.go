@@ -1,7 +1,6 @@
 package pod
 
 import (
-	"slices"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -44,24 +43,5 @@ func TestVolumesAreRefused(t *testing.T) {
 	} {
 		toml := `volumes.secret = [{name = "certs", mount_path = "/certs"}]` + "\nvolumes.pvc = [{" + c.claim + "}]"
 		scene{kubernetes: toml, variables: []string{"V=" + c.value}}.isRefused(t, c.want)
-	}
-}
-
-func TestFileVariablesGetAVolumeBesideALastingOne(t *testing.T) {
-	volume := func(kind, mountPath string) string {
-		return "[[runners.kubernetes.volumes." + kind + "]]\nname = 'v'\nmount_path = '" + mountPath + "'"
-	}
-	for toml, want := range map[string]string{
-		volume("pvc", "/builds"):             "/temp-podrunner",
-		volume("host_path", "/builds/group"): "/temp-podrunner",
-		volume("pvc", "/builds-cache"):       "",
-		volume("empty_dir", "/builds"):       "",
-		patchEntry("strategic", "volumes: [{name: repo, emptyDir: null, hostPath: {path: /b}}]"): "/temp-podrunner",
-	} {
-		objects := scene{kubernetes: toml, variables: []string{patchesOn}}.build(t)
-		assert.Equal(t, want, objects.TempVolume, toml)
-		for _, c := range objects.Pod.Spec.Containers {
-			assert.Equal(t, want != "", slices.ContainsFunc(c.VolumeMounts, func(m corev1.VolumeMount) bool { return m.Name == tempVolume && m.MountPath == want }), toml)
-		}
 	}
 }
