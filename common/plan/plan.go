@@ -20,6 +20,8 @@ type Plan struct {
 	Timeout  time.Duration `json:"timeout"`
 	Server   Server        `json:"server"`
 	Log      Log           `json:"log"`
+	// UserAgent is the runner's, for git and for transfers. The first release's plans have none.
+	UserAgent string `json:"user_agent,omitempty"`
 
 	// Variables are expanded, each key once. A file variable holds the file's
 	// content; the file is <ProjectDir>.tmp/<key>.

@@ -10,6 +10,7 @@ import (
 	"github.com/podrunner/gitlab-runner/common/config"
 	"github.com/podrunner/gitlab-runner/common/job"
 	"github.com/podrunner/gitlab-runner/common/plan"
+	"github.com/podrunner/gitlab-runner/common/version"
 	"github.com/podrunner/gitlab-runner/featureflags"
 )
 
@@ -123,6 +124,7 @@ func (p *planner) plan(spec *job.Spec) (*plan.Plan, error) {
 		Deadline:        p.ticket.Deadline(),
 		Timeout:         p.ticket.Timeout,
 		Server:          p.Server,
+		UserAgent:       version.UserAgent,
 		Log:             logSettings(p.Runner, p.Payload, p.flags, p.variables.all),
 		Variables:       p.variables.final,
 		Flags:           p.flags.Values(),

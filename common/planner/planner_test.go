@@ -57,6 +57,7 @@ func TestWholePlan(t *testing.T) {
 	got.Variables = slices.DeleteFunc(slices.Clone(got.Variables), func(v job.Variable) bool { return strings.HasPrefix(v.Key, "FF_") })
 	assert.Equal(t, plan.Plan{
 		JobID: 7, Token: jobToken, Deadline: taken.Add(10 * time.Minute), Timeout: 10 * time.Minute, Server: in.Server,
+		UserAgent: version.UserAgent,
 		Log: plan.Log{
 			Masks: []string{jobToken, "earlier-token"}, TokenPrefixes: []string{"glpat-", "acme-"},
 			Timestamps: true, Sections: true, Limit: 64 << 10,

@@ -1,6 +1,11 @@
 // Package version names this build, and the GitLab Runner release that it stands in for.
 package version
 
+import (
+	"fmt"
+	"runtime"
+)
+
 // Set by the linker; see the Makefile.
 var (
 	Version  = "dev"
@@ -13,3 +18,6 @@ const (
 	GitLabRunner         = "19.3.0"
 	GitLabRunnerRevision = "9cbf0074"
 )
+
+// UserAgent names the runner to GitLab. Firewalls and proxies there know a runner by its prefix.
+var UserAgent = fmt.Sprintf("gitlab-runner %s (podrunner %s; %s/%s)", GitLabRunner, Version, runtime.GOOS, runtime.GOARCH)

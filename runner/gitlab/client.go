@@ -8,12 +8,10 @@ import (
 	"crypto/rand"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"io"
 	"net"
 	"net/http"
 	"net/url"
-	"runtime"
 	"strings"
 	"time"
 
@@ -133,7 +131,7 @@ func (c *Client) open(ctx context.Context, call call) (*http.Response, error) {
 		return nil, c.unreachable(err)
 	}
 	request.Header.Set("Accept", "application/json")
-	request.Header.Set("User-Agent", userAgent)
+	request.Header.Set("User-Agent", version.UserAgent)
 	request.Header.Set("X-Request-Id", rand.Text())
 	for name, value := range call.header {
 		request.Header.Set(name, value)
@@ -153,9 +151,6 @@ func (c *Client) open(ctx context.Context, call call) (*http.Response, error) {
 	}
 	return response, nil
 }
-
-// Firewalls and proxies in front of GitLab know a runner by this prefix.
-var userAgent = fmt.Sprintf("gitlab-runner %s (podrunner %s; %s/%s)", version.GitLabRunner, version.Version, runtime.GOOS, runtime.GOARCH)
 
 // followSameHostOnly follows only a redirect that repeats the call, on GitLab's host and no less safely.
 func followSameHostOnly(next *http.Request, via []*http.Request) error {
