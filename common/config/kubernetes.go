@@ -36,6 +36,7 @@ type Kubernetes struct {
 	AllowedPullPolicies               []string       `toml:"allowed_pull_policies" oneof:"always if-not-present never" default:"those in pull_policy" doc:"The pull policies that jobs may ask for."`
 	ImagePullSecrets                  []string       `toml:"image_pull_secrets" doc:"Existing Secrets to pull images with."`
 	UseServiceAccountImagePullSecrets bool           `toml:"use_service_account_image_pull_secrets" doc:"Pulls with the service account's Secrets alone, and not with the job's credentials."`
+	AllowedCredentialHelpers          []string       `toml:"allowed_credential_helpers" default:"none" doc:"The Docker credential helpers that a job's DOCKER_AUTH_CONFIG may have the runner run, such as ecr-login."`
 	Services                          []Service      `toml:"services" doc:"Services that every job gets, ahead of its own."`
 
 	BuildResources   Resources `toml:",inline" doc:"the job's container"`

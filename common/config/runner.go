@@ -53,6 +53,7 @@ type Runner struct {
 	Artifact              Artifact        `toml:"artifact" env:"=ARTIFACT"`
 	FeatureFlags          map[string]bool `toml:"feature_flags" env:"=FEATURE_FLAGS" doc:"Feature flags that no job can change."`
 	Cache                 Cache           `toml:"cache" env:"=CACHE"`
+	Secrets               Secrets         `toml:"secrets" env:"=SECRETS"`
 	Kubernetes            Kubernetes      `toml:"kubernetes" env:"=KUBERNETES"`
 
 	_ bool           `toml:"proxy_exec" unsupported:"Scripts cannot add masks while they run."`
@@ -80,6 +81,11 @@ type CustomBuildDir struct {
 type Artifact struct {
 	UploadTimeout         *time.Duration `toml:"upload_timeout" default:"1h" doc:"How long one upload of artifacts may take."`
 	ResponseHeaderTimeout *time.Duration `toml:"response_header_timeout" default:"10m" doc:"How long GitLab may take to answer an upload."`
+}
+
+// Secrets is [runners.secrets].
+type Secrets struct {
+	AllowRunnerIdentity bool `toml:"allow_runner_identity" doc:"Lets any job that names no role read from AWS Secrets Manager as the runner itself."`
 }
 
 var tokenPrefix = regexp.MustCompile(`^(glrtr?-)?(t[123]_)?`)
