@@ -12,6 +12,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"unicode/utf8"
 )
 
 // The formats of a stored plan. Adding a field that an older helper may ignore does not raise them.
@@ -19,7 +20,8 @@ import (
 //	1  An envelope as JSON, in gzip.
 //	2  The same, but the variables' values and the masks are empty in the JSON, and follow its line as they are.
 //
-// Format 2 is for large values alone: JSON is written and read whole, in up to six bytes a character.
+// Format 2 is for large values and binary ones: JSON is written and read whole, in up to six bytes a
+// character, and holds only UTF-8.
 const (
 	OldestVersion = 1
 	Version       = 2
@@ -52,11 +54,11 @@ func (p *Plan) texts() (texts []*string) {
 
 // Encode gives the plan as it is stored and sent.
 func (p *Plan) Encode() ([]byte, error) {
-	total := 0
+	total, binary := 0, false
 	for _, text := range p.texts() {
-		total += len(*text)
+		total, binary = total+len(*text), binary || !utf8.ValidString(*text)
 	}
-	if total <= maxTextsInJSON {
+	if total <= maxTextsInJSON && !binary {
 		return Pack(envelope{Version: 1, Plan: p})
 	}
 	e := envelope{Version: 2, Plan: new(*p)}

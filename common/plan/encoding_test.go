@@ -86,6 +86,15 @@ func TestEncodeWritesTheOldestFormatThatServes(t *testing.T) {
 	}
 }
 
+func TestBinaryValuesAreKept(t *testing.T) {
+	p := &Plan{Variables: job.Variables{{Key: "KEYSTORE", Value: "\xfe\xed\x00", File: true}}}
+	encoded, err := p.Encode()
+	require.NoError(t, err)
+	got, err := Decode(encoded)
+	require.NoError(t, err)
+	assert.Equal(t, p, got)
+}
+
 func TestDecodeRefuses(t *testing.T) {
 	masked := &Plan{Log: Log{Masks: []string{""}}}
 	for want, e := range map[string]envelope{
