@@ -1,6 +1,7 @@
 package joblog
 
 import (
+	"bytes"
 	"fmt"
 	"strings"
 	"sync"
@@ -18,6 +19,11 @@ const (
 )
 
 func paint(colour, text string) string { return colour + text + reset }
+
+// HasWarning reports whether a piece of a log holds the start of a line of Warnf or Errorf.
+func HasWarning(piece []byte) bool {
+	return bytes.Contains(piece, []byte(yellow+"WARNING: ")) || bytes.Contains(piece, []byte(red+"ERROR: "))
+}
 
 func sectionMarker(edge, name string) string {
 	name = strings.Map(func(r rune) rune {

@@ -29,13 +29,15 @@ type backlog struct {
 	stored int64
 	// offered is the end of the furthest chunk that was taken for sending.
 	offered int64
+	// urgentEnd is the end of the last write that must not wait for the usual pace.
+	urgentEnd int64
 
 	crc uint32
 	// checksumUnknown means that GitLab's log is not known to be the bytes that went through crc.
 	checksumUnknown bool
 }
 
-func (b *backlog) write(ctx context.Context, p []byte) error {
+func (b *backlog) write(ctx context.Context, p []byte, urgent bool) error {
 	b.mu.Lock()
 	for !b.makeRoom() {
 		if b.spaceFreed == nil {
@@ -57,6 +59,9 @@ func (b *backlog) write(ctx context.Context, p []byte) error {
 
 	b.crc = crc32.Update(b.crc, crc32.IEEETable, p)
 	b.store.memory = append(b.store.memory, p...)
+	if urgent {
+		b.urgentEnd = b.store.end()
+	}
 	select {
 	case b.added <- struct{}{}:
 	default:
@@ -108,6 +113,12 @@ func (b *backlog) size() int64 {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	return max(b.store.end()-b.stored, 0)
+}
+
+func (b *backlog) isUrgent() bool {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.stored < b.urgentEnd
 }
 
 // chunk is what GitLab needs next: from the offset first on, gone bytes that are not here, and then data.

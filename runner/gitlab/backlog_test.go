@@ -18,7 +18,7 @@ func TestBacklogKeepsTheLogWhole(t *testing.T) {
 		b := &backlog{added: make(chan struct{}, 1)}
 		b.beginAt(int64(stored))
 		write := func(n int) {
-			require.NoError(rt, b.write(t.Context(), log[written:written+n]))
+			require.NoError(rt, b.write(t.Context(), log[written:written+n], false))
 			written += n
 		}
 		send := func(limit int, answered bool) {

@@ -15,6 +15,8 @@ import (
 	"strings"
 	"time"
 
+	"golang.org/x/net/http/httpguts"
+
 	"github.com/podrunner/gitlab-runner/common/config"
 	"github.com/podrunner/gitlab-runner/common/version"
 )
@@ -33,6 +35,8 @@ type Options struct {
 	MaxConnectionAge time.Duration
 	// Observer, if set, hears of each call.
 	Observer Observer
+	// OnRejected, if set, hears of each runner's token that GitLab rejects.
+	OnRejected func(token string)
 	// Dial, if set, takes the place of the network.
 	Dial func(ctx context.Context, network, address string) (net.Conn, error)
 }
@@ -96,6 +100,15 @@ func jsonCall[Body any](endpoint, method, path string, body Body) call {
 		panic(err) // The bodies are plain structs.
 	}
 	return call{endpoint, method, path, map[string]string{"Content-Type": "application/json"}, data}
+}
+
+// withToken adds a token's header, by which GitLab.com picks the servers for a call. A token that
+// no header can hold is wrong, and is left for GitLab to refuse.
+func (c call) withToken(header, token string) call {
+	if httpguts.ValidHeaderFieldValue(token) {
+		c.header[header] = token
+	}
+	return c
 }
 
 // answer is a response that has been read.

@@ -185,3 +185,17 @@ func TestSystemID(t *testing.T) {
 	require.ErrorContains(t, warning, "is not saved")
 	assert.Regexp(t, `^[sr]_\w{12}$`, id)
 }
+
+func TestARejectedTokenIsTold(t *testing.T) {
+	server := standin.Start(t, standin.Options{InMemory: true})
+	var rejected []string
+	client := newClient(t, config.Runner{URL: server.URL}, Options{Dial: server.Dial, OnRejected: func(token string) { rejected = append(rejected, token) }})
+	for _, token := range []string{standin.RunnerToken, "glrt-old"} {
+		_, _ = client.Verify(t.Context(), token)
+		_, _ = client.RequestJob(t.Context(), JobRequest{Token: token})
+	}
+	assert.Equal(t, []string{"glrt-old", "glrt-old"}, rejected)
+
+	_, err := client.Verify(t.Context(), "glrt-two\nlines")
+	assert.ErrorIs(t, err, ErrRejected, "a token that no header can hold is no fault of the network")
+}

@@ -45,7 +45,8 @@ func (c *Client) requestJob(ctx context.Context, request JobRequest) (Poll, erro
 	ctx, answered := withdrawable(ctx, request.Withdraw, mayBeHeld)
 
 	body := runnerBody{Token: request.Token, SystemID: c.options.SystemID, LastUpdate: lastUpdate, Info: &c.info}
-	response, err := c.open(ctx, jsonCall("request_job", http.MethodPost, "jobs/request", body))
+	call := runnerCall("request_job", http.MethodPost, "jobs/request", body)
+	response, err := c.open(ctx, call)
 	answered()
 	if err != nil {
 		return Poll{}, err
@@ -73,6 +74,6 @@ func (c *Client) requestJob(ctx context.Context, request JobRequest) (Poll, erro
 		c.queue.noteStale(lastUpdate)
 		return Poll{Again: true}, nil
 	default:
-		return Poll{}, answer.runnerErr()
+		return Poll{}, c.runnerErr(call, answer)
 	}
 }

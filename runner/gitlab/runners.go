@@ -11,6 +11,8 @@ import (
 	"time"
 )
 
+const runnerTokenHeader = "RUNNER-TOKEN"
+
 // Credentials are what GitLab says of a runner's token. It leaves out what it does not know.
 type Credentials struct {
 	ID    int64  `json:"id"`
@@ -41,13 +43,17 @@ type runnerBody struct {
 	Info       *info  `json:"info,omitempty"`
 }
 
+func runnerCall(endpoint, method, path string, body runnerBody) call {
+	return jsonCall(endpoint, method, path, body).withToken(runnerTokenHeader, body.Token)
+}
+
 var errNotGitLab = errors.New("the answer is not GitLab's: check url")
 
 // Verify checks a runner's token. GitLab 15 and older tell nothing more about it.
 func (c *Client) Verify(ctx context.Context, token string) (Credentials, error) {
 	// GitLab keeps the features of a system id's first call for most of an hour.
 	body := runnerBody{Token: token, SystemID: c.options.SystemID, Info: &c.info}
-	answer, err := c.expect(ctx, http.StatusOK, jsonCall("verify_runner", http.MethodPost, "runners/verify", body))
+	answer, err := c.expect(ctx, http.StatusOK, runnerCall("verify_runner", http.MethodPost, "runners/verify", body))
 	if err != nil {
 		return Credentials{}, err
 	}
@@ -64,7 +70,7 @@ func (c *Client) Register(ctx context.Context, registration Registration) (Crede
 		Registration
 		Info info `json:"info"`
 	}{registration, c.info}
-	credentials, err := c.obtain(ctx, jsonCall("register_runner", http.MethodPost, "runners", body))
+	credentials, err := c.obtain(ctx, jsonCall("register_runner", http.MethodPost, "runners", body).withToken(runnerTokenHeader, registration.Token))
 	if hasStatus(err, http.StatusGone) {
 		err = fmt.Errorf("%w: registration tokens are switched off, so create the runner in GitLab and pass its glrt- token", err)
 	}
@@ -73,14 +79,14 @@ func (c *Client) Register(ctx context.Context, registration Registration) (Crede
 
 // Unregister deletes the runner, for all of its replicas.
 func (c *Client) Unregister(ctx context.Context, token string) error {
-	_, err := c.expect(ctx, http.StatusNoContent, jsonCall("unregister_runner", http.MethodDelete, "runners", runnerBody{Token: token}))
+	_, err := c.expect(ctx, http.StatusNoContent, runnerCall("unregister_runner", http.MethodDelete, "runners", runnerBody{Token: token}))
 	return err
 }
 
 // UnregisterManager deletes GitLab's record of this system id, if it has one.
 func (c *Client) UnregisterManager(ctx context.Context, token string) error {
 	body := runnerBody{Token: token, SystemID: c.options.SystemID}
-	_, err := c.expect(ctx, http.StatusNoContent, jsonCall("unregister_runner_manager", http.MethodDelete, "runners/managers", body))
+	_, err := c.expect(ctx, http.StatusNoContent, runnerCall("unregister_runner_manager", http.MethodDelete, "runners/managers", body))
 	if hasStatus(err, http.StatusNotFound) {
 		return nil
 	}
@@ -89,7 +95,7 @@ func (c *Client) UnregisterManager(ctx context.Context, token string) error {
 
 // ResetToken replaces a runner's token. The old one is dead at once.
 func (c *Client) ResetToken(ctx context.Context, token string) (Credentials, error) {
-	return c.obtain(ctx, jsonCall("reset_token", http.MethodPost, "runners/reset_authentication_token", runnerBody{Token: token}))
+	return c.obtain(ctx, runnerCall("reset_token", http.MethodPost, "runners/reset_authentication_token", runnerBody{Token: token}))
 }
 
 // ResetTokenAs is ResetToken on the authority of a personal access token.
@@ -116,9 +122,17 @@ func (c *Client) obtain(ctx context.Context, call call) (Credentials, error) {
 func (c *Client) expect(ctx context.Context, status int, call call) (answer, error) {
 	answer, err := c.do(ctx, call)
 	if err == nil && answer.status != status {
-		err = answer.runnerErr()
+		err = c.runnerErr(call, answer)
 	}
 	return answer, err
+}
+
+func (c *Client) runnerErr(call call, answer answer) error {
+	err := answer.runnerErr()
+	if c.options.OnRejected != nil && errors.Is(err, ErrRejected) {
+		c.options.OnRejected(call.header[runnerTokenHeader])
+	}
+	return err
 }
 
 func hasStatus(err error, status int) bool {

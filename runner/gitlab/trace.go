@@ -11,6 +11,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/podrunner/gitlab-runner/common/job"
+	"github.com/podrunner/gitlab-runner/common/joblog"
 	"github.com/podrunner/gitlab-runner/common/latch"
 	"github.com/podrunner/gitlab-runner/runner/internal/retry"
 )
@@ -35,7 +36,7 @@ type TraceOptions struct {
 	Log *logrus.Entry
 	// OnClosed is called at most once, with an error that wraps ErrJobClosed.
 	OnClosed func(error)
-	// Relaxed sends at the pace that GitLab advises, up to a minute apart, and sees a cancel that late.
+	// Relaxed lets GitLab's advice put calls up to a minute apart, and sees a cancel that late.
 	Relaxed bool
 	// FinalAttempts limits the failed calls of Finish, for the log and for the result.
 	// Zero allows them while the job's token lives.
@@ -48,6 +49,7 @@ type Trace struct {
 	client  *Client
 	ticket  job.Ticket
 	options TraceOptions
+	began   time.Time
 	writing context.Context
 	log     *logSender
 	state   *caller
@@ -56,11 +58,11 @@ type Trace struct {
 
 	debug     atomic.Bool
 	guard     atomic.Pointer[func() bool]
-	advised   atomic.Int64 // a time.Duration
+	advice    atomic.Pointer[advice]
 	stateSeen atomic.Pointer[time.Time]
 	canceled  latch.Latch
 	closeOnce sync.Once
-	// waitingForLog suspends the relaxed pace, which would not show whether GitLab answers.
+	// waitingForLog suspends a slow pace, which would not show whether GitLab answers.
 	waitingForLog atomic.Bool
 
 	// calls ends all calls, and logCalls those that send the log.
@@ -104,7 +106,8 @@ func (c *Client) ResumeTrace(ctx context.Context, ticket job.Ticket, options Tra
 }
 
 func (c *Client) newTrace(ctx context.Context, ticket job.Ticket, options TraceOptions) *Trace {
-	t := &Trace{client: c, ticket: ticket, options: options, writing: ctx, canceled: latch.New()}
+	t := &Trace{client: c, ticket: ticket, options: options, began: time.Now(), writing: ctx, canceled: latch.New()}
+	t.advice.Store(&advice{})
 	t.failures = retry.FailureTracker{Log: options.Log, Failing: "Cannot report on the job, and will keep trying", Recovered: "Reporting on the job again"}
 	t.calls, t.endCalls = context.WithCancelCause(context.Background())
 	t.logCalls, t.endLogCalls = context.WithCancelCause(t.calls)
@@ -124,7 +127,7 @@ func (t *Trace) startLog() {
 
 // Write adds to the log. It blocks only if the disk is full, and GitLab is a mebibyte behind.
 func (t *Trace) Write(p []byte) (int, error) {
-	if err := t.log.backlog.write(t.writing, p); err != nil {
+	if err := t.log.backlog.write(t.writing, p, t.isEager() || joblog.HasWarning(p)); err != nil {
 		return 0, err
 	}
 	return len(p), nil
@@ -185,7 +188,7 @@ func (t *Trace) limitWaitForLog(giveUp context.CancelCauseFunc, ifCanceled time.
 	t.waitingForLog.Store(true)
 	go func() {
 		for waited := time.Duration(0); latch.Sleep(ctx, time.Second); {
-			if t.sinceStateSeen() > 2*keepAliveInterval {
+			if t.sinceStateSeen() > 2*shortInterval {
 				continue
 			}
 			if t.log.heldUp.Load() {
@@ -213,14 +216,6 @@ func (t *Trace) sendable() int64 {
 		return 0
 	}
 	return t.log.backlog.size()
-}
-
-// pace gives the time between two calls.
-func (t *Trace) pace(usual time.Duration) time.Duration {
-	if t.options.Relaxed && !t.waitingForLog.Load() {
-		return min(max(time.Duration(t.advised.Load()), keepAliveInterval), time.Minute)
-	}
-	return usual
 }
 
 func (t *Trace) tokenExpiry() time.Time { return t.ticket.Deadline().Add(job.TokenGrace) }

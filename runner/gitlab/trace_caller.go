@@ -49,7 +49,7 @@ func (c *caller) do(ctx context.Context, call call) (answer, error) {
 	if observer := client.options.Observer; observer != nil && c.failing.Load() {
 		observer.Retried(c.route, call.method)
 	}
-	return client.do(ctx, call)
+	return client.do(ctx, call.withToken("JOB-TOKEN", c.trace.ticket.Token))
 }
 
 // step makes a call, and reports whether it was the last that is needed.

@@ -56,7 +56,7 @@ func TestGitLabsOwn403ClosesTheJob(t *testing.T) {
 				log := cause(r)
 				trace := r.open()
 				r.write(trace, log)
-				sleep(keepAliveInterval)
+				sleep(shortInterval)
 				require.ErrorIs(r, context.Cause(r.ctx), ErrJobClosed)
 				assert.Empty(r, r.logged.AllEntries(), "it is not tried again")
 				assert.ErrorIs(r, trace.Finish(r.Context(), nil), ErrJobClosed)
@@ -179,7 +179,7 @@ func TestALogThatNeverGetsThroughHoldsNothingUp(t *testing.T) {
 				r.job.Cancel()
 				began := time.Now()
 				<-trace.Canceled()
-				assert.LessOrEqual(r, time.Since(began), keepAliveInterval+logInterval)
+				assert.LessOrEqual(r, time.Since(began), longestInterval+logInterval)
 			})
 		})
 	}

@@ -17,8 +17,6 @@ import (
 )
 
 const (
-	// logInterval is how long output gathers after a call.
-	logInterval = time.Second
 	// GitLab allows a job 200 appends a minute. These give 195 at most.
 	appendRate, appendBurst = 3, 15
 	minChunk, maxChunk      = 16 << 10, 1 << 20
@@ -54,22 +52,26 @@ type logSender struct {
 // stream sends the log as it comes. Its calls end with calls, so that one in flight outlives ctx.
 func (s *logSender) stream(ctx, calls context.Context) {
 	send := func(context.Context) (bool, error) { return true, s.sendChunk(calls) }
-	for gather := time.Duration(0); s.waitUntilDue(ctx, gather); gather = s.trace.pace(logInterval) {
+	for sent := (time.Time{}); s.waitUntilDue(ctx, sent); sent = time.Now() {
 		if s.persist(ctx, 0, send) != nil {
 			return
 		}
 	}
 }
 
-// waitUntilDue waits until the next chunk is due, and reports whether the stream goes on.
-func (s *logSender) waitUntilDue(ctx context.Context, gather time.Duration) bool {
-	for due := time.Now().Add(gather); ctx.Err() == nil; {
-		size, wait := s.trace.sendable(), time.Until(due)
+// waitUntilDue waits until the chunk after the one that was sent is due, and reports whether the stream goes on.
+func (s *logSender) waitUntilDue(ctx context.Context, sent time.Time) bool {
+	for t := s.trace; ctx.Err() == nil; {
+		// The two kinds of call share one pace.
+		size, wait := t.sendable(), t.pace()-min(time.Since(sent), t.sinceStateSeen())
+		if s.backlog.isUrgent() {
+			wait = logInterval - time.Since(sent)
+		}
 		if size > 0 && (wait <= 0 || size >= int64(s.chunkLimit) || s.heldUp.Load()) {
 			return true
 		}
 		if wait <= 0 {
-			wait = keepAliveInterval // Nothing tells of a guard that has opened.
+			wait = shortInterval // Nothing tells of a guard that has opened.
 		}
 		select {
 		case <-time.After(wait):
@@ -92,7 +94,7 @@ func (s *logSender) sendRest(ctx context.Context) (done bool, err error) {
 func (s *logSender) sendRestAndNotice(ctx context.Context) (done bool, err error) {
 	if s.untold != "" && s.backlog.size() == 0 {
 		_, end, _ := s.backlog.around(maxChunk)
-		if err := s.backlog.write(ctx, joblog.Warning(end, s.untold)); err != nil {
+		if err := s.backlog.write(ctx, joblog.Warning(end, s.untold), true); err != nil {
 			return false, err
 		}
 		s.untold = ""
@@ -233,7 +235,6 @@ func (s *logSender) patch(ctx context.Context, first int64, data []byte) (size i
 		endpoint: "patch_trace", method: http.MethodPatch, body: data,
 		path: fmt.Sprintf("jobs/%d/trace?debug_trace=%t", t.ticket.ID, t.debug.Load()),
 		header: map[string]string{
-			"JOB-TOKEN":     t.ticket.Token,
 			"Content-Type":  "text/plain",
 			"Content-Range": fmt.Sprintf("%d-%d", first, max(first, end-1)),
 		},
@@ -243,9 +244,7 @@ func (s *logSender) patch(ctx context.Context, first int64, data []byte) (size i
 	}
 	switch answer.status {
 	case http.StatusAccepted:
-		if advised := answer.advisedInterval(); advised > 0 {
-			t.advised.Store(int64(advised))
-		}
+		t.advice.Store(&advice{answer.advisedInterval(), time.Now()})
 		return end, t.readJobStatus(answer)
 	case http.StatusRequestedRangeNotSatisfiable:
 		// The range ends with the size, not with the last byte.

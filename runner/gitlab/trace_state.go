@@ -5,16 +5,12 @@ import (
 	"fmt"
 	"net/http"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
 	"github.com/podrunner/gitlab-runner/common/job"
 	"github.com/podrunner/gitlab-runner/common/latch"
 )
-
-// keepAliveInterval bounds how late a cancel is seen: GitLab tells of one only in an answer.
-const keepAliveInterval = 3 * time.Second
 
 // update is the body of a job's PUT.
 type update struct {
@@ -39,12 +35,12 @@ func (t *Trace) put(ctx context.Context, body update) (answer, error) {
 // watchState asks for the job's state whenever no answer has told it for an interval.
 func (t *Trace) watchState(ctx context.Context) {
 	for ctx.Err() == nil {
-		interval := t.pace(keepAliveInterval)
+		interval := t.pace()
 		if t.sendable() > 0 && !t.log.heldUp.Load() {
 			interval += logInterval // A chunk that is due at the same time saves this call.
 		}
 		if since := t.sinceStateSeen(); since < interval {
-			latch.Sleep(ctx, min(interval-since, keepAliveInterval)) // The pace can change meanwhile.
+			latch.Sleep(ctx, min(interval-since, shortInterval)) // The pace can change meanwhile.
 		} else if t.state.persist(ctx, 0, t.keepAlive) != nil {
 			return
 		}
@@ -111,11 +107,6 @@ func (t *Trace) sinceStateSeen() time.Duration { return time.Since(*t.stateSeen.
 
 func isFinal(status string) bool {
 	return status == "success" || status == "failed" || status == "canceled"
-}
-
-func (a answer) advisedInterval() time.Duration {
-	seconds, _ := strconv.ParseUint(a.header.Get("X-GitLab-Trace-Update-Interval"), 10, 31)
-	return time.Duration(seconds) * time.Second
 }
 
 // jobErr is err for a call made under a job's token. Only GitLab's own 403 closes the job.

@@ -105,7 +105,7 @@ func TestAGuardedLogIsHeldBackUntilFinish(t *testing.T) {
 		trace := r.open()
 		trace.Guard(func() bool { return false })
 		r.write(trace, "ours\n")
-		sleep(2 * keepAliveInterval)
+		sleep(2 * shortInterval)
 		assert.Empty(r, r.job.Log())
 		assert.NotZero(r, r.server.Calls(standin.UpdateJob))
 
@@ -146,7 +146,7 @@ func TestFaultsLoseNothing(t *testing.T) {
 					r.server.Inject(fault)
 					trace := r.open()
 					r.write(trace, "one\n")
-					sleep(2 * keepAliveInterval)
+					sleep(2 * shortInterval)
 					r.write(trace, "two\n")
 					r.finish(trace, nil)
 					assert.Equal(r, "success one\ntwo\n", r.job.Outcome()+" "+r.job.Log())
@@ -194,7 +194,7 @@ func TestSilentJobHearsOfItsEnd(t *testing.T) {
 		r.job.Cancel()
 		began := time.Now()
 		<-trace.Canceled()
-		assert.LessOrEqual(r, time.Since(began), keepAliveInterval)
+		assert.LessOrEqual(r, time.Since(began), longestInterval)
 		r.write(trace, "after_script\n")
 		r.finish(trace, job.Failf(job.Canceled, "canceled"))
 		assert.Equal(r, "canceled after_script\n", r.job.Outcome()+" "+r.job.Log())
@@ -202,19 +202,10 @@ func TestSilentJobHearsOfItsEnd(t *testing.T) {
 	withJob(t, standin.JobSpec{}, func(r *reported) {
 		trace := r.open()
 		r.job.Drop()
-		sleep(keepAliveInterval)
+		sleep(shortInterval)
 		require.EqualError(r, context.Cause(r.ctx), "GitLab has closed the job as canceled")
 		require.ErrorIs(r, trace.Finish(r.Context(), nil), ErrJobClosed)
 		assert.Equal(r, 1, r.server.Calls(standin.UpdateJob), "nothing follows a 403")
-	})
-}
-
-func TestRelaxedPaceFollowsGitLab(t *testing.T) {
-	withJob(t, standin.JobSpec{}, func(r *reported) {
-		r.options.Relaxed = true
-		r.write(r.open(), "text\n")
-		sleep(5 * time.Minute)
-		assert.Equal(r, 5, r.server.Calls(standin.UpdateJob))
 	})
 }
 

@@ -49,7 +49,7 @@ func BenchmarkOverhead(b *testing.B) {
 	})
 	if peer := os.Getenv("PEER"); peer != "" {
 		b.Run("peer", func(b *testing.B) {
-			s := harness.New(b, harness.Options{Binary: peer})
+			s := harness.New(b, harness.Options{Binary: peer, GitLab: gitlab.Options{OldRunners: true}})
 			s.Grant(harness.Rule("*", "*", "*"))
 			if helper := os.Getenv("PEER_HELPER"); helper != "" {
 				s.HelperImage = peerHelperImage(b, helper)

@@ -31,7 +31,7 @@ func TestJobsOfTheFirstReleaseAreFinished(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			s := harness.New(t, harness.Options{})
+			s := harness.New(t, harness.Options{GitLab: gitlab.Options{OldRunners: true}})
 			oldBinary := filepath.Join(harness.Root(t), "bin/first-release/gitlab-runner")
 			require.FileExists(t, oldBinary, "run `make bin/first-release/gitlab-runner` first")
 			if c.ownHelper {

@@ -54,10 +54,18 @@ func (s *Server) Calls(route Route) int {
 	return s.calls[route]
 }
 
-func (s *Server) nextFault(route Route, body []byte) *Fault {
+// UserAgent is that of a route's last request.
+func (s *Server) UserAgent(route Route) string {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.agents[route]
+}
+
+func (s *Server) nextFault(route Route, r *http.Request, body []byte) *Fault {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.calls[route]++
+	s.agents[route] = r.UserAgent()
 	if s.outage {
 		return &Fault{Status: http.StatusBadGateway}
 	}
@@ -85,7 +93,7 @@ func (s *Server) withFaults(route Route, next http.Handler) http.Handler {
 			}
 			r.Body = io.NopCloser(bytes.NewReader(body))
 		}
-		fault := s.nextFault(route, body)
+		fault := s.nextFault(route, r, body)
 		if fault == nil {
 			next.ServeHTTP(w, r)
 			return

@@ -35,6 +35,7 @@ type Job struct {
 	spec      JobSpec
 	status    string
 	graceful  bool
+	watched   bool
 	reason    job.Reason
 	exitCode  int
 	checksum  string
@@ -97,6 +98,12 @@ func (j *Job) Cancel() {
 	case j.live() || j.status == "pending":
 		j.end("canceled", "")
 	}
+}
+
+// Watch says whether someone has the job's page open.
+func (j *Job) Watch(watched bool) {
+	defer j.lock()()
+	j.watched = watched
 }
 
 // Drop ends the job on GitLab's side at once, as a forced cancel does.

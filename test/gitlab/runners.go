@@ -120,6 +120,7 @@ func (s *Server) asRunner(r *http.Request, call runnerCall, handle func(*runner)
 	for _, known := range s.runners {
 		expired := !known.ExpiresAt.IsZero() && time.Now().After(known.ExpiresAt)
 		if known.Token == call.Token && !known.deleted && !expired {
+			s.checkTokenHeader(r, "RUNNER-TOKEN", call.Token)
 			return handle(known)
 		}
 	}
@@ -147,6 +148,7 @@ func (s *Server) register(r *http.Request, registration Registration) reply {
 	case registration.Token != RegistrationToken:
 		return refusal(http.StatusForbidden, "Forbidden - invalid token supplied")
 	}
+	s.checkTokenHeader(r, "RUNNER-TOKEN", registration.Token)
 	made := s.addRunner("glrtr-" + rand.Text())
 	made.Registration = registration
 	return made.credentials(http.StatusCreated)

@@ -38,6 +38,10 @@ type Options struct {
 	TokenLifetime time.Duration
 	// TraceLimit is the size at which a log fails its job. The default is GitLab's.
 	TraceLimit int
+	// Watched has someone on the page of each job, for which GitLab advises a short interval.
+	Watched bool
+	// OldRunners forgives calls that have their token in the body alone.
+	OldRunners bool
 }
 
 // Server is one GitLab instance.
@@ -65,6 +69,7 @@ type Server struct {
 	outage   bool
 	faults   []*Fault
 	calls    map[Route]int
+	agents   map[Route]string
 	recent   map[string][]time.Time
 	breaches []string
 }
@@ -93,6 +98,7 @@ func New(options Options) (*Server, error) {
 		changed: make(chan struct{}),
 		jobs:    map[int64]*Job{},
 		calls:   map[Route]int{},
+		agents:  map[Route]string{},
 		recent:  map[string][]time.Time{},
 	}
 	s.addRunner(RunnerToken)
@@ -245,6 +251,13 @@ func refusal(status int, message string) reply {
 func (s *Server) badRequest(r *http.Request, problem string) reply {
 	s.breachf("%s: %s", r.Pattern, problem)
 	return reply{status: http.StatusBadRequest, body: map[string]string{"error": problem}}
+}
+
+// checkTokenHeader notes a call that GitLab.com, which routes by headers, could send to the wrong servers.
+func (s *Server) checkTokenHeader(r *http.Request, header, token string) {
+	if r.Header.Get(header) != token && !s.options.OldRunners {
+		s.breachf("%s: the token is not in the header %s", r.Pattern, header)
+	}
 }
 
 // locked runs handle under the server's lock, once the whole request is there.

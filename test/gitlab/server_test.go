@@ -38,7 +38,10 @@ func TestMistakesAreBreaches(t *testing.T) {
 		send(t, s, fmt.Sprintf("PATCH /api/v4/jobs/%d/trace", j.ID), text, "JOB-TOKEN", j.Token, "Content-Range", bounds)
 	}
 	put := func(fields string) {
-		send(t, s, fmt.Sprintf("PUT /api/v4/jobs/%d", j.ID), fmt.Sprintf(`{"token":%q,%s}`, j.Token, fields))
+		send(t, s, fmt.Sprintf("PUT /api/v4/jobs/%d", j.ID), fmt.Sprintf(`{"token":%q,%s}`, j.Token, fields), "JOB-TOKEN", j.Token)
+	}
+	asRunner := func(path, fields string) {
+		send(t, s, "POST /api/v4/"+path, fmt.Sprintf(`{"token":%q,%s}`, RunnerToken, fields), "RUNNER-TOKEN", RunnerToken)
 	}
 	const success = `"state":"success"`
 	for want, mistake := range map[string]func(){
@@ -52,7 +55,11 @@ func TestMistakesAreBreaches(t *testing.T) {
 		"was not offered":    func() { put(`"state":"failed","failure_reason":"job_canceled"`) },
 		"is unknown":         func() { put(`"state":"canceled"`) },
 		"token is missing":   func() { send(t, s, "POST /api/v4/jobs/request", "{}", "RUNNER-TOKEN", RunnerToken) },
-		"had no features":    func() { send(t, s, "POST /api/v4/runners/verify", `{"system_id":"a","token":"`+RunnerToken+`"}`) },
+		"had no features":    func() { asRunner("runners/verify", `"system_id":"a"`) },
+		"header JOB-TOKEN": func() {
+			send(t, s, fmt.Sprintf("PUT /api/v4/jobs/%d", j.ID), `{"state":"running","token":"`+j.Token+`"}`)
+		},
+		"header RUNNER-TOKEN": func() { send(t, s, "DELETE /api/v4/runners/managers", `{"system_id":"b","token":"`+RunnerToken+`"}`) },
 		"calls in a minute": func() {
 			for range callsPerMinute + 1 {
 				put(`"state":"running"`)
@@ -60,7 +67,7 @@ func TestMistakesAreBreaches(t *testing.T) {
 		},
 		"vault_secrets": func() {
 			s.Queue(JobSpec{Edit: func(p *job.Payload) { p.Secrets = map[string]job.Secret{"A": {}} }})
-			send(t, s, "POST /api/v4/jobs/request", `{"info":{"features":{"cache":true}},"token":"`+RunnerToken+`"}`)
+			asRunner("jobs/request", `"info":{"features":{"cache":true}}`)
 		},
 		"no good as zip": func() {
 			send(t, s, fmt.Sprintf("POST /api/v4/jobs/%d/artifacts", j.ID),

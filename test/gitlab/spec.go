@@ -57,7 +57,7 @@ func (s *Server) newJob(spec JobSpec) *Job {
 		spec.Edit(payload)
 	}
 	return &Job{
-		ID: payload.ID, Token: payload.Token,
+		ID: payload.ID, Token: payload.Token, watched: s.options.Watched,
 		server: s, spec: spec, payload: payload, body: encode(payload, spec.Fields),
 		status: "pending", graceful: true, times: map[string]time.Time{}, artifacts: map[string]Artifact{},
 	}

@@ -30,6 +30,7 @@ func (s *Server) asJob(r *http.Request, token, bucket string, handle func(*Job) 
 	if j == nil || token != j.Token {
 		return forbidden
 	}
+	s.checkTokenHeader(r, "JOB-TOKEN", token)
 	if j.live() && time.Since(j.times[Taken]) > time.Duration(j.payload.Runner.TimeoutSeconds)*time.Second+tokenGrace {
 		j.end("failed", "job_token_expired")
 	}
@@ -74,6 +75,9 @@ func (s *Server) appendTrace(r *http.Request, data []byte) reply {
 			s.breachf("job %d: other bytes were sent for offset %d, and discarded", j.ID, first)
 		}
 		header["Job-Status"], header["X-GitLab-Trace-Update-Interval"] = j.status, "60"
+		if j.watched {
+			header["X-GitLab-Trace-Update-Interval"] = "3"
+		}
 		return reply{status: http.StatusAccepted, header: header}
 	})
 }

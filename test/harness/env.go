@@ -59,6 +59,7 @@ func New(t testing.TB, options Options) *Env {
 	if options.GitLab.Listen == "" {
 		options.GitLab.Listen = cluster.NodeIP + ":0"
 	}
+	options.GitLab.Watched = true // So logs and cancels take 3 s, and not 20.
 	if options.Binary == "" {
 		options.Binary = RunnerBinary(t)
 	}

@@ -1,0 +1,52 @@
+package gitlab
+
+import (
+	"cmp"
+	"strconv"
+	"time"
+)
+
+const (
+	// eagerTime is the start of a job, in which its log is sent whatever GitLab advises.
+	eagerTime = 5 * time.Second
+	// logInterval is how long urgent output gathers after a call.
+	logInterval = time.Second
+	// shortInterval is the time between calls at a job's start, and where an answer has no advice.
+	shortInterval = 3 * time.Second
+	// longestInterval bounds how late a cancel is seen: GitLab tells of one only in an answer.
+	longestInterval = 20 * time.Second
+	// relaxedInterval takes its place under TraceOptions.Relaxed.
+	relaxedInterval = time.Minute
+	// adviceLife ends a short interval that no append has renewed. Only an append's answer has
+	// advice, so a job that has gone silent never hears that its watcher has left.
+	adviceLife = time.Minute
+)
+
+// advice is the time between calls that GitLab asked for, and when it did.
+type advice struct {
+	interval time.Duration
+	given    time.Time
+}
+
+// pace gives the time between two calls about the job.
+func (t *Trace) pace() time.Duration {
+	advised := t.advice.Load()
+	interval := cmp.Or(advised.interval, shortInterval)
+	switch {
+	case t.isEager() || t.waitingForLog.Load():
+		return min(interval, shortInterval)
+	case time.Since(advised.given) > adviceLife:
+		interval = max(interval, longestInterval)
+	}
+	if t.options.Relaxed {
+		return min(interval, relaxedInterval)
+	}
+	return min(interval, longestInterval)
+}
+
+func (t *Trace) isEager() bool { return time.Since(t.began) < eagerTime }
+
+func (a answer) advisedInterval() time.Duration {
+	seconds, _ := strconv.ParseUint(a.header.Get("X-GitLab-Trace-Update-Interval"), 10, 31)
+	return time.Duration(seconds) * time.Second
+}
