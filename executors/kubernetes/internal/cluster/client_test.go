@@ -2,6 +2,7 @@ package cluster
 
 import (
 	"crypto/x509"
+	"encoding/base64"
 	"fmt"
 	"io"
 	"net/http"
@@ -9,6 +10,7 @@ import (
 	"path/filepath"
 	"slices"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -90,6 +92,36 @@ contexts: [{name: first, context: {cluster: c, user: first}}, {name: second, con
 		assert.Equal(t, []string{c.name, c.namespace, "Bearer " + c.token, c.actsAsUser},
 			[]string{name, namespace, header.Get("Authorization"), header.Get("Impersonate-User")})
 	}
+}
+
+func TestAnOIDCLoginIsRenewedAndSaved(t *testing.T) {
+	idToken := func(expiry time.Time) string {
+		return "e30." + base64.RawURLEncoding.EncodeToString(fmt.Appendf(nil, `{"exp":%d}`, expiry.Unix())) + ".signature"
+	}
+	renewed := idToken(time.Now().Add(time.Hour))
+	issuer := startTLSServer(t, func(w http.ResponseWriter, r *http.Request) {
+		w.Header().Set("Content-Type", "application/json")
+		fmt.Fprintf(w, `{"token_endpoint":"https://%s/token","access_token":"unused","id_token":%q,"refresh_token":"second"}`, r.Host, renewed)
+	})
+	eachTransport(t, func(t *testing.T, serve func(process) *tlsServer) {
+		server := serve(echoing(0))
+		useKubeconfig(t, fmt.Sprintf(`
+current-context: c
+contexts: [{name: c, context: {cluster: c, user: u}}]
+clusters: [{name: c, cluster: {server: %q, certificate-authority: %q}}]
+users: [{name: u, user: {auth-provider: {name: oidc, config: {
+  client-id: %q, idp-issuer-url: %q, idp-certificate-authority: %q, id-token: %q, refresh-token: first}}}}]
+`, server.URL, server.settings.CAFile, t.Name(), issuer.URL, issuer.settings.CAFile, idToken(time.Now().Add(-time.Hour))))
+		client, err := Connect(&config.Kubernetes{})
+		require.NoError(t, err)
+		stream, err := client.Open(t.Context(), helperContainer, []string{"true"})
+		require.NoError(t, err)
+		defer stream.Close()
+		assert.Equal(t, "Bearer "+renewed, server.seen()[0].Header.Get("Authorization"))
+		saved, err := os.ReadFile(os.Getenv("KUBECONFIG"))
+		require.NoError(t, err)
+		assert.Contains(t, string(saved), "refresh-token: second")
+	})
 }
 
 func TestConnectNamesWhatIsMissing(t *testing.T) {
