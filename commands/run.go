@@ -48,6 +48,7 @@ func runRunners(c *cli.Context) error {
 	defer service.close()
 	source := watchConfig(c, service.metrics)
 	defer source.close()
+	service.gitlab.OnRejected = source.tokens.Suspect
 
 	cfg, err := source.first()
 	if err != nil {

@@ -50,6 +50,8 @@ type Rotator struct {
 	written map[string]string
 	// newest is, for each token that was replaced, the last of its successors.
 	newest map[string]config.Token
+	// suspected is, for each token that may have been replaced elsewhere, the last sign of that.
+	suspected map[string]time.Time
 	// unstored are the rotations that the store has not taken yet, oldest first.
 	unstored []replacement
 }
@@ -59,7 +61,7 @@ func New(path string, log logrus.FieldLogger, reset Reset, store Store) *Rotator
 	return &Rotator{
 		path: path, log: log, reset: reset, fallback: fallbackDirsFor(path), changed: make(chan struct{}, 1),
 		store: store, inPod: os.Getenv("KUBERNETES_SERVICE_HOST") != "", holder: rand.Text(),
-		written: map[string]string{}, newest: map[string]config.Token{},
+		written: map[string]string{}, newest: map[string]config.Token{}, suspected: map[string]time.Time{},
 	}
 }
 
@@ -81,6 +83,10 @@ func (r *Rotator) Apply(cfg *config.Config) {
 		r.written[runner.Token] = written
 		r.runners = append(r.runners, new(*runner))
 	}
+	r.wake()
+}
+
+func (r *Rotator) wake() {
 	select {
 	case r.changed <- struct{}{}:
 	default:

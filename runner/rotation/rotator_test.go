@@ -27,10 +27,13 @@ const life = 100 * time.Hour
 type world struct {
 	t    *testing.T
 	path string
-	log  *test.Hook
+	// log and latest are those of the process that started last.
+	log    *test.Hook
+	latest *Rotator
 
 	mu     sync.Mutex
 	resets int
+	reads  int
 	down   bool
 	slow   time.Duration
 	// entries are the store's, and nil while there is no cluster.
@@ -67,6 +70,7 @@ func (w *world) reset(ctx context.Context, runner *config.Runner) (config.Token,
 
 func (w *world) Read(ctx context.Context, runner *config.Runner) (entries map[string][]byte, err error) {
 	err = w.Update(ctx, runner, func(stored map[string][]byte) error {
+		w.reads++
 		entries = maps.Clone(stored)
 		return nil
 	})
@@ -98,8 +102,8 @@ func (w *world) load() *config.Config {
 
 func (w *world) rotator() *Rotator {
 	log, hook := test.NewNullLogger()
-	w.log = hook
-	return New(w.path, log, w.reset, w)
+	w.log, w.latest = hook, New(w.path, log, w.reset, w)
+	return w.latest
 }
 
 // run starts a process, and returns the token that it uses and the way to stop it.
@@ -224,7 +228,7 @@ func TestReplicasAndLaterPodsShareARotatedToken(t *testing.T) {
 		w.entries, w.slow = map[string][]byte{}, time.Second
 		first, _ := w.startPod(text)
 		second, _ := w.startPod(text)
-		time.Sleep(75*time.Minute + 2*podSleep)
+		time.Sleep(75*time.Minute + 2*storeInterval)
 		assert.Equal(t, []string{"token-1", "token-1"}, []string{first(), second()})
 
 		_, err := w.rotator().Rotate(t.Context(), w.load().Runners[0])
@@ -235,6 +239,38 @@ func TestReplicasAndLaterPodsShareARotatedToken(t *testing.T) {
 		assert.Len(t, files, 1, "no fallback file is made for the second entry")
 		assert.NotContains(t, fmt.Sprintf("%s", w.entries), "token-")
 	})
+}
+
+func TestTheStoreIsWatchedOnlyAfterARejection(t *testing.T) {
+	for name, test := range map[string]struct {
+		config    func() []byte
+		idleReads int
+	}{
+		"a token that expires": {func() []byte { return shortLived("kubernetes") }, 6},
+		"one that does not":    {func() []byte { return bytes.ReplaceAll(shortLived("kubernetes"), []byte("token_"), []byte("# ")) }, 0},
+	} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				w, text := newWorld(t, "config.toml", ""), test.config()
+				w.entries = map[string][]byte{}
+				inUse, _ := w.startPod(text)
+				pod, old := w.latest, w.load().Runners[0]
+				time.Sleep(55 * time.Minute)
+				inUse()
+				assert.Equal(t, test.idleReads, w.reads)
+
+				// GitLab ends the old token before the other process has stored the new one.
+				pod.Suspect(old.Token)
+				assert.Equal(t, "token-0", inUse())
+				w.path = filepath.Join(t.TempDir(), "config.toml")
+				require.NoError(t, os.WriteFile(w.path, text, 0o600))
+				_, err := w.rotator().Rotate(t.Context(), old)
+				require.NoError(t, err)
+				time.Sleep(storeInterval)
+				assert.Equal(t, "token-1", inUse())
+			})
+		})
+	}
 }
 
 func TestAPodDoesNotRotateOntoItsDiskAloneUntilItMust(t *testing.T) {
@@ -249,7 +285,7 @@ func TestAPodDoesNotRotateOntoItsDiskAloneUntilItMust(t *testing.T) {
 		w.mu.Lock()
 		w.entries = map[string][]byte{}
 		w.mu.Unlock()
-		time.Sleep(2 * podSleep)
+		time.Sleep(2 * storeInterval)
 		later, _ := w.startPod(text)
 		assert.Equal(t, "token-1", later(), "once the cluster is back")
 	})

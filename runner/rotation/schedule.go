@@ -19,18 +19,13 @@ const (
 // longestSleep lets the schedule follow a clock that was set, or a host that slept.
 const longestSleep = 10 * time.Minute
 
-// podSleep is how soon a pod learns that another replica has replaced their token.
-const podSleep = 10 * time.Second
-
 // Run replaces tokens as they fall due, until the context ends, and calls reload
 // after each. Wait for it to return: it never drops a token that is on its way.
 func (r *Rotator) Run(ctx context.Context, reload func()) {
 	notBefore := map[string]time.Time{}
+	looked := map[string]time.Time{}
 	for ctx.Err() == nil {
 		sleep := longestSleep
-		if r.inPod {
-			sleep = podSleep
-		}
 		r.storeReplacements(ctx)
 		for _, runner := range r.current() {
 			// Another machine's GitLab Runner may be using the token of an entry that is not served here.
@@ -38,13 +33,16 @@ func (r *Rotator) Run(ctx context.Context, reload func()) {
 				continue
 			}
 			r.moveToConfig(runner)
-			if runner.Token == "" || runner.TokenExpiresAt.Year() <= 1 {
-				continue
+			if interval := r.lookInterval(runner); interval > 0 {
+				if time.Since(looked[runner.Token]) >= interval {
+					if looked[runner.Token] = time.Now(); r.useSuccessor(ctx, runner) {
+						reload()
+						continue
+					}
+				}
+				sleep = min(sleep, time.Until(looked[runner.Token].Add(interval)))
 			}
-			if token, found := r.Successor(ctx, runner); found {
-				_ = r.use(runner, token) // The store has it, whatever becomes of the disk.
-				r.log.WithField("runner", runner.ShortToken()).Info("Using the token that an earlier pod or another replica got")
-				reload()
+			if !expires(runner) {
 				continue
 			}
 			next := later(after(runner, due), notBefore[runner.Token])
@@ -58,6 +56,9 @@ func (r *Rotator) Run(ctx context.Context, reload func()) {
 				notBefore[runner.Token] = next
 			}
 			sleep = min(sleep, time.Until(next))
+		}
+		if !r.allStored() {
+			sleep = min(sleep, storeInterval)
 		}
 		select {
 		case <-ctx.Done():
@@ -98,6 +99,7 @@ func (r *Rotator) attempt(ctx context.Context, runner *config.Runner) (config.To
 	}
 	err := r.claimToken(ctx, runner)
 	if errors.Is(err, errClaimed) {
+		r.Suspect(runner.Token)
 		return config.Token{}, false
 	}
 	if err != nil && !r.inPod {
@@ -120,6 +122,10 @@ func (r *Rotator) attempt(ctx context.Context, runner *config.Runner) (config.To
 		log.Infof("The runner's token was replaced in %s. Update any Secret that holds the old one", r.path)
 	}
 	return token, true
+}
+
+func expires(runner *config.Runner) bool {
+	return runner.Token != "" && runner.TokenExpiresAt.Year() > 1
 }
 
 // after returns when a part of the token's life has passed. A token of unknown

@@ -16,6 +16,8 @@ import (
 
 const (
 	storeTimeout = 10 * time.Second
+	// storeInterval is the time between calls while a token is on its way into the store.
+	storeInterval = 10 * time.Second
 	// claimTime covers a reset and the storing of its token.
 	claimTime = resetTimeout + 3*storeTimeout
 )
@@ -68,17 +70,6 @@ func lastSuccessor(entries map[string][]byte, token string) (last config.Token, 
 		last, token, found = next, next.Value, true
 	}
 	return last, found
-}
-
-// Successor finds the token that an earlier pod or another replica got in place of the runner's.
-func (r *Rotator) Successor(ctx context.Context, runner *config.Runner) (config.Token, bool) {
-	ctx, cancel := context.WithTimeout(ctx, storeTimeout)
-	defer cancel()
-	entries, err := r.store.Read(ctx, runner)
-	if err != nil {
-		r.log.WithError(err).Debug("Cannot look for a newer token in the cluster")
-	}
-	return lastSuccessor(entries, runner.Token)
 }
 
 // claimToken also proves that the store will take the new token.
