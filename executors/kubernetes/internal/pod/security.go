@@ -128,7 +128,7 @@ func (b *builder) profile(key string, p config.Profile) (kind string, local *str
 	case p.Type == "Localhost" && p.LocalhostProfile != "":
 		return p.Type, &p.LocalhostProfile
 	case p != config.Profile{}:
-		b.warnf("The runner's %s of type %q is left out: use RuntimeDefault, Unconfined, or Localhost with a localhost_profile.", key, p.Type)
+		b.failf("the runner's %s of type %.50q cannot be applied; use RuntimeDefault, Unconfined, or Localhost with a localhost_profile", key, p.Type)
 	}
 	return "", nil
 }

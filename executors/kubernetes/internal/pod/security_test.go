@@ -68,14 +68,23 @@ func TestRequestedUser(t *testing.T) {
 	}
 }
 
-func TestUnusableProfilesAreLeftOutWithAWarning(t *testing.T) {
+func TestNoPodRunsWithoutItsProfile(t *testing.T) {
+	for toml, want := range map[string]string{
+		`pod_security_context.seccomp_profile.type = "Localhost"`:                    `seccomp_profile of type "Localhost" cannot be applied`,
+		`pod_security_context.app_armor_profile.localhost_profile = "ci"`:            `app_armor_profile of type "" cannot be applied`,
+		`build_container_security_context.app_armor_profile.type = "Strict"`:         `app_armor_profile of type "Strict" cannot be applied`,
+		`helper_container_security_context.seccomp_profile.type = "runtime/default"`: `use RuntimeDefault`,
+	} {
+		scene{kubernetes: toml}.isRefused(t, want)
+	}
+}
+
+func TestHarmlessMistakesInASecurityContextPass(t *testing.T) {
 	objects := scene{kubernetes: `
-		pod_security_context.seccomp_profile.type = "Localhost"
-		pod_security_context.app_armor_profile = {type = "RuntimeDefault", localhost_profile = "unused"}
-		build_container_security_context = {proc_mount = "some", app_armor_profile.type = "Strict"}`}.build(t)
+		pod_security_context.app_armor_profile = {type = "runtimedefault", localhost_profile = "unused"}
+		build_container_security_context.proc_mount = "some"`}.build(t)
 
 	assert.Equal(t, &corev1.PodSecurityContext{AppArmorProfile: &corev1.AppArmorProfile{Type: "RuntimeDefault"}}, objects.Pod.Spec.SecurityContext)
-	build := objects.container(BuildContainer).SecurityContext
-	assert.True(t, build.AppArmorProfile == nil && build.ProcMount == nil)
-	assert.Len(t, objects.Warnings, 3)
+	assert.Nil(t, objects.container(BuildContainer).SecurityContext.ProcMount)
+	assert.Len(t, objects.Warnings, 1)
 }
