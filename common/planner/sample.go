@@ -9,7 +9,7 @@ import (
 )
 
 // Sample is a made-up job with no sources, which runs `true` in the runner's
-// default image. The variables win over its predefined ones.
+// default image. The variables take the place of predefined ones.
 func Sample(variables job.Variables, timeout time.Duration) *job.Payload {
 	const server, project, token = "https://gitlab.example.com", "group/project", "sample-job-token"
 	sha := strings.Repeat("1", 40)
@@ -32,6 +32,9 @@ func Sample(variables job.Variables, timeout time.Duration) *job.Payload {
 		literal("GIT_STRATEGY", "none"),
 		{Key: "CI_JOB_TOKEN", Value: token, Masked: true},
 	}
+	predefined = slices.DeleteFunc(predefined, func(p job.Variable) bool {
+		return slices.ContainsFunc(variables, func(v job.Variable) bool { return v.Key == p.Key })
+	})
 	return &job.Payload{
 		ID:        1,
 		Token:     token,

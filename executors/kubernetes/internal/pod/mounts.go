@@ -23,6 +23,7 @@ func dirs(k *config.Kubernetes) wire.Dirs {
 }
 
 func (b *builder) mount(v volume) corev1.VolumeMount {
+	b.checkProjectVariables("sub_path", v.SubPath)
 	mount := corev1.VolumeMount{
 		Name:             v.Name,
 		MountPath:        b.expandPath(v, "mount_path", v.MountPath),
@@ -50,6 +51,33 @@ func (b *builder) expandPath(v volume, key, template string) string {
 			key, template, v.Name, b.withoutSecrets(expanded))
 	}
 	return expanded
+}
+
+// projectVariables are those by which a config gives each project a claim or a folder of its own.
+var projectVariables = []string{
+	"CI_PROJECT_ID", "CI_PROJECT_PATH", "CI_PROJECT_PATH_SLUG", "CI_PROJECT_NAMESPACE", "CI_PROJECT_NAMESPACE_ID",
+	"CI_PROJECT_NAMESPACE_SLUG", "CI_PROJECT_ROOT_NAMESPACE", "CI_COMMIT_REF_PROTECTED",
+}
+
+// checkProjectVariables keeps a job from taking another project's files by redefining
+// one of those. GitLab then sends both its own value and the job's.
+func (b *builder) checkProjectVariables(key, template string) {
+	if !job.Refers(template, b.spec.SetByJob) {
+		return
+	}
+	sent := b.spec.Payload.Variables
+	for _, name := range projectVariables {
+		carriers := map[string]bool{name: true}
+		for _, assignment := range b.runner.Environment {
+			if variable, value, _ := strings.Cut(assignment, "="); job.Refers(value, carriers) {
+				carriers[variable] = true
+			}
+		}
+		last := sent.Get(name)
+		if job.Refers(template, carriers) && slices.ContainsFunc(sent, func(v job.Variable) bool { return v.Key == name && v.Value != last }) {
+			b.failf("the job redefines %s, which picks the %s %q of one of the runner's volumes; give that variable another name", name, key, template)
+		}
+	}
 }
 
 func depth(p string) int {

@@ -69,6 +69,7 @@ func (b *builder) configuredVolumes() (all []volume) {
 		all = append(all, volume{v.Mount, "", corev1.VolumeSource{Secret: &source}})
 	}
 	for _, v := range configured.PVC {
+		b.checkProjectVariables("name", v.Name)
 		v.Name = b.expander.Expand(v.Name)
 		source := corev1.PersistentVolumeClaimVolumeSource{ClaimName: v.Name}
 		all = append(all, volume{v.Mount, v.MountPropagation, corev1.VolumeSource{PersistentVolumeClaim: &source}})

@@ -5,6 +5,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	corev1 "k8s.io/api/core/v1"
+
+	"github.com/podrunner/gitlab-runner/common/job"
 )
 
 func TestVolumeAtBuildsDirReplacesRepo(t *testing.T) {
@@ -44,4 +46,21 @@ func TestVolumesAreRefused(t *testing.T) {
 		toml := `volumes.secret = [{name = "certs", mount_path = "/certs"}]` + "\nvolumes.pvc = [{" + c.claim + "}]"
 		scene{kubernetes: toml, variables: []string{"V=" + c.value}}.isRefused(t, c.want)
 	}
+}
+
+func TestAJobCannotTakeAnotherProjectsVolume(t *testing.T) {
+	redefining := func(assignment, claim string) scene {
+		return scene{
+			runner: `environment = ["FOLDER=ci/$CI_PROJECT_PATH"]`, kubernetes: `volumes.pvc = [{mount_path = "/data", ` + claim + "}]",
+			edit: func(p *job.Payload) { p.Variables = append(p.Variables, variables(assignment)...) },
+		}
+	}
+	redefining("CI_PROJECT_ID=2", `name = "cache-${CI_PROJECT_ID}"`).isRefused(t, "redefines CI_PROJECT_ID, which picks the name")
+	redefining("CI_PROJECT_PATH=other/app", `name = "a", sub_path = "$CI_PROJECT_PATH"`).isRefused(t, "which picks the sub_path")
+	redefining("CI_PROJECT_PATH=other/app", `name = "a", sub_path = "$FOLDER"`).isRefused(t, "redefines CI_PROJECT_PATH")
+
+	redefining("CI_PROJECT_PATH=other/app", `name = "cache-$CI_PROJECT_ID"`).build(t)
+	redefining("CI_PROJECT_ID=1", `name = "cache-$CI_PROJECT_ID"`).build(t)
+	// This is `lint --pod --var`.
+	scene{kubernetes: `volumes.pvc = [{mount_path = "/data", name = "cache-$CI_PROJECT_ID"}]`, variables: []string{"CI_PROJECT_ID=2"}}.build(t)
 }
