@@ -2,7 +2,6 @@ package pod
 
 import (
 	"encoding/json"
-	"flag"
 	"os"
 	"reflect"
 	"slices"
@@ -17,8 +16,6 @@ import (
 	"github.com/podrunner/gitlab-runner/common/job"
 	"github.com/podrunner/gitlab-runner/executors/kubernetes/internal/boot"
 )
-
-var update = flag.Bool("update", false, "rewrite testdata/everything.yaml")
 
 func everythingRunner(t testing.TB) (*config.Runner, Files) {
 	t.Setenv("DOCKER_CONFIG", t.TempDir())
@@ -77,9 +74,6 @@ func TestEverything(t *testing.T) {
 
 	got, err := yaml.Marshal(objects)
 	require.NoError(t, err)
-	if *update {
-		require.NoError(t, os.WriteFile("testdata/everything.yaml", got, 0o644))
-	}
 	want, err := os.ReadFile("testdata/everything.yaml")
 	require.NoError(t, err)
 	assert.Equal(t, string(want), string(got))
