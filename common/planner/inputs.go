@@ -3,6 +3,7 @@ package planner
 import (
 	"slices"
 
+	"github.com/podrunner/gitlab-runner/common/expression"
 	"github.com/podrunner/gitlab-runner/common/job"
 	"github.com/podrunner/gitlab-runner/featureflags"
 )
@@ -13,8 +14,8 @@ func (p *planner) interpolateInputs() error {
 	if len(p.Payload.Inputs) == 0 || !p.flags.On(featureflags.EnableJobInputsInterpolation) {
 		return nil
 	}
-	t := newTemplates(p.Payload.Inputs)
-	t.observe = p.OnExpression
+	t := &templates{filler: expression.New(p.Payload.Inputs)}
+	t.filler.Observe = p.OnExpression
 	payload := *p.Payload
 	payload.Steps = changed(payload.Steps, func(step *job.Step) {
 		step.Script = changed(step.Script, t.fillScript)
@@ -44,7 +45,28 @@ func (p *planner) interpolateInputs() error {
 		cache.FallbackKeys = changed(cache.FallbackKeys, t.fill)
 	})
 	p.Payload = &payload
-	return t.err
+	if t.err != nil {
+		return refusef("%v", t.err)
+	}
+	return nil
+}
+
+// templates fills texts in until one fails.
+type templates struct {
+	filler *expression.Filler
+	err    error
+}
+
+func (t *templates) fill(text *string) {
+	if t.err == nil {
+		*text, t.err = t.filler.Fill(*text)
+	}
+}
+
+func (t *templates) fillScript(text *string) {
+	if t.err == nil {
+		*text, t.err = t.filler.FillScript(*text)
+	}
 }
 
 // changed returns a copy of the list, with change applied to each item.

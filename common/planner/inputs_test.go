@@ -2,7 +2,6 @@ package planner
 
 import (
 	"encoding/json"
-	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -14,41 +13,9 @@ import (
 func sampleInputs(t testing.TB) (inputs []job.Input) {
 	require.NoError(t, json.Unmarshal([]byte(`[
 		{"key": "env", "value": {"type": "string", "content": "prod"}},
-		{"key": "replica-count", "value": {"type": "number", "content": 3}},
-		{"key": "dry", "value": {"type": "boolean", "content": false}},
-		{"key": "hosts", "value": {"type": "array", "content": ["a", {"port": 80}]}},
-		{"key": "nested", "value": {"type": "string", "content": "${{ job.inputs.env }} $CI_SERVER"}},
 		{"key": "login", "value": {"type": "struct", "content": {"word": "hunter2"}, "sensitive": true}}
 	]`), &inputs))
 	return inputs
-}
-
-func TestTemplates(t *testing.T) {
-	for text, want := range map[string]string{
-		"${{ job.inputs.env }}-${{job.inputs.replica-count}}": "prod-3",
-		"${{ job.inputs.dry }}":                               "false",
-		"${{ job.inputs.hosts }}":                             `["a",{"port":80}]`,
-		`${{ job.inputs["hosts"][1].port }}`:                  "80",
-		"${{ job.inputs.nested }}":                            "${{ job.inputs.env }} $CI_SERVER",
-		`\${{ github.sha }} ${A} {{ .Values }}`:               "${{ github.sha }} ${A} {{ .Values }}",
-	} {
-		templates := newTemplates(sampleInputs(t))
-		assert.Equal(t, want, templates.replace(text, false))
-		assert.NoError(t, templates.err)
-	}
-	for text, want := range map[string]string{
-		"${{ job.inputs.envy }}":        "no such input, only dry, env,",
-		"${{ job.inputs.hosts[2] }}":    `no element "2"`,
-		"${{ job.inputs.env + 'x' }}":   "is supported",
-		"${{ vars.A }}":                 "is supported",
-		"${{ job.inputs }}":             "is supported",
-		"${{ job.inputs.env":            "closing }}",
-		"${{ job.inputs.login.word }} ": "in scripts only",
-	} {
-		templates := newTemplates(sampleInputs(t))
-		templates.replace(text, false)
-		assert.ErrorContains(t, templates.err, want, text)
-	}
 }
 
 func TestInputsAreFilledInBeforeVariables(t *testing.T) {
@@ -89,15 +56,10 @@ func TestExpressionsAreLeftAlone(t *testing.T) {
 	}
 }
 
-func FuzzTemplates(f *testing.F) {
-	f.Add(`a ${{ job.inputs.hosts[1]['port'] }} \${{ ${{ job.inputs.login.word }} ${{`)
-	inputs := sampleInputs(f)
-	f.Fuzz(func(t *testing.T, text string) {
-		escaped := newTemplates(inputs)
-		assert.Equal(t, text, escaped.replace(strings.ReplaceAll(text, "${{", `\${{`), false))
-		assert.NoError(t, escaped.err)
-		if filled := newTemplates(inputs).replace(text, false); !strings.Contains(text, "hunter2") {
-			assert.NotContains(t, filled, "hunter2")
-		}
-	})
+func TestABadExpressionFailsTheJob(t *testing.T) {
+	in := input(t, "")
+	in.Payload.Inputs = sampleInputs(t)
+	in.Payload.Image.Name = "${{ job.inputs.login.word }}"
+	in.Payload.Caches = []job.Cache{{Key: "${{ 1 + 1 }}"}}
+	refused(t, in, `the expression "${{ job.inputs.login.word }}": a sensitive input can be used in scripts only`)
 }

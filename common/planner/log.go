@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/podrunner/gitlab-runner/common/config"
+	"github.com/podrunner/gitlab-runner/common/expression"
 	"github.com/podrunner/gitlab-runner/common/job"
 	"github.com/podrunner/gitlab-runner/common/plan"
 	"github.com/podrunner/gitlab-runner/featureflags"
@@ -59,7 +60,7 @@ func masks(payload *job.Payload, expanded job.Variables) []string {
 	for _, credential := range payload.Credentials {
 		values = append(values, credential.Password)
 	}
-	return longestFirst(append(values, sensitiveInputs(payload.Inputs)...))
+	return longestFirst(append(values, expression.Masks(payload.Inputs)...))
 }
 
 // longestFirst also trims the values, and drops empty and repeated ones.

@@ -48,7 +48,7 @@ func TestSlotsAndRequestsAreCounted(t *testing.T) {
 func TestExpressionsAreCounted(t *testing.T) {
 	inWorld(t, standin.Options{}, func(w *world) {
 		m := w.start(w.entry(token))
-		for _, script := range []string{"${{ job.inputs.a }}${{ job.inputs.a }}", "${{ job.inputs.b }}", "${{ 1 + 1 }}", "${{ job.inputs.a"} {
+		for _, script := range []string{"${{ job.inputs.a }}${{ job.inputs.a }}", "${{ job.inputs.b }}", "${{ 1 + }}", "${{ job.inputs.a"} {
 			w.queue(0, func(p *job.Payload) {
 				p.Steps[0].Script = []string{script}
 				assert.NoError(w, json.Unmarshal([]byte(`[{"key": "a", "value": {"type": "number", "content": 0}}]`), &p.Inputs))
