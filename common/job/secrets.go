@@ -8,4 +8,8 @@ type SecretOptions struct {
 	Attempts int
 	// AllowMissing leaves out a secret that has no value, instead of failing.
 	AllowMissing bool
+	// AllowRunnerIdentity lets a job that brings no login use the runner's own.
+	AllowRunnerIdentity bool
+	// SessionName names the job in a cloud's audit log, unless the job picks a name.
+	SessionName string
 }

@@ -3,14 +3,10 @@ package secrets
 import (
 	"context"
 	"encoding/json"
-	"encoding/pem"
 	"fmt"
 	"net/http"
 	"net/http/httptest"
-	"os"
-	"path/filepath"
 	"strings"
-	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -21,121 +17,133 @@ import (
 	"github.com/podrunner/gitlab-runner/common/job"
 )
 
-// These tests cover what a healthy Vault does not do. The end-to-end tests use a real one.
+const (
+	idToken     = "the.jobs.id-token"
+	accessToken = "short-lived-token"
+	word        = "hunter2hunter2"
+)
 
-const locator = `{"server": {"url": "$URL", "namespace": "team", "auth": {"name": "jwt", "path": "jwt", "data": {"jwt": "$ID_TOKEN"}}},
-	"engine": {"name": "kv-v1", "path": "kv"}, "path": "a b?", "field": "word"}`
+// cloud answers in place of every host, with no network.
+type cloud struct{ http.Handler }
 
-func resolve(t *testing.T, url, locator string, names ...string) (job.Variables, error) {
-	t.Helper()
-	secrets := map[string]job.Secret{}
-	for _, name := range names {
-		secrets[name] = job.Secret{"vault": json.RawMessage(locator), "azure_key_vault": json.RawMessage("null")}
+func (c cloud) RoundTrip(r *http.Request) (*http.Response, error) {
+	if r.URL.Scheme != "https" {
+		return nil, fmt.Errorf("%s is not https", r.URL)
 	}
-	variables := job.Variables{{Key: "URL", Value: url}, {Key: "ID_TOKEN", Value: "id-token"}}
-	resolved, _, err := Resolve(t.Context(), secrets, job.SecretOptions{Expand: variables.Expand})
-	return resolved, err
+	recorder := httptest.NewRecorder()
+	c.ServeHTTP(recorder, r.Clone(r.Context()))
+	return recorder.Result(), context.Cause(r.Context())
 }
 
-func healthy(t *testing.T, logins *atomic.Int32) http.Handler {
-	mux := http.NewServeMux()
-	mux.HandleFunc("POST /v1/auth/jwt/login", func(w http.ResponseWriter, r *http.Request) {
-		var login map[string]string
-		assert.NoError(t, json.NewDecoder(r.Body).Decode(&login))
-		assert.Equal(t, map[string]string{"jwt": "id-token"}, login)
-		logins.Add(1)
-		fmt.Fprint(w, `{"auth": {"client_token": "session"}}`)
-	})
-	mux.HandleFunc("GET /v1/kv/a%20b%3F", func(w http.ResponseWriter, r *http.Request) {
-		assert.Equal(t, "session", r.Header.Get("X-Vault-Token"))
-		assert.Equal(t, "team", r.Header.Get("X-Vault-Namespace"))
-		fmt.Fprint(w, `{"data": {"word": "pa$word"}}`)
-	})
-	return mux
+// testJob fetches secrets with the variable ID_TOKEN.
+type testJob struct {
+	cloud   http.Handler
+	options job.SecretOptions
 }
 
-func TestOneLoginThroughAStandbyNode(t *testing.T) {
-	var logins atomic.Int32
-	active := httptest.NewServer(healthy(t, &logins))
-	defer active.Close()
-	standby := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		http.Redirect(w, r, active.URL+r.RequestURI, http.StatusTemporaryRedirect)
-	}))
-	defer standby.Close()
+// resolve takes the JSON of a payload's secrets.
+func (j testJob) resolve(t *testing.T, secrets string) (job.Variables, []string, error) {
+	t.Helper()
+	var parsed map[string]job.Secret
+	require.NoError(t, json.Unmarshal([]byte(secrets), &parsed))
+	j.options.Expand = job.Variables{{Key: "ID_TOKEN", Value: idToken}}.Expand
+	s := newSession(cloud{j.cloud})
+	defer s.close()
+	resolved, warnings, err := s.resolve(t.Context(), parsed, j.options)
+	for _, private := range []string{idToken, accessToken, word} {
+		assert.NotContains(t, fmt.Sprint(warnings, err), private)
+	}
+	return resolved, warnings, err
+}
 
-	resolved, err := resolve(t, standby.URL+"/", locator, "B", "A")
+// outcome is a value, or else the reason and a part of the message of a failure.
+type outcome struct {
+	reason job.Reason
+	text   string
+}
+
+func gives(value string) outcome     { return outcome{"", value} }
+func refuses(message string) outcome { return outcome{job.ConfigurationError, message} }
+func fails(message string) outcome   { return outcome{job.DependencyFailure, message} }
+
+// change replaces a part of a working secret.
+type change struct{ from, to string }
+
+func (j testJob) check(t *testing.T, secret string, cases map[change]outcome) {
+	t.Helper()
+	for c, want := range cases {
+		require.Contains(t, secret, c.from)
+		resolved, _, err := j.resolve(t, `{"A": `+strings.Replace(secret, c.from, c.to, 1)+`}`)
+		if want.reason == "" {
+			assert.NoError(t, err, c)
+			assert.Equal(t, job.Variables{{Key: "A", Value: want.text, Masked: true, Raw: true, File: true}}, resolved, c)
+		} else if assert.ErrorContains(t, err, want.text, c) {
+			assert.Equal(t, want.reason, job.AsFailure(err).Reason, c)
+			assert.Regexp(t, "^secret A: ", err.Error())
+		}
+	}
+}
+
+func answer(w http.ResponseWriter, status int, format string, args ...any) {
+	w.WriteHeader(status)
+	fmt.Fprintf(w, format, args...)
+}
+
+func TestASecretNamesOneKnownProvider(t *testing.T) {
+	testJob{}.check(t, `{"file": true}`, map[change]outcome{
+		{}:                               refuses("it names no provider; use one of aws_secrets_manager, azure_key_vault,"),
+		{"true", `true, "akeyless": {}`}: refuses("secrets:akeyless is not supported"),
+		{"true", `true, "vault": {}, "azure_key_vault": {}`}: refuses("it names two providers"),
+		{"true", `"yes"`}: refuses("reading secrets:file"),
+	})
+}
+
+func TestAMissingSecretMayBeLeftOut(t *testing.T) {
+	j := testJob{cloud: google(t, new(int)), options: job.SecretOptions{AllowMissing: true}}
+
+	resolved, warnings, err := j.resolve(t, fmt.Sprintf(`{"A": %s, "B": %s}`, strings.Replace(gcpJSON, "db", "none", 1), gcpJSON))
 
 	require.NoError(t, err)
-	assert.Equal(t, job.Variables{
-		{Key: "A", Value: "pa$word", Masked: true, Raw: true, File: true},
-		{Key: "B", Value: "pa$word", Masked: true, Raw: true, File: true},
-	}, resolved)
-	assert.EqualValues(t, 1, logins.Load())
+	assert.Equal(t, job.Variables{{Key: "B", Value: word, Masked: true, Raw: true, File: true}}, resolved)
+	require.Len(t, warnings, 1)
+	assert.Contains(t, warnings[0], "Secret A is not set: Google Secret Manager has no projects/42/secrets/none/versions/latest (status 404")
+
+	_, _, err = j.resolve(t, `{"A": `+strings.Replace(gcpJSON, "db", "private", 1)+`}`)
+	assert.ErrorContains(t, err, "status 403", "a refusal is not a missing value")
 }
 
-func TestPrivateCAAndNoWayBackToHTTP(t *testing.T) {
-	var logins atomic.Int32
-	plain := httptest.NewServer(healthy(t, &logins))
-	defer plain.Close()
-	secure := httptest.NewTLSServer(http.RedirectHandler(plain.URL+"/v1/auth/jwt/login", http.StatusTemporaryRedirect))
-	defer secure.Close()
-	file := filepath.Join(t.TempDir(), "ca.pem")
-	t.Setenv("VAULT_CACERT", file)
+func TestAJobsSecretsHaveALimit(t *testing.T) {
+	s := newSession(cloud{google(t, new(int))})
+	s.room = 2*len(word) - 1
+	var secret job.Secret
+	require.NoError(t, json.Unmarshal([]byte(gcpJSON), &secret))
 
-	_, err := resolve(t, secure.URL, locator, "A")
-	require.ErrorContains(t, err, "VAULT_CACERT")
+	_, _, err := s.resolve(t.Context(), map[string]job.Secret{"A": secret, "B": secret}, job.SecretOptions{Expand: job.Variables{{Key: "ID_TOKEN", Value: idToken}}.Expand})
 
-	require.NoError(t, os.WriteFile(file, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: secure.Certificate().Raw}), 0o600))
-	_, err = resolve(t, secure.URL, locator, "A")
-	require.ErrorContains(t, err, "from https to http")
-	assert.Zero(t, logins.Load())
+	assert.ErrorContains(t, err, "secret B: the job's secrets exceed 64 MiB")
 }
 
-func TestBadAnswers(t *testing.T) {
-	for want, c := range map[string]struct {
-		status int
-		body   string
-		reason job.Reason
-	}{
-		"status 503: Vault is sealed":   {503, `{"errors": ["Vault is\nsealed"]}`, job.DependencyFailure},
-		"status 429":                    {429, "", job.DependencyFailure},
-		"status 403; check the role":    {403, "<html>internal page</html>", job.ConfigurationError},
-		"the answer is not Vault's":     {200, "<html>internal page</html>", job.DependencyFailure},
-		"the answer holds no token; ch": {200, "{}", job.ConfigurationError},
-	} {
-		server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
-			w.WriteHeader(c.status)
-			fmt.Fprint(w, c.body)
-		}))
-		_, err := resolve(t, server.URL, locator, "A")
-		server.Close()
-
-		require.ErrorContains(t, err, "secret A: logging in to Vault: "+want)
-		assert.Equal(t, c.reason, job.AsFailure(err).Reason, want)
-		assert.NotRegexp(t, "id-token|internal page", err.Error())
-	}
+func TestACloudsRedirectIsNotFollowed(t *testing.T) {
+	j := testJob{cloud: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		assert.Equal(t, "sts.googleapis.com", r.URL.Host)
+		http.Redirect(w, r, "https://other.test/", http.StatusTemporaryRedirect)
+	})}
+	j.check(t, gcpJSON, map[change]outcome{{}: refuses("status 307")})
 }
 
-func TestBadLocators(t *testing.T) {
-	server := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) { t.Error("the server was asked") }))
-	defer server.Close()
-	for want, change := range map[string][2]string{
-		"VAULT_SERVER_URL":         {"$URL", "$UNSET"},
-		"add id_tokens":            {"$ID_TOKEN", ""},
-		`login method "approle"`:   {`"name": "jwt"`, `"name": "approle"`},
-		`the Vault engine "kv-v3"`: {"kv-v1", "kv-v3"},
-		"reading secrets:vault":    {`"word"`, "5"},
-	} {
-		_, err := resolve(t, server.URL, strings.Replace(locator, change[0], change[1], 1), "A")
-		require.ErrorContains(t, err, want)
-		assert.Equal(t, job.ConfigurationError, job.AsFailure(err).Reason)
-	}
+func TestASilentStoreIsGivenUp(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		start := time.Now()
+		j := testJob{cloud: http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) { <-r.Context().Done() }), options: job.SecretOptions{Attempts: 2}}
+		j.check(t, gcpJSON, map[change]outcome{{}: fails("no answer in 30s")})
+		assert.Equal(t, 2*attemptTimeout+retryPause, time.Since(start))
+	})
 }
 
 func TestOnlyAFailingServerIsAskedAgain(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		tries := func(ctx context.Context, attempts int, reason job.Reason) (n int) {
-			_, err := retry(ctx, attempts, func() (string, error) {
+			_, err := retry(ctx, attempts, func(context.Context) (string, error) {
 				n++
 				return "", job.Failf(reason, "no")
 			})

@@ -93,9 +93,9 @@ func TestUnsupportedJobsFailAtOnce(t *testing.T) {
 	s := harness.New(t, harness.Options{})
 	s.Start(harness.Config{Kubernetes: `node_selector_overwrite_allowed = ".*"`})
 	jobs := map[string]*gitlab.Job{
-		"`run:` keyword":              s.Queue(gitlab.JobSpec{Edit: func(p *job.Payload) { p.Steps, p.Run = nil, `[{"name": "a", "script": "true"}]` }}),
-		"secrets:aws_secrets_manager": s.Queue(gitlab.JobSpec{Fields: map[string]json.RawMessage{"secrets": []byte(`{"A": {"aws_secrets_manager": {}}}`)}}),
-		"Windows":                     s.Queue(gitlab.JobSpec{Variables: job.Variables{{Key: "KUBERNETES_NODE_SELECTOR_OS", Value: "kubernetes.io/os=windows"}}}),
+		"`run:` keyword":   s.Queue(gitlab.JobSpec{Edit: func(p *job.Payload) { p.Steps, p.Run = nil, `[{"name": "a", "script": "true"}]` }}),
+		"secrets:akeyless": s.Queue(gitlab.JobSpec{Fields: map[string]json.RawMessage{"secrets": []byte(`{"A": {"akeyless": {}}}`)}}),
+		"Windows":          s.Queue(gitlab.JobSpec{Variables: job.Variables{{Key: "KUBERNETES_NODE_SELECTOR_OS", Value: "kubernetes.io/os=windows"}}}),
 	}
 
 	for feature, j := range jobs {

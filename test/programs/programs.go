@@ -34,6 +34,7 @@ var (
 	Helm              = Program{name: "helm", conda: "kubernetes-helm=4.2.0"}
 	SeaweedFS         = Program{name: "weed", conda: "seaweedfs=4.18"}
 	Vault             = Program{name: "vault", conda: "vault=1.21.4"}
+	Moto              = Program{name: "moto_server", conda: "moto=5.1.22"}
 	Linter            = Program{name: "golangci-lint", conda: "golangci-lint=2.12.2"}
 
 	Etcd       = Program{name: "etcd", debian: "etcd-server"}
@@ -56,7 +57,7 @@ var (
 
 // ForTests are the programs that tests need, apart from the cluster's own. They are
 // installed beforehand, as Path installs nothing.
-var ForTests = []Program{BusyBox, Helm, SeaweedFS, Vault, Kubectl, Git, GitLFS, Zip, Unzip, Zstd, Pgrep}
+var ForTests = []Program{BusyBox, Helm, SeaweedFS, Vault, Moto, Kubectl, Git, GitLFS, Zip, Unzip, Zstd, Pgrep}
 
 // ForControlPlane are the programs of package controlplane.
 var ForControlPlane = []Program{Etcd, APIServer, ControllerManager, Scheduler, Unshare, IP}
