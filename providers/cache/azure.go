@@ -17,7 +17,7 @@ import (
 )
 
 const (
-	// clockSkew is how far Azure advises to date a key back.
+	// clockSkew is how far Azure advises to date a link back. A key dates back further, so that it covers its links.
 	clockSkew = 15 * time.Minute
 	// A delegation key serves for an hour, and lasts a day longer, for the links that it signed.
 	delegationUse  = time.Hour
@@ -57,7 +57,7 @@ func (a *azure) sign(ctx context.Context, r plan.LinkRequest, life time.Duration
 	}
 	signature, err := a.signValues(ctx, sas.BlobSignatureValues{
 		Protocol: sas.ProtocolHTTPS, Permissions: permissions.String(), ContainerName: a.ContainerName, BlobName: r.Object,
-		ExpiryTime: time.Now().UTC().Add(min(life, delegationLife-delegationUse)),
+		StartTime: time.Now().UTC().Add(-clockSkew), ExpiryTime: time.Now().UTC().Add(min(life, delegationLife-delegationUse)),
 	})
 	if err != nil {
 		return plan.SignedRequest{}, err
@@ -88,6 +88,6 @@ func (a *azure) delegate(ctx context.Context) (*service.UserDelegationCredential
 	}
 	now := time.Now().UTC()
 	return client.GetUserDelegationCredential(ctx, service.KeyInfo{
-		Start: new(now.Add(-clockSkew).Format(sas.TimeFormat)), Expiry: new(now.Add(delegationLife).Format(sas.TimeFormat)),
+		Start: new(now.Add(-2 * clockSkew).Format(sas.TimeFormat)), Expiry: new(now.Add(delegationLife).Format(sas.TimeFormat)),
 	}, nil)
 }

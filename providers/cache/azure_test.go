@@ -91,7 +91,10 @@ func validSAS(r *http.Request) bool {
 	mac := hmac.New(sha256.New, []byte(key))
 	mac.Write([]byte(strings.Join(values, "\n")))
 	until, _ := time.Parse(time.RFC3339, query.Get("se"))
-	return query.Get("sig") == base64.StdEncoding.EncodeToString(mac.Sum(nil)) && time.Now().Before(until) &&
+	// Azure's clock may be behind, and an account with an expiry policy refuses a link that has no start.
+	from, err := time.Parse(time.RFC3339, query.Get("st"))
+	return err == nil && time.Since(from) > 10*time.Minute && query.Get("st") >= query.Get("skt") &&
+		query.Get("sig") == base64.StdEncoding.EncodeToString(mac.Sum(nil)) && time.Now().Before(until) &&
 		(!query.Has("ske") || query.Get("se") <= query.Get("ske")) &&
 		query.Get("sr") == "b" && query.Get("sp") == map[string]string{"GET": "r", "PUT": "w"}[r.Method]
 }

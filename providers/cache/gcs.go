@@ -7,8 +7,10 @@ import (
 	"encoding/hex"
 	"errors"
 	"fmt"
+	"maps"
 	"net/http"
 	"net/url"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -22,9 +24,11 @@ type gcs struct {
 	config.GCS
 	identity identity
 	account  *cached[googleAccount]
+	// maxUploadSize is 0 for none.
+	maxUploadSize int64
 }
 
-func newGCS(settings config.GCS, id identity) (*gcs, error) {
+func newGCS(settings config.GCS, maxUploadSize int64, id identity) (*gcs, error) {
 	if settings.BucketName == "" {
 		return nil, errors.New("[runners.cache.gcs] has no BucketName")
 	}
@@ -34,7 +38,7 @@ func newGCS(settings config.GCS, id identity) (*gcs, error) {
 		}
 	}
 	settings.UniverseDomain = cmp.Or(settings.UniverseDomain, "googleapis.com")
-	return &gcs{GCS: settings, identity: id, account: newCached[googleAccount]()}, nil
+	return &gcs{GCS: settings, identity: id, account: newCached[googleAccount](), maxUploadSize: maxUploadSize}, nil
 }
 
 func (g *gcs) sign(ctx context.Context, r plan.LinkRequest, life time.Duration) (plan.SignedRequest, error) {
@@ -43,17 +47,28 @@ func (g *gcs) sign(ctx context.Context, r plan.LinkRequest, life time.Duration) 
 	if err != nil {
 		return plan.SignedRequest{}, fmt.Errorf("getting credentials for Google Cloud Storage: %w", err)
 	}
-	return g.signAs(ctx, account, r, time.Now(), life)
-}
-
-func (g *gcs) signAs(ctx context.Context, account googleAccount, r plan.LinkRequest, now time.Time, life time.Duration) (plan.SignedRequest, error) {
-	const algorithm = "GOOG4-RSA-SHA256"
-	host, path := "storage."+g.UniverseDomain, "/"+escapePath(g.BucketName+"/"+r.Object)
-	header, signedNames, signedLines := http.Header{}, "host", "host:"+host+"\n"
+	header := http.Header{}
 	if key := headerText(r.Key); key != "" {
 		header.Set("X-Goog-Meta-Cachekey", key)
-		signedNames += ";x-goog-meta-cachekey"
-		signedLines += "x-goog-meta-cachekey:" + key + "\n"
+	}
+	if r.Method == http.MethodPut && g.maxUploadSize > 0 {
+		header.Set("X-Goog-Content-Length-Range", fmt.Sprintf("0,%d", g.maxUploadSize))
+	}
+	return g.signAs(ctx, account, r, header, time.Now(), life)
+}
+
+func (g *gcs) signAs(ctx context.Context, account googleAccount, r plan.LinkRequest, header http.Header, now time.Time, life time.Duration) (plan.SignedRequest, error) {
+	const algorithm = "GOOG4-RSA-SHA256"
+	host, path := "storage."+g.UniverseDomain, "/"+escapePath(g.BucketName+"/"+r.Object)
+	signed := map[string]string{"host": host}
+	for name, values := range header {
+		signed[strings.ToLower(name)] = strings.Join(strings.Fields(strings.Join(values, ",")), " ")
+	}
+	names := slices.Sorted(maps.Keys(signed))
+	signedNames := strings.Join(names, ";")
+	var signedLines strings.Builder
+	for _, name := range names {
+		signedLines.WriteString(name + ":" + signed[name] + "\n")
 	}
 	stamp := now.UTC().Format("20060102T150405Z")
 	scope := stamp[:8] + "/auto/storage/goog4_request"
@@ -64,7 +79,7 @@ func (g *gcs) signAs(ctx context.Context, account googleAccount, r plan.LinkRequ
 		"X-Goog-Expires":       {strconv.Itoa(int(life.Seconds()))},
 		"X-Goog-SignedHeaders": {signedNames},
 	}.Encode()
-	request := sha256.Sum256([]byte(strings.Join([]string{r.Method, path, query, signedLines, signedNames, unsignedPayload}, "\n")))
+	request := sha256.Sum256([]byte(strings.Join([]string{r.Method, path, query, signedLines.String(), signedNames, unsignedPayload}, "\n")))
 	signature, err := account.sign(ctx, []byte(strings.Join([]string{algorithm, stamp, scope, hex.EncodeToString(request[:])}, "\n")))
 	if err != nil {
 		return plan.SignedRequest{}, fmt.Errorf("signing as %s: %w", account.email, err)

@@ -44,7 +44,7 @@ type s3 struct {
 
 // s3Session is what has to be looked up before anything can be signed.
 type s3Session struct {
-	region         string
+	s3Endpoint
 	reader, writer aws.CredentialsProvider
 }
 
@@ -91,12 +91,12 @@ func (s *s3) sign(ctx context.Context, r plan.LinkRequest, life time.Duration) (
 	}
 	query, header := s.describe(r)
 	query.Set("X-Amz-Expires", strconv.Itoa(int(life.Seconds())))
-	request, err := http.NewRequestWithContext(ctx, r.Method, bucketURL(s.S3, session.region)+"/"+escapePath(r.Object)+"?"+query.Encode(), nil)
+	request, err := http.NewRequestWithContext(ctx, r.Method, session.url+"/"+escapePath(r.Object)+"?"+query.Encode(), nil)
 	if err != nil {
 		return plan.SignedRequest{}, err
 	}
 	request.Header = header.Clone()
-	address, _, err := s.signer.PresignHTTP(ctx, keys, request, unsignedPayload, "s3", session.region, time.Now())
+	address, _, err := s.signer.PresignHTTP(ctx, keys, request, unsignedPayload, session.service, session.region, time.Now())
 	return plan.SignedRequest{URL: address, Header: header, Parts: plan.S3Parts}, err
 }
 
@@ -131,17 +131,21 @@ func (s *s3) describe(r plan.LinkRequest) (url.Values, http.Header) {
 func (s *s3) openSession(ctx context.Context) (session s3Session, err error) {
 	base := aws.Config{Credentials: s.fixed}
 	uploadRole := cmp.Or(s.RoleARN, s.UploadRoleARN)
-	if s.fixed == nil || uploadRole != "" {
+	if s.fixed == nil || uploadRole != "" || !keepsAddress(s.S3) {
 		if base, err = s.identity.aws(ctx, s.fixed); err != nil {
 			return session, fmt.Errorf("reading the runner's AWS settings: %w", err)
 		}
 	}
-	if session.region = s.BucketLocation; session.region == "" {
-		if session.region, err = s.findRegion(ctx, cmp.Or(base.Region, defaultRegion)); err != nil {
+	region, fips := s.BucketLocation, wantsFIPS(ctx, base)
+	if region == "" {
+		if region, err = s.findRegion(ctx, cmp.Or(base.Region, defaultRegion), fips); err != nil {
 			return session, err
 		}
 	}
-	base.Region = session.region
+	if session.s3Endpoint, err = findEndpoint(ctx, s.S3, region, fips); err != nil {
+		return session, err
+	}
+	base.Region = region
 	session.reader, session.writer = base.Credentials, base.Credentials
 	if uploadRole != "" {
 		session.writer = s.assume(base, uploadRole)
@@ -168,10 +172,14 @@ func (s *s3) assume(base aws.Config, role string) aws.CredentialsProvider {
 }
 
 // findRegion needs no rights: stores name a bucket's region even as they refuse the request.
-func (s *s3) findRegion(ctx context.Context, guess string) (string, error) {
+func (s *s3) findRegion(ctx context.Context, guess string, fips bool) (string, error) {
 	plain := s.S3
 	plain.Accelerate = false
-	request, err := http.NewRequestWithContext(ctx, http.MethodHead, bucketURL(plain, guess), nil)
+	endpoint, err := findEndpoint(ctx, plain, guess, fips)
+	if err != nil {
+		return "", err
+	}
+	request, err := http.NewRequestWithContext(ctx, http.MethodHead, endpoint.url, nil)
 	if err != nil {
 		return "", err
 	}

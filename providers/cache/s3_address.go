@@ -1,17 +1,25 @@
 package cache
 
 import (
+	"cmp"
+	"context"
 	"errors"
+	"fmt"
 	"net/url"
 	"regexp"
 	"strings"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	awss3 "github.com/aws/aws-sdk-go-v2/service/s3"
+	smithyauth "github.com/aws/smithy-go/auth"
+	smithyhttp "github.com/aws/smithy-go/transport/http"
 
 	"github.com/podrunner/gitlab-runner/common/config"
 )
 
 var (
-	// amazonHost matches Amazon's public endpoints, which are replaced by the one of the bucket's region.
-	amazonHost = regexp.MustCompile(`^(s3([.-](dualstack\.)?[a-z]{2}(-[a-z]+)+-\d+)?\.amazonaws\.com(\.cn)?)?$`)
+	// amazonHost matches Amazon's usual endpoints, for which Accelerate has another.
+	amazonHost = regexp.MustCompile(`^s3([.-](dualstack\.)?[a-z]{2}(-[a-z]+)+-\d+)?\.amazonaws\.com$`)
 	// virtualHosts are known to take a bucket in the host's name.
 	virtualHosts = regexp.MustCompile(`(\.amazonaws\.com(\.cn)?|\.aliyuncs\.com|^storage\.googleapis\.com)$`)
 	// hostLabel has no dot, which a wildcard certificate would not match.
@@ -45,33 +53,63 @@ func scheme(s config.S3) string {
 	return "https"
 }
 
-// bucketURL has no trailing slash.
-func bucketURL(s config.S3, region string) string {
-	host := s.ServerAddress
-	amazon := amazonHost.MatchString(host)
-	if amazon {
-		host = amazonEndpoint(s, region)
-	}
-	pathStyle := !virtualHosts.MatchString(host) || !hostLabel.MatchString(s.BucketName)
-	if s.PathStyle != nil {
-		pathStyle = *s.PathStyle
-	}
-	if pathStyle && (!amazon || !s.Accelerate) {
-		return scheme(s) + "://" + host + "/" + escapePath(s.BucketName)
-	}
-	return scheme(s) + "://" + s.BucketName + "." + host
+// s3Endpoint is where a bucket is, and the scope of signatures for it.
+type s3Endpoint struct {
+	// url has no trailing slash.
+	url, service, region string
 }
 
-func amazonEndpoint(s config.S3, region string) string {
-	stack, domain := "", "amazonaws.com"
-	if s.DualStack == nil || *s.DualStack {
-		stack = "dualstack."
+// keepsAddress is false for Amazon's global address, which does not reach every region.
+func keepsAddress(s config.S3) bool {
+	return s.ServerAddress != "" && s.ServerAddress != "s3.amazonaws.com" && (!s.Accelerate || !amazonHost.MatchString(s.ServerAddress))
+}
+
+func findEndpoint(ctx context.Context, s config.S3, region string, fips bool) (s3Endpoint, error) {
+	e := s3Endpoint{service: "s3", region: region}
+	express := strings.HasSuffix(s.BucketName, "--x-s3")
+	if host := s.ServerAddress; keepsAddress(s) {
+		if express {
+			e.service = "s3express"
+		}
+		e.url = scheme(s) + "://" + s.BucketName + "." + host
+		if *cmp.Or(s.PathStyle, new(!virtualHosts.MatchString(host) || !hostLabel.MatchString(s.BucketName))) {
+			e.url = scheme(s) + "://" + host + "/" + escapePath(s.BucketName)
+		}
+		return e, nil
 	}
-	if strings.HasPrefix(region, "cn-") {
-		domain += ".cn"
+
+	// The SDK's clients take a region such as fips-us-east-1 to ask for FIPS.
+	if plain := strings.TrimSuffix(strings.TrimPrefix(region, "fips-"), "-fips"); plain != region {
+		region, fips = plain, true
 	}
-	if s.Accelerate {
-		return "s3-accelerate." + stack + domain
+	resolved, err := awss3.NewDefaultEndpointResolverV2().ResolveEndpoint(ctx, awss3.EndpointParameters{
+		Bucket: &s.BucketName, Region: &region, UseFIPS: &fips, Accelerate: &s.Accelerate,
+		UseDualStack: cmp.Or(s.DualStack, new(!express)), ForcePathStyle: new(aws.ToBool(s.PathStyle) && !s.Accelerate),
+		// A session lasts 5 minutes, which a link in a plan must outlast. An access point for many regions needs another kind of signature.
+		DisableS3ExpressSessionAuth: new(true), DisableMultiRegionAccessPoints: new(true),
+	})
+	if err != nil {
+		return e, fmt.Errorf("[runners.cache.s3] names no endpoint of Amazon's (check BucketName, BucketLocation, DualStack and Accelerate): %w", err)
 	}
-	return "s3." + stack + region + "." + domain
+	resolved.URI.Scheme = scheme(s)
+	e.url = strings.TrimSuffix(resolved.URI.String(), "/")
+	if options, _ := smithyauth.GetAuthOptions(&resolved.Properties); len(options) > 0 {
+		e.service, _ = smithyhttp.GetSigV4SigningName(&options[0].SignerProperties)
+		e.region, _ = smithyhttp.GetSigV4SigningRegion(&options[0].SignerProperties)
+	}
+	return e, nil
+}
+
+// wantsFIPS reads AWS_USE_FIPS_ENDPOINT, or else the profile's use_fips_endpoint.
+func wantsFIPS(ctx context.Context, base aws.Config) bool {
+	for _, source := range base.ConfigSources {
+		if s, ok := source.(interface {
+			GetUseFIPSEndpoint(context.Context) (aws.FIPSEndpointState, bool, error)
+		}); ok {
+			if state, found, _ := s.GetUseFIPSEndpoint(ctx); found {
+				return state == aws.FIPSEndpointStateEnabled
+			}
+		}
+	}
+	return false
 }

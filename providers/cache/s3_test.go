@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
+	awsconfig "github.com/aws/aws-sdk-go-v2/config"
 	"github.com/aws/aws-sdk-go-v2/credentials"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -25,22 +26,53 @@ func TestBucketURL(t *testing.T) {
 		config.S3
 		want string
 	}{
-		{config.S3{}, "https://b.s3.dualstack.eu-west-1.amazonaws.com"},
-		{config.S3{ServerAddress: "s3.amazonaws.com", DualStack: new(false)}, "https://b.s3.eu-west-1.amazonaws.com"},
-		{config.S3{ServerAddress: "s3-us-gov-west-1.amazonaws.com:443", BucketLocation: "us-gov-west-1"}, "https://b.s3.dualstack.us-gov-west-1.amazonaws.com"},
-		{config.S3{BucketLocation: "cn-north-1"}, "https://b.s3.dualstack.cn-north-1.amazonaws.com.cn"},
-		{config.S3{Accelerate: true}, "https://b.s3-accelerate.dualstack.amazonaws.com"},
+		{config.S3{}, "https://bkt.s3.dualstack.eu-west-1.amazonaws.com"},
+		{config.S3{ServerAddress: "s3.amazonaws.com", DualStack: new(false)}, "https://bkt.s3.eu-west-1.amazonaws.com"},
+		{config.S3{ServerAddress: "s3-us-gov-west-1.amazonaws.com:443", BucketLocation: "us-gov-west-1"}, "https://bkt.s3-us-gov-west-1.amazonaws.com"},
+		{config.S3{ServerAddress: "s3.eu-west-1.amazonaws.com"}, "https://bkt.s3.eu-west-1.amazonaws.com"},
+		{config.S3{ServerAddress: "s3.eu-west-1.amazonaws.com", Accelerate: true}, "https://bkt.s3-accelerate.dualstack.amazonaws.com"},
+		{config.S3{BucketLocation: "fips-us-east-1", DualStack: new(false)}, "https://bkt.s3-fips.us-east-1.amazonaws.com"},
+		{config.S3{BucketLocation: "us-iso-east-1", DualStack: new(false)}, "https://bkt.s3.us-iso-east-1.c2s.ic.gov"},
+		{config.S3{Insecure: true}, "http://bkt.s3.dualstack.eu-west-1.amazonaws.com"},
+		{config.S3{BucketLocation: "cn-north-1"}, "https://bkt.s3.dualstack.cn-north-1.amazonaws.com.cn"},
+		{config.S3{Accelerate: true}, "https://bkt.s3-accelerate.dualstack.amazonaws.com"},
 		{config.S3{BucketName: "with.dots"}, "https://s3.dualstack.eu-west-1.amazonaws.com/with.dots"},
-		{config.S3{PathStyle: new(true)}, "https://s3.dualstack.eu-west-1.amazonaws.com/b"},
-		{config.S3{ServerAddress: "s3-fips.us-east-1.amazonaws.com"}, "https://b.s3-fips.us-east-1.amazonaws.com"},
-		{config.S3{ServerAddress: "minio:9000", Insecure: true}, "http://minio:9000/b"},
-		{config.S3{ServerAddress: "HTTP://Minio:80/"}, "http://minio/b"},
-		{config.S3{ServerAddress: "[::1]:9000"}, "https://[::1]:9000/b"},
-		{config.S3{ServerAddress: "store.invalid", PathStyle: new(false)}, "https://b.store.invalid"},
+		{config.S3{PathStyle: new(true)}, "https://s3.dualstack.eu-west-1.amazonaws.com/bkt"},
+		{config.S3{ServerAddress: "s3-fips.us-east-1.amazonaws.com"}, "https://bkt.s3-fips.us-east-1.amazonaws.com"},
+		{config.S3{ServerAddress: "minio:9000", Insecure: true}, "http://minio:9000/bkt"},
+		{config.S3{ServerAddress: "HTTP://Minio:80/"}, "http://minio/bkt"},
+		{config.S3{ServerAddress: "[::1]:9000"}, "https://[::1]:9000/bkt"},
+		{config.S3{ServerAddress: "store.invalid", PathStyle: new(false)}, "https://bkt.store.invalid"},
 	} {
-		c.BucketName = cmp.Or(c.BucketName, "b")
+		c.BucketName = cmp.Or(c.BucketName, "bkt")
 		require.NoError(t, normalizeAddress(&c.S3))
-		assert.Equal(t, c.want, bucketURL(c.S3, cmp.Or(c.BucketLocation, "eu-west-1")))
+		endpoint, err := findEndpoint(t.Context(), c.S3, cmp.Or(c.BucketLocation, "eu-west-1"), false)
+		require.NoError(t, err)
+		assert.Equal(t, c.want, endpoint.url)
+	}
+	_, err := findEndpoint(t.Context(), config.S3{BucketName: "bkt", Accelerate: true}, "us-east-1", true)
+	assert.ErrorContains(t, err, "Accelerate cannot be used with FIPS")
+}
+
+func TestExpressAndFIPSLinks(t *testing.T) {
+	const express, zone = "ci--usw2-az1--x-s3", "s3express-usw2-az1.us-west-2.amazonaws.com"
+	for _, c := range []struct {
+		bucket, address string
+		fips            aws.FIPSEndpointState
+		host, scope     string
+	}{
+		{express, "", aws.FIPSEndpointStateUnset, zone, "/us-west-2/s3express/"},
+		{express, zone, aws.FIPSEndpointStateUnset, zone, "/us-west-2/s3express/"},
+		{"bkt", "", aws.FIPSEndpointStateEnabled, "s3-fips.dualstack.us-west-2.amazonaws.com", "/us-west-2/s3/"},
+	} {
+		settings := fixedS3()
+		settings.S3.BucketName, settings.S3.ServerAddress, settings.S3.BucketLocation = c.bucket, c.address, "us-west-2"
+		p, _ := signed(t, open(t, settings, identity{aws: func(_ context.Context, given aws.CredentialsProvider) (aws.Config, error) {
+			return aws.Config{Credentials: given, ConfigSources: []any{awsconfig.LoadOptions{}, awsconfig.EnvConfig{UseFIPSEndpoint: c.fips}}}, nil
+		}}), deps("main"))
+		link := parse(t, p.Cache.Objects["main"][0].Get)
+		assert.Equal(t, c.bucket+"."+c.host+"/project/42/main", link.Host+link.Path)
+		assert.Contains(t, link.Query().Get("X-Amz-Credential"), c.scope)
 	}
 }
 

@@ -58,7 +58,7 @@ func newStore(runner *config.Runner, id identity) (*Store, error) {
 	case "s3", "s3v2":
 		s.signer, err = newS3(settings.S3, id)
 	case "gcs", "gcsv2":
-		s.signer, err = newGCS(settings.GCS, id)
+		s.signer, err = newGCS(settings.GCS, s.maxUploadSize, id)
 	case "azure":
 		s.signer, err = newAzure(settings.Azure, id)
 	default:
