@@ -8,9 +8,8 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"io/fs"
 	"runtime"
-	"time"
+	"runtime/debug"
 )
 
 // Format is a kind of archive, by the name that GitLab gives it.
@@ -47,28 +46,32 @@ type Options struct {
 	Workers int
 }
 
-// File is a regular file, a folder or a symlink.
-type File struct {
-	// Name is its path in the archive, with slashes and no trailing one.
-	Name string
-	// Path is where it is on disk.
-	Path     string
-	Mode     fs.FileMode
-	Size     int64
-	Modified time.Time
-	UID, GID uint32
-
-	// changed is the inode's change time, which no tool can set back.
-	changed int64
-}
-
-// ErrNoContent means that a format which holds only content was given only folders.
+// ErrNoContent means that there are no files, or only folders for a format that holds only content.
 var ErrNoContent = errors.New("none of the paths is a file")
 
 const copyBuffer = 128 << 10
 
-// Write packs files into w.
-func Write(ctx context.Context, w io.Writer, files []File, options Options) error {
+// Check gives the error with which Write would fail before its first byte.
+func Check(files []*File, format Format) error {
+	if len(files) == 0 {
+		return ErrNoContent
+	}
+	switch format {
+	case Zip, ZipZstd, TarZstd:
+		return nil
+	case Gzip, Raw:
+		_, err := contents(files, format)
+		return err
+	}
+	return unsupported(format)
+}
+
+func unsupported(format Format) error {
+	return fmt.Errorf("the archive format %q is not supported: use zip, zipzstd, tarzstd, gzip or raw", format)
+}
+
+// Write packs files into w. The same files give the same bytes.
+func Write(ctx context.Context, w io.Writer, files []*File, options Options) error {
 	switch options.Format {
 	case Zip, ZipZstd:
 		return writeZip(ctx, w, files, options)
@@ -79,16 +82,17 @@ func Write(ctx context.Context, w io.Writer, files []File, options Options) erro
 	case Raw:
 		return writeRaw(ctx, w, files)
 	}
-	return fmt.Errorf("the archive format %q is not supported: use zip, zipzstd, tarzstd, gzip or raw", options.Format)
+	return unsupported(options.Format)
 }
 
-// workers bounds the default, because each worker holds a few MiB, and a pod
+// workers bounds the default, because each worker holds some MiB, and a pod
 // with no CPU limit sees all of its node's cores.
 func workers(wanted int) int {
 	if wanted > 0 {
 		return wanted
 	}
-	return min(runtime.GOMAXPROCS(0), 8)
+	const memoryEach = 16 << 20
+	return min(runtime.GOMAXPROCS(0), int(min(max(debug.SetMemoryLimit(-1)/memoryEach, 1), 8)))
 }
 
 // interruptible ends a long copy when its context does.

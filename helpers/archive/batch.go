@@ -38,20 +38,20 @@ type batch struct {
 }
 
 // batches cuts files into the pieces of one batch after another.
-func batches(files []File) iter.Seq[[]piece] {
+func batches(files []*File) iter.Seq[[]piece] {
 	return func(yield func([]piece) bool) {
 		var pieces []piece
 		var size int64
-		for i := range files {
-			for offset := int64(0); offset == 0 || offset < files[i].Size; offset += batchBytes {
-				length := min(batchBytes, files[i].Size-offset)
+		for _, f := range files {
+			for offset := int64(0); offset == 0 || offset < f.Size; offset += batchBytes {
+				length := min(batchBytes, f.Size-offset)
 				if size+length > batchBytes || len(pieces) == batchPieces {
 					if !yield(pieces) {
 						return
 					}
 					pieces, size = nil, 0
 				}
-				pieces = append(pieces, piece{file: &files[i], offset: offset, length: length})
+				pieces = append(pieces, piece{file: f, offset: offset, length: length})
 				size += length
 			}
 		}
@@ -93,7 +93,7 @@ func (p piece) read(buffer []byte) ([]byte, error) {
 	if p.length == 0 {
 		return nil, nil
 	}
-	f, err := p.file.open()
+	f, err := p.file.Open()
 	if err != nil {
 		return nil, err
 	}

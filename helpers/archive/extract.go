@@ -9,6 +9,7 @@ import (
 	"io"
 	"io/fs"
 	"slices"
+	"strings"
 	"sync/atomic"
 
 	"github.com/klauspost/compress/gzip"
@@ -75,32 +76,34 @@ func ExtractTarGzip(ctx context.Context, dir string, archive io.Reader) (Extract
 }
 
 func extractZip(ctx context.Context, x *extractor, archive *io.SectionReader, workerCount int) error {
-	index, err := zip.NewReader(archive, archive.Size())
+	index, err := zip.NewReaderWithOptions(archive, archive.Size(), zip.ReaderOptions{NameDecoder: func(h *zip.FileHeader) error {
+		h.Extra = append([]byte(nil), h.Extra...) // Its buffer holds a second copy of the name.
+		return context.Cause(ctx)
+	}})
+	if ctx.Err() != nil {
+		return context.Cause(ctx)
+	}
 	if err != nil && !errors.Is(err, zip.ErrInsecurePath) { // Names are judged below.
 		return fmt.Errorf("the archive is damaged, or is neither zip nor tar in zstd: %w", err)
 	}
 	index.RegisterDecompressor(zstd.ZipMethodWinZip, zstd.ZipDecompressor(zstd.WithDecoderMaxWindow(maxWindow)))
 
-	// Of two entries with one name the later wins, as it would if they were written in turn.
 	var files []*zip.File
-	positions := map[string]int{}
 	for _, f := range index.File {
-		e := zipEntry(f)
-		if e.name, err = localName(e.name); err != nil {
-			return err
-		}
-		switch at, repeated := positions[e.name]; {
-		case !e.mode.IsRegular():
+		if !f.Mode().IsRegular() {
 			err = addZipEntry(ctx, x, nil, f)
-		case repeated:
-			files[at] = f
-		default:
-			positions[e.name], files = len(files), append(files, f)
+		} else if f.Name, err = localName(f.Name); err == nil {
+			files = append(files, f)
 		}
 		if err != nil {
 			return err
 		}
 	}
+	index.File = nil
+	// Of two entries with one name the later wins, as it would if they were written in turn.
+	slices.Reverse(files)
+	slices.SortStableFunc(files, func(a, b *zip.File) int { return strings.Compare(a.Name, b.Name) })
+	files = slices.CompactFunc(files, func(a, b *zip.File) bool { return a.Name == b.Name })
 
 	// Workers take runs of neighbours: those share a folder, and so do not contend for its lock.
 	runs := slices.Collect(slices.Chunk(files, min(max(len(files)/(8*workerCount), 1), batchPieces)))
@@ -116,6 +119,7 @@ func extractZip(ctx context.Context, x *extractor, archive *io.SectionReader, wo
 						return err
 					}
 				}
+				clear(runs[next-1]) // The journal takes the memory that this frees.
 			}
 			return nil
 		})
@@ -158,7 +162,11 @@ func extractTar(ctx context.Context, x *extractor, archive io.Reader) error {
 		h, err := entries.Next()
 		if errors.Is(err, io.EOF) {
 			// The checksum comes after tar's own end.
+			// Stray bytes may follow it: GitLab Runner 17.5 to 17.10 write it twice.
 			_, err = io.Copy(io.Discard, archive)
+			if errors.Is(err, zstd.ErrMagicMismatch) || errors.Is(err, io.ErrUnexpectedEOF) {
+				return nil
+			}
 			return err
 		}
 		if err != nil && !errors.Is(err, tar.ErrInsecurePath) {

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"io"
 	"io/fs"
+	"maps"
 	"os"
 	"path/filepath"
 	"strings"
@@ -235,4 +236,34 @@ func FuzzExtract(f *testing.F) {
 		_, _ = unpack(t, project, packed)
 		untouched()
 	})
+}
+
+func TestALinkThatStaysInTheProjectIsFollowed(t *testing.T) {
+	for format, craft := range crafters {
+		dir := makeFiles(t, "v1/old", "v1/kept")
+		require.NoError(t, errors.Join(os.Symlink(dir+"/v1", dir+"/latest"), os.Symlink("../"+filepath.Base(dir), dir+"/round")))
+		before := describe(t, dir)
+		specs := []string{"latest/", "latest/old", "latest/sub/", "latest/sub/a", "round/latest/deep/b", "latest/l -> old"}
+		_, err := unpack(t, dir, craft(t, append(specs, "../fails -> x")...))
+		require.Error(t, err)
+		assert.Equal(t, before, describe(t, dir), format)
+
+		_, err = unpack(t, dir, craft(t, specs...))
+		require.NoError(t, err, format)
+		maps.Copy(before, map[string]string{"v1/old": "-new", "v1/sub": "d", "v1/sub/a": "-new", "v1/deep": "d", "v1/deep/b": "-new", "v1/l": "Lold"})
+		assert.Equal(t, before, describe(t, dir), format)
+	}
+}
+
+func TestATarWhoseChecksumIsWrittenTwice(t *testing.T) {
+	packed := craftTar(t, "file", "link -> file")
+	packed = append(packed, packed[len(packed)-4:]...)
+	dir := t.TempDir()
+	_, err := unpack(t, dir, packed)
+	require.NoError(t, err)
+	assert.Equal(t, map[string]string{"file": "-new", "link": "Lfile"}, describe(t, dir))
+
+	packed[len(packed)-5] ^= 1
+	_, err = unpack(t, t.TempDir(), packed)
+	assert.ErrorIs(t, err, zstd.ErrCRCMismatch)
 }

@@ -115,15 +115,17 @@ func (x *extractor) outcome(e entry, err error) error {
 	return nil
 }
 
-func (x *extractor) addFolder(e entry) error {
+func (x *extractor) addFolder(e entry) (err error) {
 	if e.name == "." {
 		return nil
 	}
-	err := x.makeFolders(path.Dir(e.name))
-	if err == nil && x.makeFolders(e.name) != nil {
+	if e.name, err = x.makeParents(e.name); err != nil {
+		return err
+	}
+	if _, err = x.makeFolders(e.name); err != nil {
 		// A file is in the way, or a symlink that leads nowhere or outside. If not, the error comes again.
 		if err = x.makeRoom(e.name); err == nil {
-			err = x.makeFolders(e.name)
+			_, err = x.makeFolders(e.name)
 		}
 	}
 	if err == nil {
@@ -132,9 +134,8 @@ func (x *extractor) addFolder(e entry) error {
 	return err
 }
 
-func (x *extractor) link(e entry, link func(target, name string) error) error {
-	err := x.makeFolders(path.Dir(e.name))
-	if err == nil {
+func (x *extractor) link(e entry, link func(target, name string) error) (err error) {
+	if e.name, err = x.makeParents(e.name); err == nil {
 		err = x.makeRoom(e.name)
 	}
 	if err == nil {
@@ -143,21 +144,17 @@ func (x *extractor) link(e entry, link func(target, name string) error) error {
 	if err == nil {
 		x.noteMade(e.name)
 		x.files.Add(1)
+		x.setTime(e)
 	}
 	return err
 }
 
 func (x *extractor) addSymlinks() error {
 	for _, e := range x.symlinks {
-		switch err := x.link(e, x.root.Symlink); {
-		case err == nil:
-			x.setTime(e)
-		case errors.Is(err, unix.ENOTEMPTY):
+		if err := x.link(e, x.root.Symlink); errors.Is(err, unix.ENOTEMPTY) {
 			x.warnings = append(x.warnings, e.name+": the symlink is not unpacked, because a folder with files has its name")
-		default:
-			if err := x.outcome(e, err); err != nil {
-				return err
-			}
+		} else if err := x.outcome(e, err); err != nil {
+			return err
 		}
 	}
 	return nil
@@ -194,9 +191,10 @@ type fileWriter struct {
 	extractor *extractor
 	buffer    []byte
 
-	folderName string
-	folder     *os.Root
-	handle     *os.File
+	// folderName is the archive's name for the folder, and reachedAs the root's.
+	folderName, reachedAs string
+	folder                *os.Root
+	handle                *os.File
 }
 
 func (x *extractor) newWriter() *fileWriter {
@@ -206,6 +204,9 @@ func (x *extractor) newWriter() *fileWriter {
 func (w *fileWriter) write(e entry, content io.Reader) error {
 	if err := w.enter(path.Dir(e.name)); err != nil {
 		return err
+	}
+	if w.reachedAs != w.folderName {
+		e.name = path.Join(w.reachedAs, path.Base(e.name))
 	}
 	mode := w.extractor.permissions(e)
 	// Replacing, unlike overwriting, follows no link, and works on a read-only file.
@@ -238,10 +239,10 @@ func (w *fileWriter) enter(name string) (err error) {
 		return nil
 	}
 	w.close()
-	if err := w.extractor.makeFolders(name); err != nil {
+	if w.reachedAs, err = w.extractor.makeFolders(name); err != nil {
 		return err
 	}
-	if w.folder, err = w.extractor.root.OpenRoot(name); err != nil {
+	if w.folder, err = w.extractor.root.OpenRoot(w.reachedAs); err != nil {
 		return err
 	}
 	if w.handle, err = w.folder.Open("."); err != nil {

@@ -113,7 +113,7 @@ func noise(seed uint64, size int) []byte {
 	return data
 }
 
-func everything(t testing.TB, dir string) []File {
+func everything(t testing.TB, dir string) []*File {
 	t.Helper()
 	selection, err := Select(t.Context(), dir, Rules{Paths: []string{"."}})
 	require.NoError(t, err)

@@ -22,7 +22,7 @@ type journal struct {
 	keep func(name string) bool
 
 	mu      sync.Mutex
-	changes []change
+	changes []*change
 	kept    []string
 }
 
@@ -38,7 +38,7 @@ type change struct {
 func (j *journal) note(c change) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	j.changes = append(j.changes, c)
+	j.changes = append(j.changes, &c)
 }
 
 func (j *journal) noteMade(name string) { j.note(change{name: name}) }
@@ -51,33 +51,47 @@ func (j *journal) noteKept(name string) {
 
 func (j *journal) keeps(name string) bool { return j.keep != nil && j.keep(name) }
 
-// makeFolders is MkdirAll. It holds the lock, so that a folder is noted before any file in it.
-func (j *journal) makeFolders(name string) error {
-	if info, err := j.root.Stat(name); err == nil && info.IsDir() {
-		return nil
+// makeFolders is MkdirAll, and gives a name by which the root reaches the folder.
+func (j *journal) makeFolders(name string) (string, error) {
+	if j.isFolder(name) {
+		return name, nil
 	}
-	if parent := path.Dir(name); parent != "." {
-		if err := j.makeFolders(parent); err != nil {
-			return err
-		}
+	name, err := j.makeParents(name)
+	if err != nil {
+		return "", err
 	}
+	// Under the lock, a folder is noted before any file in it.
 	j.mu.Lock()
-	err := j.root.Mkdir(name, fs.ModePerm)
-	if err == nil {
-		j.changes = append(j.changes, change{name: name})
+	if err = j.root.Mkdir(name, fs.ModePerm); err == nil {
+		j.changes = append(j.changes, &change{name: name})
 	}
 	j.mu.Unlock()
 	if !errors.Is(err, fs.ErrExist) {
-		return err
+		return name, err
 	}
-	switch info, statErr := j.root.Stat(name); {
-	case statErr == nil && info.IsDir():
-		return nil // Another worker has made it.
-	case j.keeps(name):
-		return errKept
-	default:
-		return cmp.Or(statErr, err)
+	// Another worker has made it, or it is a link. The root follows no absolute one, even to a folder of its own.
+	if target, inside := relative(resolved(j.root.Name()), resolved(path.Join(j.root.Name(), name))); inside && j.isFolder(target) {
+		return target, nil
 	}
+	if j.keeps(name) {
+		return "", errKept
+	}
+	_, statErr := j.root.Stat(name)
+	return "", cmp.Or(statErr, err)
+}
+
+// makeParents makes the folders above an entry, and gives a name by which the root reaches the entry.
+func (j *journal) makeParents(name string) (string, error) {
+	if path.Dir(name) == "." {
+		return name, nil
+	}
+	parent, err := j.makeFolders(path.Dir(name))
+	return path.Join(parent, path.Base(name)), err
+}
+
+func (j *journal) isFolder(name string) bool {
+	info, err := j.root.Stat(name)
+	return err == nil && info.IsDir()
 }
 
 // makeRoom frees a name that a file, a symlink or an empty folder has.

@@ -1,16 +1,21 @@
 package archive
 
 import (
+	"context"
+	"errors"
+	"io"
 	"os"
+	"runtime"
 	"strings"
 	"testing"
 
+	"github.com/bmatcuk/doublestar/v4"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"golang.org/x/sys/unix"
 )
 
-func names(files []File) string {
+func names(files []*File) string {
 	var list []string
 	for _, f := range files {
 		list = append(list, f.Name)
@@ -19,7 +24,7 @@ func names(files []File) string {
 }
 
 func TestSelect(t *testing.T) {
-	dir := makeFiles(t, "out/a.o", "out/.hidden", "out/sub/b.o", "out/sub/c", "top.o", "app/[id]/page", "link -> out", "loop/up -> ..", "broken -> nowhere", "run/", "away -> ..")
+	dir := makeFiles(t, "out/a.o", "out/.hidden", "out/sub/b.o", "out/sub/c", "top.o", "app/[id]/page", "link -> out", "loop/up -> ..", "broken -> nowhere", "run/", "away -> ..", "[open/a.x", "caf\xe9/\xff.x", "self -> self")
 	require.NoError(t, unix.Mkfifo(dir+"/run/pipe", 0o600))
 	const out = "out out/.hidden out/a.o out/sub out/sub/b.o out/sub/c"
 	for _, c := range []struct{ paths, exclude, want, warning string }{
@@ -49,6 +54,12 @@ func TestSelect(t *testing.T) {
 		{paths: "../*", warning: "outside the project folder"},
 		{paths: "/etc/passwd", warning: "outside the project folder"},
 		{paths: "out/[", warning: "not a valid pattern"},
+		{paths: "[open/*.x app/[id]/p*", want: "[open/a.x app/[id]/page"},
+		{paths: "app", exclude: "app/[id]/*", want: "app app/[id]"},
+		{paths: "**/*.x", want: "[open/a.x caf\xe9/\xff.x"},
+		{paths: "caf\xe9/* self", want: "caf\xe9/\xff.x self"},
+		{paths: "top.o/*", warning: "no matching files"},
+		{paths: "self/*", warning: "no matching files"},
 	} {
 		t.Run(c.paths+" without "+c.exclude, func(t *testing.T) {
 			selection, err := Select(t.Context(), dir, Rules{Paths: strings.Fields(c.paths), Exclude: strings.Fields(c.exclude)})
@@ -114,4 +125,56 @@ func TestFingerprint(t *testing.T) {
 	assert.NotEqual(t, first, Fingerprint(files), "a tool may rewrite a file and set its time back")
 	require.NoError(t, os.Remove(dir+"/a/other"))
 	assert.NotEqual(t, first, fingerprint())
+}
+
+func TestNothingPrivateIsPackedThroughALink(t *testing.T) {
+	top := makeFiles(t, "own/plan", "shared/app", "project/own -> ../own", "project/up -> ..", "project/report -> ../own/plan", "project/swapped/plan")
+	choose := func(paths ...string) Selection {
+		selection, err := Select(t.Context(), top+"/project", Rules{Paths: paths, Private: []string{top + "/own"}})
+		require.NoError(t, err)
+		return selection
+	}
+	selection := choose("own/plan", "own/*", "own/**", "up/own", "up/*/plan", "up/shared/app")
+	assert.Equal(t, "own up/shared/app", names(selection.Files))
+	assert.Contains(t, selection.Warnings[0], "own/plan: left out, because a link leads to the helper's own files")
+
+	if runtime.GOOS != "linux" {
+		t.Skip("only Linux says which file was opened")
+	}
+	for _, format := range []Format{Gzip, Raw} {
+		assert.ErrorContains(t, Write(t.Context(), io.Discard, choose("report").Files, Options{Format: format}), "helper's own files", format)
+	}
+	chosen := choose("swapped/plan").Files
+	require.NoError(t, errors.Join(os.RemoveAll(top+"/project/swapped"), os.Symlink("../own", top+"/project/swapped")))
+	for _, format := range []Format{Zip, TarZstd} {
+		assert.ErrorContains(t, Write(t.Context(), io.Discard, chosen, Options{Format: format}), "helper's own files", format)
+	}
+}
+
+// countdown is a context that ends once it has been asked that many times.
+type countdown struct {
+	context.Context
+	cancel context.CancelCauseFunc
+	left   *int
+}
+
+func (c countdown) Err() error {
+	if *c.left--; *c.left == 0 {
+		c.cancel(os.ErrDeadlineExceeded)
+	}
+	return c.Context.Err()
+}
+
+func TestASlowPatternEndsWithItsContext(t *testing.T) {
+	dir := makeFiles(t, strings.Repeat("d/", 40))
+	for _, pattern := range []string{strings.Repeat("**/*/", 12) + "*.xml", strings.Repeat("{a,b}", 50)} {
+		ctx, cancel := context.WithCancelCause(t.Context())
+		_, err := Select(countdown{ctx, cancel, new(100)}, dir, Rules{Paths: []string{pattern}})
+		assert.ErrorIs(t, err, os.ErrDeadlineExceeded, pattern)
+	}
+}
+
+func FuzzPlainBrackets(f *testing.F) {
+	f.Add(`a/[b{\[*\`)
+	f.Fuzz(func(t *testing.T, pattern string) { assert.True(t, doublestar.ValidatePattern(plainBrackets(pattern))) })
 }

@@ -9,16 +9,14 @@ import (
 	"io/fs"
 	"os"
 	"path"
-	"slices"
 	"strings"
 	"time"
 
 	"github.com/klauspost/compress/gzip"
 	"github.com/klauspost/compress/zstd"
-	"golang.org/x/sys/unix"
 )
 
-func writeTarZstd(ctx context.Context, w io.Writer, files []File, options Options) error {
+func writeTarZstd(ctx context.Context, w io.Writer, files []*File, options Options) error {
 	packed, err := zstd.NewWriter(w, zstd.WithEncoderLevel(zstdLevels[options.Level]),
 		zstd.WithEncoderConcurrency(workers(options.Workers)), zstd.WithWindowSize(4<<20))
 	if err != nil {
@@ -27,13 +25,13 @@ func writeTarZstd(ctx context.Context, w io.Writer, files []File, options Option
 	return errors.Join(writeTar(ctx, packed, files), packed.Close())
 }
 
-func writeTar(ctx context.Context, w io.Writer, files []File) (err error) {
+func writeTar(ctx context.Context, w io.Writer, files []*File) (err error) {
 	out := tar.NewWriter(w)
 	buffer := make([]byte, copyBuffer)
 	for _, f := range files {
 		h := &tar.Header{
 			Typeflag: tar.TypeReg, Name: f.Name, Size: f.Size, Mode: int64(f.Mode.Perm()),
-			ModTime: f.Modified.Truncate(time.Second), Uid: int(f.UID), Gid: int(f.GID),
+			ModTime: time.Unix(f.Modified, 0), Uid: int(f.UID), Gid: int(f.GID),
 		}
 		switch f.Mode.Type() {
 		case fs.ModeDir:
@@ -59,18 +57,18 @@ func writeTar(ctx context.Context, w io.Writer, files []File) (err error) {
 	return out.Close()
 }
 
-func writeGzip(ctx context.Context, w io.Writer, files []File, level Level) error {
+func writeGzip(ctx context.Context, w io.Writer, files []*File, level Level) error {
 	member, err := gzip.NewWriterLevel(w, deflateLevels[level])
 	if err != nil {
 		return err
 	}
-	if files, err = contents(files); err != nil {
+	if files, err = contents(files, Gzip); err != nil {
 		return err
 	}
 	buffer := make([]byte, copyBuffer)
 	for _, f := range files {
 		member.Reset(w)
-		member.Name, member.Comment, member.ModTime = ascii(path.Base(f.Name)), ascii(f.Name), f.Modified
+		member.Name, member.Comment, member.ModTime = ascii(path.Base(f.Name)), ascii(f.Name), time.Unix(f.Modified, 0)
 		if err := errors.Join(f.copyTo(ctx, member, buffer), member.Close()); err != nil {
 			return err
 		}
@@ -89,44 +87,41 @@ func ascii(name string) string {
 	return name[max(0, len(name)-511):]
 }
 
-func writeRaw(ctx context.Context, w io.Writer, files []File) error {
-	files, err := contents(files)
+func writeRaw(ctx context.Context, w io.Writer, files []*File) error {
+	files, err := contents(files, Raw)
 	if err != nil {
 		return err
-	}
-	if len(files) > 1 {
-		return fmt.Errorf("this report is a single file, but %d match, among them %s and %s: narrow the path",
-			len(files), files[0].Name, files[1].Name)
 	}
 	return files[0].copyTo(ctx, w, nil)
 }
 
 // contents suits formats that hold nothing but content: it drops folders, and follows symlinks.
-func contents(files []File) ([]File, error) {
-	files = slices.Clone(files)
-	for i, f := range files {
+func contents(files []*File, format Format) (regular []*File, _ error) {
+	for _, f := range files {
 		if f.Mode.Type() == fs.ModeSymlink {
 			info, err := os.Stat(f.Path)
 			if err != nil {
 				return nil, err
 			}
-			files[i].Mode, files[i].Size = info.Mode(), info.Size()
+			f = new(*f)
+			f.Mode, f.Size = info.Mode(), info.Size()
+		}
+		if f.Mode.IsRegular() {
+			regular = append(regular, f)
 		}
 	}
-	files = slices.DeleteFunc(files, func(f File) bool { return !f.Mode.IsRegular() })
-	if len(files) == 0 {
+	switch {
+	case len(regular) == 0:
 		return nil, ErrNoContent
+	case format == Raw && len(regular) > 1:
+		return nil, fmt.Errorf("this report is a single file, but %d match, among them %s and %s: narrow the path",
+			len(regular), regular[0].Name, regular[1].Name)
 	}
-	return files, nil
-}
-
-// open does not block, should a pipe have taken the file's place.
-func (f *File) open() (*os.File, error) {
-	return os.OpenFile(f.Path, os.O_RDONLY|unix.O_NONBLOCK, 0)
+	return regular, nil
 }
 
 func (f *File) copyTo(ctx context.Context, w io.Writer, buffer []byte) error {
-	content, err := f.open()
+	content, err := f.Open()
 	if err != nil {
 		return err
 	}

@@ -34,7 +34,7 @@ func zipHeader(f *File) *zip.FileHeader {
 		h.Flags |= flagUTF8
 	}
 	h.SetMode(f.Mode)
-	seconds := min(max(f.Modified.Unix(), 0), math.MaxUint32)
+	seconds := min(max(f.Modified, 0), math.MaxUint32)
 	h.SetModTime(time.Unix(max(seconds, dosEpoch.Unix()), 0)) //nolint:staticcheck // CreateRaw does not look at Modified.
 
 	extra := make([]byte, 0, 24)

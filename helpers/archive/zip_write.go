@@ -2,10 +2,12 @@ package archive
 
 import (
 	"bufio"
+	"bytes"
 	"context"
 	"hash/crc32"
 	"io"
 	"math"
+	"slices"
 
 	"github.com/klauspost/compress/zip"
 	"github.com/klauspost/compress/zstd"
@@ -14,7 +16,7 @@ import (
 
 // writeZip has workers compress batches in any order, and writes them in the
 // files' order. A fixed number of batches goes round, which bounds the memory.
-func writeZip(ctx context.Context, w io.Writer, files []File, options Options) error {
+func writeZip(ctx context.Context, w io.Writer, files []*File, options Options) error {
 	count := workers(options.Workers)
 	free := make(chan *batch, 2*count)
 	for range cap(free) {
@@ -101,7 +103,12 @@ func (z *zipWriter) writeBatch(ctx context.Context, b *batch) error {
 
 func (z *zipWriter) writePiece(p piece) (err error) {
 	if p.first() {
+		previous := z.header
 		z.header = zipHeader(p.file)
+		// The writer keeps every header to the end, and neighbours often have the same time and owner.
+		if previous != nil && bytes.Equal(previous.Extra, z.header.Extra) {
+			z.header.Extra = slices.Clip(previous.Extra)
+		}
 		z.header.Method = z.method
 		if !p.last() {
 			z.header.Flags |= flagDataDescriptor

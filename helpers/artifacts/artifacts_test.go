@@ -8,6 +8,9 @@ import (
 	"io"
 	"net/http"
 	"net/http/httptest"
+	"os"
+	"runtime"
+	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -138,13 +141,90 @@ func TestTransfersOutlastAnOutage(t *testing.T) {
 	})
 }
 
-func TestARepeatedUploadHasTheSameBytes(t *testing.T) {
+func TestAnUploadWhoseAnswerIsLost(t *testing.T) {
+	for _, changed := range []bool{false, true} {
+		virtually(t, func(t *testing.T, server *gitlab.Server, start func(...string) running) {
+			j := start()
+			server.Inject(gitlab.Fault{Route: gitlab.UploadArtifact, LoseAnswer: true})
+			time.AfterFunc(time.Millisecond, func() {
+				if j.Write("other", ""); changed {
+					j.Write("file", "changed between the tries")
+				}
+			})
+			require.NoError(t, j.upload(t, zipOf(".")))
+			assert.Equal(t, 2, server.Calls(gitlab.UploadArtifact))
+			assert.Equal(t, changed, strings.Contains(j.Output(), "an earlier try"), "the same files give the same bytes")
+
+			next := start()
+			require.NoError(t, next.download(t, j))
+			assert.Equal(t, map[string]string{"file": "content"}, next.Files())
+			assert.ErrorContains(t, j.upload(t, zipOf(".")), "already exists", "no try of this upload was stored")
+		})
+	}
+}
+
+func TestA500IsOutlastedForAMinuteWithFewTries(t *testing.T) {
+	for lasting, fails := range map[time.Duration]bool{time.Minute: false, time.Hour: true} {
+		virtually(t, func(t *testing.T, server *gitlab.Server, start func(...string) running) {
+			began := time.Now()
+			server.Inject(gitlab.Fault{Route: gitlab.UploadArtifact, Status: http.StatusInternalServerError, For: lasting})
+			assert.Equal(t, fails, start().upload(t, zipOf("file")) != nil)
+			assert.Equal(t, 5, server.Calls(gitlab.UploadArtifact))
+			assert.Equal(t, 70*time.Second, time.Since(began))
+		})
+	}
+}
+
+func TestAnUploadNeedsNoRoomAndStoresNoPart(t *testing.T) {
+	server := gitlab.Start(t, gitlab.Options{})
+	j := start(t, server, "ARCHIVER_STAGING_DIR=/dev/null/nowhere")
+	j.Write("a.xml", "<a/>")
+	require.NoError(t, os.WriteFile(j.Home+"/own", []byte("the helper's"), 0o600))
+	require.NoError(t, os.Symlink(j.Home+"/own", j.Plan.ProjectDir+"/b.xml"))
+	if runtime.GOOS == "linux" {
+		assert.ErrorContains(t, j.upload(t, job.Artifact{Type: "junit", Format: "gzip", Paths: []string{"*.xml"}}), "helper's own files")
+		assert.Empty(t, j.record.Artifact("junit").Data)
+		assert.NotContains(t, j.Output(), "Trying again")
+	}
+	require.NoError(t, j.upload(t, zipOf("a.xml")))
+}
+
+func TestARefusalThatComesBeforeTheWholeArchive(t *testing.T) {
+	calls := 0
+	early := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		calls++
+		w.WriteHeader(http.StatusRequestEntityTooLarge)
+	}))
+	j := start(t, gitlab.Start(t, gitlab.Options{}), "ARTIFACT_COMPRESSION_LEVEL=fastest")
+	j.Write("file", "").Plan.Server.URL = early.URL
+	require.NoError(t, os.Truncate(j.Plan.ProjectDir+"/file", 1<<30))
+	assert.ErrorContains(t, j.upload(t, zipOf("file")), "is too large")
+	early.Close()
+	assert.Equal(t, 1, calls)
+}
+
+func TestADownloadThatEndsEarlyWithNoError(t *testing.T) {
 	virtually(t, func(t *testing.T, server *gitlab.Server, start func(...string) running) {
-		j := start()
-		server.Inject(gitlab.Fault{Route: gitlab.UploadArtifact, LoseAnswer: true})
-		time.AfterFunc(time.Millisecond, func() { j.Write("file", "changed between the tries") })
-		require.NoError(t, j.upload(t, zipOf("file")))
-		assert.Equal(t, 2, server.Calls(gitlab.UploadArtifact))
+		first := start()
+		require.NoError(t, first.upload(t, zipOf("file")))
+		cut := gitlab.Fault{Route: gitlab.DownloadArtifact, Status: http.StatusOK, Body: string(first.record.Artifact("archive").Data[:50]), Times: 2}
+		server.Inject(cut)
+		require.NoError(t, start().download(t, first))
+		cut.Times = 99
+		server.Inject(cut)
+		assert.ErrorContains(t, start().download(t, first), "only 50 of the archive's")
+		assert.Equal(t, 3+5, server.Calls(gitlab.DownloadArtifact))
+	})
+}
+
+func TestAttemptsAtADownloadPause(t *testing.T) {
+	virtually(t, func(t *testing.T, server *gitlab.Server, start func(...string) running) {
+		first, second, began := start(), start("ARTIFACT_DOWNLOAD_ATTEMPTS=3"), time.Now()
+		require.NoError(t, first.upload(t, zipOf("file")))
+		second.Plan.Flags["FF_USE_EXPONENTIAL_BACKOFF_STAGE_RETRY"] = true
+		server.Inject(gitlab.Fault{Route: gitlab.DownloadArtifact, Status: http.StatusNotFound, Times: 2})
+		require.NoError(t, second.download(t, first))
+		assert.Equal(t, 15*time.Second, time.Since(began))
 	})
 }
 

@@ -9,8 +9,12 @@ import (
 	"net/url"
 	"os"
 	"slices"
+	"time"
+
+	"github.com/cenkalti/backoff/v5"
 
 	"github.com/podrunner/gitlab-runner/common/job"
+	"github.com/podrunner/gitlab-runner/common/latch"
 	"github.com/podrunner/gitlab-runner/common/plan"
 	"github.com/podrunner/gitlab-runner/featureflags"
 	"github.com/podrunner/gitlab-runner/helpers/internal/projectfiles"
@@ -27,7 +31,7 @@ func hasArchive(d job.Dependency) bool { return d.File != nil && d.File.Name != 
 
 // Download unpacks the archives of the job's dependencies, each over the one before.
 func Download(ctx context.Context, j jobenv.Job) error {
-	client, err := transfer.NewClient(j, 0)
+	client, err := transfer.NewClient(j, transfer.Limits{})
 	if err != nil {
 		return verdict(ctx, err)
 	}
@@ -40,9 +44,12 @@ func Download(ctx context.Context, j jobenv.Job) error {
 		j.Log.Noticef("Downloading artifacts for %s (%d)...", dependency.Name, dependency.ID)
 		d := download{j, client, dependency}
 		err := d.run(ctx)
+		pauses := backoff.ExponentialBackOff{InitialInterval: 5 * time.Second, Multiplier: 2, MaxInterval: 5 * time.Minute}
 		for attempt := 2; err != nil && ctx.Err() == nil && attempt <= attempts; attempt++ {
 			j.Log.Warnf("%v. Starting attempt %d of %d", err, attempt, attempts)
-			err = d.run(ctx)
+			if !jobenv.Flag(j, featureflags.UseExponentialBackoffStageRetry) || latch.Sleep(ctx, pauses.NextBackOff()) {
+				err = d.run(ctx)
+			}
 		}
 		if err != nil {
 			return verdict(ctx, fmt.Errorf("downloading the artifacts of %s (%d): %w", dependency.Name, dependency.ID, err))
@@ -63,26 +70,29 @@ func (d download) run(ctx context.Context) error {
 		return err
 	}
 	defer file.Close()
-	if err := d.fetch(ctx, file); err != nil {
-		return err
-	}
-	extraction, err := projectfiles.Unpack(ctx, d.Job, file, nil)
-	if err == nil {
-		d.Log.Printf("Unpacked %d files", extraction.Files)
-	}
-	return err
-}
-
-func (d download) fetch(ctx context.Context, file *os.File) error {
-	defer d.client.Meter("Downloading artifacts")()
-	direct := jobenv.TransferFlag(d.Job, featureflags.UseDirectDownload)
-	err := d.client.Retry(ctx, patience, func() error {
-		err := d.fetchOnce(ctx, file, direct)
+	direct, cuts := jobenv.TransferFlag(d.Job, featureflags.UseDirectDownload), 0
+	err = d.client.Retry(ctx, patience, func() error {
 		// The pod may have no way to the object store, so later tries go through GitLab.
-		if direct && err != nil && !refusedByGitLab(err) {
-			err = transfer.Again(err)
-		}
+		wasDirect := direct
 		direct = false
+		if err := d.fetch(ctx, file, wasDirect); err != nil {
+			if wasDirect && !refusedByGitLab(err) {
+				return transfer.Again(err)
+			}
+			return err
+		}
+		extraction, err := projectfiles.Unpack(ctx, d.Job, file, nil)
+		if err == nil {
+			d.Log.Printf("Unpacked %d files", extraction.Files)
+			return nil
+		}
+		// An answer that states no length, or a proxy's, can end early with no error.
+		if info, statErr := file.Stat(); statErr == nil && info.Size() < d.from.File.Size {
+			err = fmt.Errorf("only %d of the archive's %d bytes arrived", info.Size(), d.from.File.Size)
+			if cuts++; cuts < transfer.UnnoticedCutTries {
+				return transfer.Again(err)
+			}
+		}
 		return err
 	})
 	if refusedByGitLab(err) {
@@ -91,7 +101,8 @@ func (d download) fetch(ctx context.Context, file *os.File) error {
 	return err
 }
 
-func (d download) fetchOnce(ctx context.Context, file *os.File, direct bool) error {
+func (d download) fetch(ctx context.Context, file *os.File, direct bool) error {
+	defer d.client.Meter("Downloading artifacts")()
 	query := url.Values{}
 	if direct {
 		query.Set("direct_download", "true")
@@ -109,7 +120,7 @@ func (d download) fetchOnce(ctx context.Context, file *os.File, direct bool) err
 	if response.Request.Response != nil && jobenv.TransferFlag(d.Job, featureflags.UseParallelArtifactTransfer) {
 		parts = transfer.DefaultParts()
 	}
-	return d.client.Receive(ctx, file, response, parts)
+	return projectfiles.ExplainFull(d.client.Receive(ctx, file, response, parts))
 }
 
 func refusedByGitLab(err error) bool {

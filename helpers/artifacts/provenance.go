@@ -66,36 +66,38 @@ func wantsProvenance(j jobenv.Job) bool {
 }
 
 // writeProvenance leaves the statement about files in a temporary file, which the caller removes.
-func writeProvenance(ctx context.Context, j jobenv.Job, name string, files []archive.File) (archive.File, error) {
+func writeProvenance(ctx context.Context, j jobenv.Job, name string, files []*archive.File) (*archive.File, error) {
 	s := newStatement(j.Plan, time.Now())
 	for _, f := range files {
 		if ctx.Err() != nil {
-			return archive.File{}, context.Cause(ctx)
+			return nil, context.Cause(ctx)
 		}
 		if !f.Mode.IsRegular() {
 			continue
 		}
-		sum, err := digest(f.Path)
+		sum, err := digest(f)
 		if err != nil {
-			return archive.File{}, err
+			return nil, err
 		}
 		s.Subject = append(s.Subject, resource{Name: f.Name, Digest: map[string]string{"sha256": sum}})
 	}
 	dir, err := projectfiles.TempDir(j)
 	if err != nil {
-		return archive.File{}, err
+		return nil, err
 	}
 	file, err := os.CreateTemp(dir, ".provenance-")
 	if err != nil {
-		return archive.File{}, err
+		return nil, err
 	}
 	encoder := json.NewEncoder(file)
 	encoder.SetIndent("", " ")
 	if err := errors.Join(encoder.Encode(s), file.Close()); err != nil {
-		return archive.File{}, errors.Join(err, os.Remove(file.Name()))
+		return nil, errors.Join(err, os.Remove(file.Name()))
 	}
 	written, err := archive.Stat(name, file.Name())
-	written.Mode = 0o644
+	if err == nil {
+		written.Mode = 0o644
+	}
 	return written, err
 }
 
@@ -125,8 +127,8 @@ func newStatement(p *plan.Plan, now time.Time) statement {
 	return s
 }
 
-func digest(path string) (string, error) {
-	file, err := os.Open(path)
+func digest(f *archive.File) (string, error) {
+	file, err := f.Open()
 	if err != nil {
 		return "", err
 	}

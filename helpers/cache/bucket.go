@@ -9,7 +9,6 @@ import (
 	"io"
 	"math"
 	"net/http"
-	"os"
 	"slices"
 	"sync/atomic"
 	"time"
@@ -24,13 +23,18 @@ import (
 const (
 	// patience is short, because a job is better off without its cache than waiting for it.
 	patience = 5 * time.Second
+	// maxSilence is how long nothing may move in all transfers of a stage together. Within it, a request that is silent for firstStall is made again.
+	maxSilence, firstStall = 80 * time.Second, 30 * time.Second
 	// linkTimeout allows for the runner's own requests for credentials.
 	linkTimeout = 30 * time.Second
 	// maxWhole is Azure's limit for a single upload, which is just under S3's 5 GiB.
 	maxWhole = 5000 << 20
 )
 
-var errNoRunner = errors.New("no runner is attached to sign the request")
+var (
+	errNoRunner = errors.New("no runner is attached to sign the request")
+	errSilent   = fmt.Errorf("the store has been silent for %s in all: check that the pod can reach it", maxSilence)
+)
 
 // bucket keeps caches in an object store, which it reaches through signed links alone.
 type bucket struct {
@@ -42,10 +46,12 @@ type bucket struct {
 	maxWhole int64
 	// runnerAway spares each further request of the stage the wait for a runner.
 	runnerAway atomic.Bool
+	// silence is what the stage has used of maxSilence.
+	silence time.Duration
 }
 
 func newBucket(j jobenv.Job) (*bucket, error) {
-	client, err := transfer.NewClient(j, 0)
+	client, err := transfer.NewClient(j, transfer.Limits{Silence: firstStall})
 	if err != nil {
 		return nil, err
 	}
@@ -63,12 +69,28 @@ func newBucket(j jobenv.Job) (*bucket, error) {
 
 func (b *bucket) close() { b.client.Close() }
 
-// begin starts the clock and the meter of one transfer.
+// begin starts the clocks and the meter of one transfer.
 func (b *bucket) begin(ctx context.Context, label string) (_ context.Context, end func()) {
 	ctx, cancel := context.WithTimeoutCause(ctx, b.timeout,
 		fmt.Errorf("the transfer took more than %s: raise CACHE_REQUEST_TIMEOUT, which is in minutes", b.timeout))
-	stop := b.client.Meter(label)
-	return ctx, func() { stop(); cancel() }
+	moved := b.client.Moved()
+	const period = 2 * time.Second
+	ctx, stopWatching := watch(ctx, period, func() error {
+		if moved == b.client.Moved() {
+			b.silence += period
+		}
+		moved = b.client.Moved()
+		return b.gaveUp()
+	})
+	stopMeter := b.client.Meter(label)
+	return ctx, func() { stopMeter(); stopWatching(); cancel() }
+}
+
+func (b *bucket) gaveUp() error {
+	if b.silence >= maxSilence {
+		return errSilent
+	}
+	return nil
 }
 
 // link prefers a fresh link, because the plan's dies with the credentials that signed it.
@@ -104,14 +126,16 @@ func (b *bucket) askRunner(ctx context.Context, request plan.LinkRequest) (link 
 	return link, fmt.Errorf("the runner could not sign the request: %w", err)
 }
 
-func (b *bucket) open(ctx context.Context, key string) (_ *os.File, inPlace bool, err error) {
+func (b *bucket) open(ctx context.Context, key string) (found stored, err error) {
 	objects := b.Plan.Cache.Objects[key]
 	if len(objects) == 0 {
-		return nil, false, errEmptyKey
+		return found, errEmptyKey
 	}
-	file, err := projectfiles.Scratch(b.Job)
-	if err != nil {
-		return nil, false, err
+	if err := b.gaveUp(); err != nil {
+		return found, err
+	}
+	if found.File, err = projectfiles.Scratch(b.Job); err != nil {
+		return found, err
 	}
 	ctx, end := b.begin(ctx, "Downloading cache")
 	defer end()
@@ -121,14 +145,13 @@ func (b *bucket) open(ctx context.Context, key string) (_ *os.File, inPlace bool
 			return err
 		}
 		defer response.Body.Close()
-		inPlace = name == objects[0].Name
-		return b.client.Receive(ctx, file, response, b.parts)
+		found.inPlace, found.mayBeCut = name == objects[0].Name, response.ContentLength < 0
+		return projectfiles.ExplainFull(b.client.Receive(ctx, found.File, response, b.parts))
 	})
 	if err != nil {
-		file.Close()
-		return nil, false, err
+		found.Close()
 	}
-	return file, inPlace, nil
+	return found, err
 }
 
 // getNewest starts to download each object, and goes on with one: that takes no
@@ -182,13 +205,16 @@ func (b *bucket) save(ctx context.Context, key string, write func(io.Writer) err
 	if len(objects) == 0 {
 		return 0, errEmptyKey
 	}
+	if err := b.gaveUp(); err != nil {
+		return 0, err
+	}
 	file, err := projectfiles.Scratch(b.Job)
 	if err != nil {
 		return 0, err
 	}
 	defer file.Close()
 	if err := write(file); err != nil {
-		return 0, err
+		return 0, projectfiles.ExplainFull(err)
 	}
 	content, err := projectfiles.Content(file)
 	if err != nil {

@@ -2,6 +2,7 @@ package cache
 
 import (
 	"bytes"
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -12,13 +13,16 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/podrunner/gitlab-runner/common/job"
+	"github.com/podrunner/gitlab-runner/common/latch"
 	"github.com/podrunner/gitlab-runner/common/plan"
+	"github.com/podrunner/gitlab-runner/helpers/jobenv"
 	"github.com/podrunner/gitlab-runner/test/stagetest"
 )
 
@@ -198,4 +202,80 @@ func TestPartsStayWithinS3sLimits(t *testing.T) {
 		}
 		assert.Equal(t, size, total)
 	}
+}
+
+// inMemory gives a job whose store is reached with no socket, so that the clock can be virtual.
+func inMemory(t *testing.T, c job.Cache, serve func(*http.Request) (*http.Response, error)) *stagetest.Job {
+	s := &scripted{url: plan.RunnerURL, away: true}
+	j := s.job(t, c)
+	j.Runner = roundTripper(func(r *http.Request) (*http.Response, error) {
+		if r.URL.Path == plan.CacheLinkPath {
+			return s.RoundTrip(r)
+		}
+		return serve(r)
+	})
+	return j
+}
+
+type roundTripper func(*http.Request) (*http.Response, error)
+
+func (f roundTripper) RoundTrip(r *http.Request) (*http.Response, error) { return f(r) }
+
+func neverAnswer(r *http.Request) (*http.Response, error) {
+	<-r.Context().Done()
+	return nil, context.Cause(r.Context())
+}
+
+func TestAStageHasOneBudgetForSilence(t *testing.T) {
+	for name, serve := range map[string]func(*http.Request) (*http.Response, error){
+		"no answer": neverAnswer,
+		"late answers": func(r *http.Request) (*http.Response, error) {
+			latch.Sleep(r.Context(), 25*time.Second)
+			return &http.Response{StatusCode: http.StatusNotFound, Body: http.NoBody}, context.Cause(r.Context())
+		},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			j := inMemory(t, deps("a", "b", "c", "d", "e", "f"), serve).Write("deps/a", "")
+			j.Plan.Cache.Entries = slices.Repeat(j.Plan.Cache.Entries, 4)
+			for _, stage := range []func(*testing.T, *stagetest.Job) *stagetest.Job{restored, saved} {
+				start := time.Now()
+				stage(t, j)
+				assert.WithinRange(t, time.Now(), start.Add(maxSilence), start.Add(100*time.Second), name)
+			}
+			assert.Regexp(t, `(?s)extract cache: the store has been silent.*create cache: the store has been silent`, j.Output())
+		})
+	}
+}
+
+func TestAStallAndAnUnnoticedCutAreTriedAgain(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var object []byte
+		tries := map[string]int{}
+		serve := func(r *http.Request) (*http.Response, error) {
+			if r.URL.Path != "/main" {
+				return &http.Response{StatusCode: http.StatusNotFound, Body: http.NoBody}, nil
+			}
+			if tries[r.Method]++; tries[r.Method] == 1 {
+				return neverAnswer(r)
+			}
+			if r.Method == http.MethodPut {
+				object, _ = io.ReadAll(r.Body)
+			}
+			body := object[:min(len(object), 1<<(3*tries[r.Method]))]
+			return &http.Response{StatusCode: http.StatusOK, ContentLength: -1, Body: io.NopCloser(bytes.NewReader(body))}, nil
+		}
+		saved(t, inMemory(t, deps("main"), serve).Write("deps/a", "text"))
+		assert.Equal(t, map[string]string{"deps/a": "text"}, restored(t, inMemory(t, deps("main"), serve)).Files())
+		assert.Equal(t, map[string]int{"PUT": 2, "GET": 3}, tries)
+	})
+}
+
+func TestACacheGivesWayBeforeMemoryRunsOut(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		j, start := inMemory(t, deps("main"), neverAnswer).Write("deps/a", ""), time.Now()
+		j.Memory = jobenv.Memory{Limit: 100 << 20, Used: func() int64 { return int64(time.Since(start)/time.Second) * 10 << 20 }}
+		restored(t, j)
+		assert.Equal(t, 9*time.Second, time.Since(start))
+		assert.Regexp(t, `(?s)extract cache: it needs more than the helper's 100.0 MiB.*create cache: it needs more`, saved(t, j).Output())
+	})
 }

@@ -24,11 +24,20 @@ var (
 
 // store is where archives are kept.
 type store interface {
-	// open gives the newest archive under a key, or errMiss. inPlace means that save would replace this very one.
-	open(ctx context.Context, key string) (file *os.File, inPlace bool, err error)
+	// open gives the newest archive under a key, or errMiss.
+	open(ctx context.Context, key string) (stored, error)
 	// save keeps what write produces, and gives its size.
 	save(ctx context.Context, key string, write func(io.Writer) error) (int64, error)
 	close()
+}
+
+// stored is an archive from a store.
+type stored struct {
+	*os.File
+	// inPlace means that save would replace this very one.
+	inPlace bool
+	// mayBeCut means that the store did not state its length.
+	mayBeCut bool
 }
 
 func newStore(j jobenv.Job) (store, error) {

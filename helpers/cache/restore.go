@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"fmt"
 	"os"
 	"slices"
 	"strings"
@@ -13,10 +14,13 @@ import (
 	"github.com/podrunner/gitlab-runner/helpers/archive"
 	"github.com/podrunner/gitlab-runner/helpers/internal/projectfiles"
 	"github.com/podrunner/gitlab-runner/helpers/jobenv"
+	"github.com/podrunner/gitlab-runner/helpers/transfer"
 )
 
 // maxNamed is how many of the files that a cache did not replace the log names.
 const maxNamed = 20
+
+var errMayBeCut = errors.New("the store stated no length, so the download may have been cut")
 
 // Restore unpacks each cache from the first of its keys that has an archive.
 func Restore(ctx context.Context, j jobenv.Job) {
@@ -49,8 +53,8 @@ type restorer struct {
 
 func (r restorer) restore(ctx context.Context, c job.Cache, key string) (found bool) {
 	r.Log.Noticef("Checking cache for %s...", key)
-	for range r.attempts {
-		err := r.unpack(ctx, c, key)
+	for attempt := 1; ; attempt++ {
+		err := withinMemory(ctx, r.Job, func(ctx context.Context) error { return r.unpack(ctx, c, key) })
 		switch {
 		case err == nil:
 			r.Log.Noticef("Successfully extracted cache")
@@ -62,27 +66,31 @@ func (r restorer) restore(ctx context.Context, c job.Cache, key string) (found b
 			return false
 		}
 		r.Log.Warnf("Failed to extract cache: %v", err)
+		if attempt >= r.attempts && (!errors.Is(err, errMayBeCut) || attempt >= transfer.UnnoticedCutTries) {
+			return false
+		}
 	}
-	return false
 }
 
 func (r restorer) unpack(ctx context.Context, c job.Cache, key string) error {
-	file, inPlace, err := r.store.open(ctx, key)
+	found, err := r.store.open(ctx, key)
 	if err != nil {
 		return err
 	}
-	defer file.Close()
-	extraction, err := projectfiles.Unpack(ctx, r.Job, file, r.tracked)
+	defer found.Close()
+	extraction, err := projectfiles.Unpack(ctx, r.Job, found.File, r.tracked)
 	if errors.Is(err, archive.ErrNotUndone) {
 		err = errors.Join(err, os.WriteFile(remainsPath(r.Job, c), nil, 0o600))
 	}
-	if err != nil {
+	if err != nil && found.mayBeCut && ctx.Err() == nil {
+		return fmt.Errorf("%w; %w", err, errMayBeCut)
+	} else if err != nil {
 		return err
 	}
 	if kept := extraction.Kept; len(kept) > 0 {
 		r.Log.Printf("Skipped %d of the cache's files, which Git tracks: %s", len(kept), strings.Join(kept[:min(len(kept), maxNamed)], ", "))
 	}
-	if inPlace && key == c.Key && plan.Pushes(c) {
+	if found.inPlace && key == c.Key && plan.Pushes(c) {
 		r.remember(ctx, c, extraction.Files+len(extraction.Kept))
 	}
 	return nil
@@ -91,15 +99,22 @@ func (r restorer) unpack(ctx context.Context, c job.Cache, key string) error {
 // remember lets Save skip a cache that the job has not touched. That is safe
 // only if the paths hold nothing that the archive lacks.
 func (r restorer) remember(ctx context.Context, c job.Cache, unpacked int) {
-	files, err := projectfiles.Find(ctx, r.Job, rules(c))
-	for _, f := range files {
-		if !f.Mode.IsDir() {
-			unpacked--
+	if sum, files := fingerprint(ctx, r.Job, c); sum != nil && files == unpacked {
+		_ = os.WriteFile(notePath(r.Job, c), sum, 0o600) // Without it, the cache is saved again.
+	}
+}
+
+// fingerprint is that of the cache's paths, or nil if it cannot be had. The count leaves out folders.
+func fingerprint(ctx context.Context, j jobenv.Job, c job.Cache) (sum []byte, count int) {
+	_ = withinMemory(ctx, j, func(ctx context.Context) error {
+		files, err := projectfiles.Find(ctx, j, rules(c))
+		if err == nil {
+			sum = archive.Fingerprint(files)
+			count = len(slices.DeleteFunc(files, func(f *archive.File) bool { return f.Mode.IsDir() }))
 		}
-	}
-	if err == nil && unpacked == 0 {
-		_ = os.WriteFile(notePath(r.Job, c), archive.Fingerprint(files), 0o600) // Without it, the cache is saved again.
-	}
+		return err
+	})
+	return sum, count
 }
 
 // Disregard runs a change of the files' owners or modes, which does not make a cache worth saving.
@@ -109,13 +124,13 @@ func Disregard(ctx context.Context, j jobenv.Job, change func()) {
 		if err != nil {
 			return true
 		}
-		files, err := projectfiles.Find(ctx, j, rules(c))
-		return err != nil || !bytes.Equal(restored, archive.Fingerprint(files))
+		sum, _ := fingerprint(ctx, j, c)
+		return sum == nil || !bytes.Equal(restored, sum)
 	})
 	change()
 	for _, c := range untouched {
-		if files, err := projectfiles.Find(ctx, j, rules(c)); err == nil {
-			_ = os.WriteFile(notePath(j, c), archive.Fingerprint(files), 0o600) // Without it, the cache is saved again.
+		if sum, _ := fingerprint(ctx, j, c); sum != nil {
+			_ = os.WriteFile(notePath(j, c), sum, 0o600) // Without it, the cache is saved again.
 		}
 	}
 }

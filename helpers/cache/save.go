@@ -26,7 +26,7 @@ func Save(ctx context.Context, j jobenv.Job, succeeded bool) {
 	options := projectfiles.Options(j, format(j), "CACHE_COMPRESSION_LEVEL")
 	for _, c := range due(j.Plan, succeeded) {
 		j.Log.Noticef("Creating cache %s...", c.Key)
-		err := save(ctx, j, s, c, options)
+		err := withinMemory(ctx, j, func(ctx context.Context) error { return save(ctx, j, s, c, options) })
 		if ctx.Err() != nil {
 			return
 		}

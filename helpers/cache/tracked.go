@@ -38,7 +38,7 @@ func tracked(ctx context.Context, j jobenv.Job) func(name string) bool {
 }
 
 func listIndex(ctx context.Context, dir string) (map[string]bool, error) {
-	git := exec.CommandContext(ctx, "git", "-c", "safe.directory=*", "ls-files", "--recurse-submodules", "-z")
+	git := exec.CommandContext(ctx, "git", "-c", "safe.directory=*", "-c", "core.fsmonitor=", "ls-files", "--recurse-submodules", "-z")
 	git.Dir = dir
 	listing, err := git.Output()
 	names := map[string]bool{}

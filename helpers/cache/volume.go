@@ -45,27 +45,27 @@ func (v volume) folders(key string) ([]string, error) {
 	return append(folders, hashed), nil
 }
 
-func (v volume) open(_ context.Context, key string) (*os.File, bool, error) {
+func (v volume) open(_ context.Context, key string) (stored, error) {
 	folders, err := v.folders(key)
 	if err != nil {
-		return nil, false, err
+		return stored{}, err
 	}
 	var newest string
 	var newestTime time.Time
 	for _, folder := range folders {
 		info, err := os.Stat(filepath.Join(folder, archiveName))
 		if errors.Is(err, fs.ErrPermission) {
-			return nil, false, err
+			return stored{}, err
 		}
 		if err == nil && (newest == "" || info.ModTime().After(newestTime)) {
 			newest, newestTime = folder, info.ModTime()
 		}
 	}
 	if newest == "" {
-		return nil, false, errMiss
+		return stored{}, errMiss
 	}
 	file, err := os.Open(filepath.Join(newest, archiveName))
-	return file, newest == folders[0], err
+	return stored{File: file, inPlace: newest == folders[0]}, err
 }
 
 func (v volume) save(_ context.Context, key string, write func(io.Writer) error) (int64, error) {

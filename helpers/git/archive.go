@@ -15,7 +15,7 @@ import (
 
 // receiveArchive unpacks the plan's archive of sources into the project folder.
 func receiveArchive(ctx context.Context, j jobenv.Job) error {
-	client, err := transfer.NewClient(j, 0)
+	client, err := transfer.NewClient(j, transfer.Limits{})
 	if err != nil {
 		return err
 	}

@@ -24,4 +24,15 @@ type Job struct {
 	Runner http.RoundTripper
 	// Home is a writable folder that only the helper container sees.
 	Home string
+	// Private are the volumes of the helper's own. Nothing of them may be packed.
+	Private []string
+	Memory  Memory
+}
+
+// Memory is the helper container's, in bytes.
+type Memory struct {
+	// Limit is 0 if there is none. Used is then not set.
+	Limit int64
+	// Used leaves out what the kernel can free.
+	Used func() int64
 }

@@ -6,12 +6,12 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"io"
 	"net"
 	"net/http"
 	"net/url"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -23,43 +23,45 @@ import (
 // TokenHeader carries a job's token to GitLab. It follows no redirect to another origin or path.
 const TokenHeader = "Job-Token"
 
-const (
-	// silence is how long a server may send nothing before the try is given up.
-	silence      = 2 * time.Minute
-	maxRedirects = 10
-)
+const maxRedirects = 10
 
 // Client makes the requests of one stage.
 type Client struct {
-	http    *http.Client
-	network *http.Transport
-	log     *joblog.Stream
+	http      *http.Client
+	network   *http.Transport
+	log       *joblog.Stream
+	userAgent string
 
+	limits     Limits
+	stalled    atomic.Bool
 	meterEvery time.Duration
 	moved      atomic.Int64
+	// lastMoved is nil until a byte has moved.
+	lastMoved atomic.Pointer[time.Time]
 }
 
-// NewClient sets up the job's certificates and proxies. answerTimeout bounds
-// the wait for an answer once a request is sent; 0 takes the default.
-func NewClient(j jobenv.Job, answerTimeout time.Duration) (*Client, error) {
-	tlsConfig, err := newTLSConfig(j.Plan.Server, jobenv.MountedCA)
+// NewClient sets up the job's certificates and proxies.
+func NewClient(j jobenv.Job, limits Limits) (*Client, error) {
+	tlsConfig, err := newTLSConfig(j.Plan.Server)
 	if err != nil {
 		return nil, err
 	}
 	proxy := proxyConfig(j.Variables).ProxyFunc()
 	network := &http.Transport{
-		Proxy:                 func(r *http.Request) (*url.URL, error) { return proxy(r.URL) },
-		DialContext:           (&net.Dialer{Timeout: 30 * time.Second}).DialContext,
-		TLSClientConfig:       tlsConfig,
-		TLSHandshakeTimeout:   30 * time.Second,
-		ResponseHeaderTimeout: cmp.Or(answerTimeout, silence),
-		MaxIdleConnsPerHost:   16,
-		WriteBufferSize:       64 << 10,
-		DisableCompression:    true,
+		Proxy:               func(r *http.Request) (*url.URL, error) { return proxy(r.URL) },
+		DialContext:         (&net.Dialer{Timeout: 30 * time.Second}).DialContext,
+		TLSClientConfig:     tlsConfig,
+		TLSHandshakeTimeout: 30 * time.Second,
+		MaxIdleConnsPerHost: 16,
+		WriteBufferSize:     64 << 10,
+		DisableCompression:  true,
 	}
+	// Go reads the system's authorities once, so that must not happen before the hooks have run.
+	trust := sync.OnceFunc(func() { tlsConfig.RootCAs = authorities(j, jobenv.MountedCA) })
 	return &Client{
-		http:    &http.Client{Transport: router{network, j.Runner}, CheckRedirect: checkRedirect},
-		network: network, log: j.Log, meterEvery: jobenv.Duration(j, "TRANSFER_METER_FREQUENCY"),
+		http:    &http.Client{Transport: router{network, j.Runner, trust}, CheckRedirect: checkRedirect},
+		network: network, log: j.Log, userAgent: cmp.Or(j.Plan.UserAgent, version.UserAgent),
+		limits: limits, meterEvery: jobenv.Duration(j, "TRANSFER_METER_FREQUENCY"),
 	}, nil
 }
 
@@ -73,6 +75,8 @@ type Request struct {
 	Header http.Header
 	// Body is sent end to end. It is read from its start for each try.
 	Body []*io.SectionReader
+	// Stream, in place of Body, is a body of unknown length.
+	Stream io.ReadCloser
 }
 
 // Text makes a part of a request's body.
@@ -88,7 +92,10 @@ func (c *Client) Open(ctx context.Context, r Request) (*http.Response, error) {
 		cancel(nil)
 		return nil, err
 	}
+	sending := c.watch(cancel)
+	sending.cover(request)
 	response, err := c.http.Do(request)
+	sending.end()
 	if err != nil {
 		cancel(nil)
 		return nil, newNetworkError(request.URL.Host, err)
@@ -126,7 +133,7 @@ func (c *Client) newRequest(ctx context.Context, r Request) (*http.Request, erro
 	if r.Header != nil {
 		request.Header = r.Header.Clone()
 	}
-	request.Header.Set("User-Agent", "podrunner-helper/"+version.Version)
+	request.Header.Set("User-Agent", c.userAgent)
 	for _, part := range r.Body {
 		request.ContentLength += part.Size()
 	}
@@ -136,32 +143,11 @@ func (c *Client) newRequest(ctx context.Context, r Request) (*http.Request, erro
 			for i, part := range r.Body {
 				parts[i] = io.NewSectionReader(part, 0, part.Size())
 			}
-			return io.NopCloser(counted{io.MultiReader(parts...), &c.moved}), nil
+			return io.NopCloser(io.MultiReader(parts...)), nil
 		}
 		request.Body, _ = request.GetBody()
+	} else {
+		request.Body = r.Stream
 	}
 	return request, nil
-}
-
-// answer is a response's body. It counts, and gives up on a server that has gone silent.
-type answer struct {
-	io.ReadCloser
-	client *Client
-	host   string
-	cancel context.CancelCauseFunc
-}
-
-func (a *answer) Read(p []byte) (int, error) {
-	watchdog := time.AfterFunc(silence, func() { a.cancel(fmt.Errorf("no data for %s", silence)) })
-	defer watchdog.Stop()
-	n, err := counted{a.ReadCloser, &a.client.moved}.Read(p)
-	if err != nil && err != io.EOF { //nolint:errorlint // Readers return io.EOF itself.
-		err = newNetworkError(a.host, err)
-	}
-	return n, err
-}
-
-func (a *answer) Close() error {
-	defer a.cancel(nil)
-	return a.ReadCloser.Close()
 }

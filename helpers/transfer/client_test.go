@@ -3,6 +3,7 @@ package transfer
 import (
 	"bytes"
 	"crypto/rand"
+	"crypto/x509"
 	"encoding/pem"
 	"io"
 	"net/http"
@@ -12,6 +13,7 @@ import (
 	"path/filepath"
 	"strings"
 	"sync/atomic"
+	"syscall"
 	"testing"
 	"time"
 
@@ -19,14 +21,13 @@ import (
 	"github.com/stretchr/testify/require"
 	"go.uber.org/goleak"
 
-	"github.com/podrunner/gitlab-runner/common/plan"
 	"github.com/podrunner/gitlab-runner/test/stagetest"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
 func newClient(t *testing.T, j *stagetest.Job) *Client {
-	client, err := NewClient(j.Job, 0)
+	client, err := NewClient(j.Job, Limits{})
 	require.NoError(t, err)
 	t.Cleanup(client.Close)
 	return client
@@ -158,7 +159,7 @@ func TestProxiesComeFromTheJobFirst(t *testing.T) {
 	assert.Equal(t, "http://gitlab.invalid/x", string(reply.Body))
 }
 
-func TestTheMountedAuthorityIsTrusted(t *testing.T) {
+func TestPrivateAuthoritiesAreTrusted(t *testing.T) {
 	server := httptest.NewTLSServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) {}))
 	defer server.Close()
 	client := newClient(t, stagetest.New(t))
@@ -169,11 +170,31 @@ func TestTheMountedAuthorityIsTrusted(t *testing.T) {
 	authority := string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw}))
 	file := filepath.Join(t.TempDir(), "ca.crt")
 	require.NoError(t, os.WriteFile(file, []byte("\ufeff"+strings.ReplaceAll(authority, "\n", "\r\n")), 0o600))
-	client = newClient(t, stagetest.New(t))
-	client.network.TLSClientConfig, err = newTLSConfig(plan.Server{}, file)
-	require.NoError(t, err)
-	_, err = client.Send(t.Context(), get(server.URL))
+	_, err = server.Certificate().Verify(x509.VerifyOptions{Roots: authorities(stagetest.New(t).Job, file)})
+	assert.NoError(t, err, "mounted")
+
+	require.NoError(t, syscall.Mkfifo(filepath.Dir(file)+"/a-pipe", 0o600))
+	for _, variable := range []string{"SSL_CERT_FILE=" + file, "SSL_CERT_DIR=/missing:" + filepath.Dir(file), "SSL_CERT_FILE=certs/own.pem"} {
+		j := stagetest.New(t, variable)
+		client := newClient(t, j)
+		if strings.HasSuffix(variable, "own.pem") {
+			j.Write("certs/own.pem", authority)
+		}
+		_, err = client.Send(t.Context(), get(server.URL))
+		assert.NoError(t, err, variable)
+	}
+	j := stagetest.New(t, "SSL_CERT_FILE=/only/in/the/jobs/image")
+	j.Plan.Server.CA = authority
+	_, err = newClient(t, j).Send(t.Context(), get(server.URL))
 	assert.NoError(t, err)
+}
+
+func TestTheUserAgentIsTheRunners(t *testing.T) {
+	j := stagetest.New(t)
+	j.Plan.UserAgent = "gitlab-runner 1 (podrunner 2; linux/arm64)"
+	reply, err := newClient(t, j).Send(t.Context(), get(serve(t, func(w http.ResponseWriter, r *http.Request) { _, _ = io.WriteString(w, r.UserAgent()) })))
+	require.NoError(t, err)
+	assert.Equal(t, j.Plan.UserAgent, string(reply.Body))
 }
 
 func TestReceive(t *testing.T) {

@@ -12,6 +12,9 @@ import (
 	"golang.org/x/sync/errgroup"
 )
 
+// UnnoticedCutTries is how often an archive is fetched that arrives with no error, and yet seems cut. It may be stored that way.
+const UnnoticedCutTries = 5
+
 // Parts says how to split a large transfer. The zero value keeps it whole.
 type Parts struct {
 	Size   int64

@@ -104,7 +104,7 @@ func (e *networkError) Unwrap() error { return e.cause }
 func (e *networkError) Error() string {
 	text := e.host + ": " + query.ReplaceAllString(e.cause.Error(), "")
 	if _, ok := errors.AsType[*tls.CertificateVerificationError](e.cause); ok {
-		text += ": give the runner the authority with tls-ca-file, or mount it at " + jobenv.MountedCA
+		text += ": give the runner the authority with tls-ca-file, or mount it at " + jobenv.MountedCA + " or where SSL_CERT_FILE points"
 	}
 	return text
 }
@@ -117,14 +117,30 @@ func (e *networkError) permanent() bool {
 		ok && alert.Op == "remote error" && strings.Contains(alert.Err.Error(), "certificate")
 }
 
-type againError struct{ error }
+type againError struct {
+	error
+	after time.Duration
+}
 
 func (e againError) Unwrap() error { return e.error }
 
 // Again marks an error as worth another try.
-func Again(err error) error { return againError{err} }
+func Again(err error) error { return againError{error: err} }
+
+// AgainAfter is Again with a pause of at least that length.
+func AgainAfter(err error, pause time.Duration) error { return againError{err, pause} }
+
+type finalError struct{ error }
+
+func (e finalError) Unwrap() error { return e.error }
+
+// Final marks an error as not worth another try.
+func Final(err error) error { return finalError{err} }
 
 func transient(err error) bool {
+	if _, ok := errors.AsType[finalError](err); ok {
+		return false
+	}
 	if _, ok := errors.AsType[againError](err); ok {
 		return true
 	}

@@ -2,9 +2,7 @@ package transfer
 
 import (
 	"fmt"
-	"io"
 	"sync"
-	"sync/atomic"
 	"time"
 )
 
@@ -48,15 +46,4 @@ func Size(bytes int64) string {
 		units = units[1:]
 	}
 	return fmt.Sprintf("%.1f %ciB", size, units[0])
-}
-
-type counted struct {
-	io.Reader
-	total *atomic.Int64
-}
-
-func (c counted) Read(p []byte) (int, error) {
-	n, err := c.Reader.Read(p)
-	c.total.Add(int64(n))
-	return n, err
 }

@@ -11,28 +11,41 @@ import (
 	"github.com/podrunner/gitlab-runner/common/latch"
 )
 
-// Retry repeats try, with growing pauses, while its errors are of a kind that
-// passes. It gives up once patience has gone by since the first of them.
+// minTries are made however long each takes to fail.
+const minTries = 4
+
+// Retry repeats try, with growing pauses, while its errors are of a kind that passes. It gives up
+// once pauses, silence and refused tries have used up patience. A try that gets further than any
+// before it starts the count anew.
 func (c *Client) Retry(ctx context.Context, patience time.Duration, try func() error) error {
-	var giveUp time.Time
 	// The jitter keeps the jobs that an outage held up from all coming back at once.
 	// With it, the longest pause is 15 s.
 	pauses := backoff.ExponentialBackOff{InitialInterval: 400 * time.Millisecond, Multiplier: 2, MaxInterval: 12 * time.Second, RandomizationFactor: 0.25}
-	for {
+	var furthest int64
+	var lost time.Duration
+	for tries := 1; ; tries++ {
+		idleSince, before := time.Now(), c.Moved()
 		err := try()
 		switch {
 		case err != nil && ctx.Err() != nil:
 			return context.Cause(ctx)
 		case err == nil || !transient(err):
 			return err
-		case giveUp.IsZero():
-			giveUp = time.Now().Add(patience)
 		}
-		wait := pauses.NextBackOff()
+		var asked time.Duration
+		if e, ok := errors.AsType[againError](err); ok {
+			asked = e.after
+		}
 		if e, ok := errors.AsType[*StatusError](err); ok {
-			wait = max(wait, e.retryAfter)
+			asked = max(asked, e.retryAfter)
+		} else if moved := c.Moved() - before; moved > 0 {
+			if idleSince = *c.lastMoved.Load(); moved > furthest+furthest/100 {
+				furthest, lost, tries = moved, 0, 1
+				pauses.Reset()
+			}
 		}
-		if wait > time.Until(giveUp) {
+		wait := max(pauses.NextBackOff(), asked)
+		if lost += time.Since(idleSince) + wait; lost > patience && (tries >= minTries || asked > patience) {
 			return err
 		}
 		c.log.Warnf("%v. Trying again in %s", err, wait.Round(100*time.Millisecond))

@@ -90,3 +90,64 @@ func TestASilentServerIsGivenUpWhileTheMeterRuns(t *testing.T) {
 		assert.Equal(t, "Downloading 100.0 KiB (2.0 KiB/s)\nDownloading 100.0 KiB (1.0 KiB/s)\nDownloading 100.0 KiB (853 B/s)\n", j.Output())
 	})
 }
+
+func TestProgressDoesNotUseUpTheTries(t *testing.T) {
+	for name, c := range map[string]struct {
+		reach func(try int) int
+		tries int
+	}{
+		"further each time": {func(try int) int { return try * 1000 }, 20},
+		"no further":        {func(int) int { return 1000 }, minTries},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			client, tries := newClient(t, stagetest.New(t)), 0
+			_ = client.Retry(t.Context(), 2*time.Second, func() error {
+				time.Sleep(time.Hour)
+				if tries++; tries == 20 {
+					return nil
+				}
+				client.count(c.reach(tries))
+				return newNetworkError("h", io.ErrUnexpectedEOF)
+			})
+			assert.Equal(t, c.tries, tries, name)
+		})
+	}
+}
+
+// slow produces zeros, and takes a time for each read.
+type slow time.Duration
+
+func (s slow) Read(p []byte) (int, error) {
+	time.Sleep(time.Duration(s))
+	return len(p), nil
+}
+
+func TestASilentServerIsGivenUpInAnUpload(t *testing.T) {
+	for name, c := range map[string]struct {
+		size, read int64
+		packing    time.Duration
+		waits      [2]time.Duration
+	}{
+		"stops reading":         {size: 100, read: 1, waits: [2]time.Duration{time.Minute, maxSilence}},
+		"small, with no answer": {size: 100, read: 101, waits: [2]time.Duration{time.Minute, time.Hour}},
+		"large, with no answer": {size: bufferedBody + 1, read: 1 << 30, waits: [2]time.Duration{time.Hour, time.Hour}},
+		"slow to pack":          {size: 100, read: 1, packing: time.Hour, waits: [2]time.Duration{time.Hour + time.Minute, time.Hour + maxSilence}},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			j := stagetest.New(t)
+			j.Runner = roundTripper(func(r *http.Request) (*http.Response, error) {
+				_, _ = io.CopyN(io.Discard, r.Body, c.read)
+				_, err := stalled{r.Context()}.Read(nil)
+				return nil, err
+			})
+			client, err := NewClient(j.Job, Limits{Silence: time.Minute, Answer: time.Hour})
+			require.NoError(t, err)
+			for _, want := range c.waits {
+				start := time.Now()
+				_, err := client.Send(t.Context(), Request{Method: http.MethodPost, URL: plan.RunnerURL, Stream: io.NopCloser(io.LimitReader(slow(c.packing), c.size))})
+				assert.True(t, transient(err), name)
+				assert.Equal(t, want, time.Since(start), name)
+			}
+		})
+	}
+}

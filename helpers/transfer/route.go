@@ -1,13 +1,8 @@
 package transfer
 
 import (
-	"bytes"
 	"cmp"
-	"crypto/tls"
-	"crypto/x509"
 	"errors"
-	"fmt"
-	"io/fs"
 	"net/http"
 	"net/url"
 	"os"
@@ -21,10 +16,15 @@ import (
 )
 
 // router sends requests for the runner over its stream.
-type router struct{ network, runner http.RoundTripper }
+type router struct {
+	network, runner http.RoundTripper
+	// prepare comes before any use of network.
+	prepare func()
+}
 
 func (r router) RoundTrip(request *http.Request) (*http.Response, error) {
 	if origin(request.URL) != plan.RunnerURL {
+		r.prepare()
 		return r.network.RoundTrip(request)
 	}
 	if r.runner == nil {
@@ -69,27 +69,4 @@ func proxyConfig(variables job.Variables) *httpproxy.Config {
 		return cmp.Or(os.Getenv(key), os.Getenv(lower))
 	}
 	return &httpproxy.Config{HTTPProxy: value("HTTP_PROXY"), HTTPSProxy: value("HTTPS_PROXY"), NoProxy: value("NO_PROXY")}
-}
-
-func newTLSConfig(server plan.Server, caFile string) (*tls.Config, error) {
-	config := &tls.Config{MinVersion: tls.VersionTLS12}
-	mounted, err := os.ReadFile(caFile)
-	if err != nil && !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, fs.ErrPermission) {
-		return nil, fmt.Errorf("reading the certificate authority: %w", err)
-	}
-	if server.CA != "" || len(mounted) > 0 {
-		if config.RootCAs, err = x509.SystemCertPool(); err != nil {
-			config.RootCAs = x509.NewCertPool()
-		}
-		config.RootCAs.AppendCertsFromPEM([]byte(server.CA))
-		config.RootCAs.AppendCertsFromPEM(bytes.TrimPrefix(mounted, []byte("\ufeff")))
-	}
-	if server.Cert != "" {
-		pair, err := tls.X509KeyPair([]byte(server.Cert), []byte(server.Key))
-		if err != nil {
-			return nil, fmt.Errorf("the runner's tls-cert-file and tls-key-file are not a pair: %w", err)
-		}
-		config.Certificates = []tls.Certificate{pair}
-	}
-	return config, nil
 }

@@ -57,7 +57,8 @@ func (s *Server) uploadArtifact(r *http.Request, body []byte) reply {
 			return s.badRequest(r, fmt.Sprintf("the %s artifact is no good as %s: %v", kind, upload.Format, err))
 		}
 		if stored, ok := j.artifacts[kind]; ok && !bytes.Equal(stored.Data, upload.Data) {
-			return s.badRequest(r, "another artifact of the same type already exists")
+			// No breach: files can change between a try whose answer was lost and the next.
+			return refusal(http.StatusBadRequest, "Bad request - another artifact of the same type already exists")
 		}
 		j.artifacts[kind] = upload
 		return reply{status: http.StatusCreated, body: map[string]int64{"id": j.ID}}

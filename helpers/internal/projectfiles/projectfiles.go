@@ -4,12 +4,17 @@ package projectfiles
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
+	"syscall"
 
+	"github.com/podrunner/gitlab-runner/common/joblog"
+	"github.com/podrunner/gitlab-runner/common/plan"
 	"github.com/podrunner/gitlab-runner/helpers/archive"
 	"github.com/podrunner/gitlab-runner/helpers/jobenv"
 )
@@ -26,8 +31,19 @@ var levels = map[string]archive.Level{
 }
 
 // Select finds the files that rules name, once variables are expanded in them.
-func Select(ctx context.Context, j jobenv.Job, rules archive.Rules) ([]archive.File, error) {
-	selection, err := find(ctx, j, rules)
+func Select(ctx context.Context, j jobenv.Job, rules archive.Rules) ([]*archive.File, error) {
+	expanded := archive.Rules{Untracked: rules.Untracked, Private: slices.Concat([]string{"/proc", j.Home}, j.Private)}
+	for _, text := range rules.Paths {
+		expanded.Paths = append(expanded.Paths, Expand(j, text))
+	}
+	for _, text := range rules.Exclude {
+		pattern, err := expandExclude(j, text)
+		if err != nil {
+			return nil, err
+		}
+		expanded.Exclude = append(expanded.Exclude, pattern)
+	}
+	selection, err := archive.Select(ctx, j.Plan.ProjectDir, expanded)
 	for _, note := range selection.Notes {
 		j.Log.Printf("%s", note)
 	}
@@ -35,23 +51,10 @@ func Select(ctx context.Context, j jobenv.Job, rules archive.Rules) ([]archive.F
 	return selection.Files, err
 }
 
-// Find is Select without the lines in the log about what matched.
-func Find(ctx context.Context, j jobenv.Job, rules archive.Rules) ([]archive.File, error) {
-	selection, err := find(ctx, j, rules)
-	return selection.Files, err
-}
-
-func find(ctx context.Context, j jobenv.Job, rules archive.Rules) (archive.Selection, error) {
-	rules.Paths, rules.Exclude = expandAll(j, rules.Paths), expandAll(j, rules.Exclude)
-	return archive.Select(ctx, j.Plan.ProjectDir, rules)
-}
-
-func expandAll(j jobenv.Job, texts []string) []string {
-	expanded := make([]string, len(texts))
-	for i, text := range texts {
-		expanded[i] = Expand(j, text)
-	}
-	return expanded
+// Find is Select without its lines in the log.
+func Find(ctx context.Context, j jobenv.Job, rules archive.Rules) ([]*archive.File, error) {
+	j.Log = joblog.New(io.Discard, plan.Log{}).Stream(joblog.Job)
+	return Select(ctx, j, rules)
 }
 
 // Options reads how the job wants its files packed. levelKey names the variable with the level.
@@ -87,13 +90,10 @@ func warn(j jobenv.Job, warnings []string) {
 	}
 }
 
-// TempDir makes a folder for the stage's own files. It is on the project's
-// volume, because /tmp may be missing, read-only or small.
+// TempDir makes a folder for the stage's own files. It is the helper's, because
+// the job may fill the builds volume, and /tmp may be missing, read-only or small.
 func TempDir(j jobenv.Job) (string, error) {
-	dir := j.Plan.ProjectDir + ".tmp"
-	if j.Plan.TempVolume != "" {
-		dir = j.Plan.ProjectDir + "@staging" // .tmp is a link to the node's disk, which may be small too
-	}
+	dir := j.Home
 	if chosen := j.Variables.Get("ARCHIVER_STAGING_DIR"); filepath.IsAbs(chosen) {
 		dir = chosen
 	} else if chosen != "" {
@@ -122,8 +122,16 @@ func Scratch(j jobenv.Job) (*os.File, error) {
 	return file, nil
 }
 
+// ExplainFull adds the cure to an error in writing a Scratch file, if its volume is full.
+func ExplainFull(err error) error {
+	if errors.Is(err, syscall.ENOSPC) {
+		return noStaging(err)
+	}
+	return err
+}
+
 func noStaging(err error) error {
-	return fmt.Errorf("there is no place for the archive (%w): point ARCHIVER_STAGING_DIR at a writable volume", err)
+	return fmt.Errorf("there is no place for the archive (%w): point ARCHIVER_STAGING_DIR at a writable volume with room for it", err)
 }
 
 // Content gives all of a file, wherever its position is.

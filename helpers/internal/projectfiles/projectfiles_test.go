@@ -15,14 +15,18 @@ import (
 )
 
 func TestExpandAgreesWithBash(t *testing.T) {
-	variables := []string{"SHA=0123456789", "EMPTY=", "NESTED=$SHA", "GLOB=*"}
+	variables := []string{"SHA=0123456789", "EMPTY=", "NESTED=$SHA", "GLOB=*", "TAG=v1.2.3", "REF=Fix/It/é", "NAME=TAG", "LC_ALL=C.UTF-8"}
 	j := stagetest.New(t, variables...)
 	for _, text := range []string{
 		"plain/**", "$SHA/x", "a${SHA}b", "$UNSET", "$NESTED", "$GLOB", "cost$", "${SHA:-no}", "${EMPTY:-yes}", "${EMPTY-no}",
-		"${UNSET-yes}", "${UNSET:-$SHA}", "${SHA:0:4}", "${SHA:7}", "${SHA:7:20}", "${SHA:20:1}",
+		"${UNSET-yes}", "${UNSET:-$SHA}", "${SHA:0:4}", "${SHA:7}", "${SHA:7:20}", "${SHA:20:1}", "${SHA: -3}", "${SHA:1:-2}",
+		"${TAG#v}", "${TAG##*.}", "${TAG%.*}", "${TAG%%.*}", `${REF//\//-}`, `${REF/\//}`, "${REF//[^a-z]/_}", `${TAG//./\/}`, `${REF##*/}`, `${REF%/*}`,
+		"${TAG/#v/r}", "${TAG/#1/r}", "${TAG/%3/x}", "${TAG/%.*}", "${TAG/#/a-}", "${TAG/%/.zip}", "${TAG/$EMPTY/x}", `${TAG#"v"}`, `${GLOB#\*}`,
+		"${REF,,}", "${REF^^}", "${REF,}", "${TAG^}", "${#REF}", "${!NAME}", "${TAG:+x}${UNSET:+y}", "${UNSET:-${EMPTY:-${TAG#v}}}", "${NEW:=a}-$NEW",
+		"$((1+2))", `\$SHA`, `a\[b\]$TAG`, "it's $TAG", "{a,b}$TAG", "~/$TAG", "$PWD/x", "a$1.class", "$TAG\n$TAG", "$/$.$ ",
 	} {
 		bash := exec.CommandContext(t.Context(), "bash", "-c", `printf %s "`+text+`"`)
-		bash.Env = variables
+		bash.Dir, bash.Env = j.Plan.ProjectDir, variables
 		want, err := bash.Output()
 		require.NoError(t, err)
 		assert.Equal(t, string(want), Expand(j.Job, text), text)
@@ -31,10 +35,25 @@ func TestExpandAgreesWithBash(t *testing.T) {
 }
 
 func TestExpandWarnsOfWhatItLeaves(t *testing.T) {
-	for _, text := range []string{"${REF//a/b}", "${A:-${B}}", "out-$(date)", "out-`date`"} {
+	for _, text := range []string{"${REF", "${REF@Z}", "${A:?}", "${A:-$(date)}", "out-$(date)", "out-`date`"} {
 		j := stagetest.New(t, "REF=a")
 		assert.Equal(t, text, Expand(j.Job, text))
 		assert.Contains(t, j.Output(), "is left as it stands", text)
+	}
+	assert.Equal(t, "a/$(date)", Expand(stagetest.New(t, "REF=a").Job, "$REF/$(date)"))
+}
+
+func TestAnExcludeThatLostItsMeaningFails(t *testing.T) {
+	for exclude, want := range map[string]string{
+		"$UNSET": "its variable is not set", "$(cat list)": "no command is run", "${KEYS": "cannot be used", "": "", "$EMPTY": "", "${UNSET:-}": "", "a$UNSET": "",
+	} {
+		j := stagetest.New(t, "EMPTY=").Write("key", "")
+		files, err := Select(t.Context(), j.Job, archive.Rules{Paths: []string{"."}, Exclude: []string{exclude}})
+		if want != "" {
+			assert.ErrorContains(t, err, want)
+		} else if assert.NoError(t, err) {
+			assert.Len(t, files, 1)
+		}
 	}
 }
 
@@ -43,7 +62,7 @@ func FuzzExpand(f *testing.F) {
 	f.Add("${", "")
 	f.Fuzz(func(t *testing.T, text, value string) {
 		j := stagetest.New(t, "A="+value)
-		if expanded := Expand(j.Job, text); !strings.Contains(text, "$") {
+		if expanded := Expand(j.Job, text); !strings.ContainsAny(text, "$`") {
 			assert.Equal(t, text, expanded)
 		}
 		assert.Equal(t, value, Expand(j.Job, "$A"), "a value is never read again")
@@ -65,7 +84,7 @@ func TestScratchNeedsNoTmpAndLeavesNothing(t *testing.T) {
 	chosen := filepath.Join(t.TempDir(), "staging")
 	usual, moved, broken := stagetest.New(t), stagetest.New(t, "ARCHIVER_STAGING_DIR="+chosen), stagetest.New(t, "ARCHIVER_STAGING_DIR=file/x")
 	t.Setenv("TMPDIR", "/missing")
-	for dir, j := range map[string]*stagetest.Job{usual.Plan.ProjectDir + ".tmp": usual, chosen: moved} {
+	for dir, j := range map[string]*stagetest.Job{usual.Home: usual, chosen: moved} {
 		file, err := Scratch(j.Job)
 		require.NoError(t, err)
 		assert.Equal(t, dir, filepath.Dir(file.Name()))
