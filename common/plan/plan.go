@@ -34,6 +34,8 @@ type Plan struct {
 	// TempVolume, if set, is a volume that goes with the pod. <ProjectDir>.tmp is then a link into it.
 	TempVolume string `json:"temp_volume,omitempty"`
 	DebugTrace bool   `json:"debug_trace,omitempty"`
+	// HelperMounts are the paths of volumes that the helper has and the build container has not.
+	HelperMounts []string `json:"helper_mounts,omitempty"`
 	// KeepShell leaves the file variables in place, and a script that opens a shell among them.
 	KeepShell bool `json:"keep_shell,omitempty"`
 

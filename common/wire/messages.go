@@ -45,6 +45,8 @@ type Report struct {
 	NeedsPlan bool    `json:"needs_plan,omitempty"`
 	Stage     string  `json:"stage,omitempty"`
 	Result    *Result `json:"result,omitempty"`
+	// Passed means that only caches are left to save, so the job has succeeded even if the pod is lost now.
+	Passed bool `json:"passed,omitempty"`
 	// LogEnd is the size of the whole log, once the result is sealed.
 	LogEnd int64 `json:"log_end,omitempty"`
 }

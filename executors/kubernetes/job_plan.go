@@ -64,6 +64,7 @@ func (e *executor) withPlan(j jobstore.Job, prepared executors.Prepared) (_ jobs
 	j.Ticket, j.Hooks, j.Timestamps = spec.Ticket, len(p.Sources.Before)+len(p.Sources.After) > 0, p.Log.Timestamps
 	j.ServiceLogs, j.PodEvents = spec.ServiceLogs, spec.Flags.On(featureflags.PrintPodEvents)
 	p.Resources, p.TempVolume = buildResources(j.Objects.Pod), j.Objects.TempVolume
+	p.HelperMounts = pod.HelperMounts(j.Objects.Pod)
 	if j.Plan, err = p.Encode(); len(j.Plan) < corev1.MaxSecretSize/2 {
 		j.Payload, j.Server = nil, plan.Server{} // they are kept for a plan that may not fit in the record
 	}

@@ -33,6 +33,15 @@ type Setup struct {
 	Home string
 	// OnStage, if set, is told the name of each stage as it starts.
 	OnStage func(string)
+	// OnPassed, if set, is told that the job has succeeded whatever comes now, as only caches are left.
+	OnPassed func()
+	// Terminated is closed when the pod is told to stop.
+	Terminated <-chan struct{}
+	// Deadline, if set, is more exact than the plan's.
+	Deadline func() time.Time
+	// Private and Memory are those of jobenv.Job.
+	Private []string
+	Memory  jobenv.Memory
 }
 
 // Play runs the job, and returns nil if it succeeded. The caller sets umask 022,
@@ -114,11 +123,7 @@ func (p *player) getInputs(ctx context.Context) error {
 		return err
 	}
 	if cache.PendingRestore(p.Plan) {
-		err := p.stage(ctx, "restore_cache", "Restoring cache", func(ctx context.Context) error {
-			cache.Restore(ctx, p.job())
-			return context.Cause(ctx)
-		})
-		if err != nil {
+		if err := p.stage(ctx, "restore_cache", "Restoring cache", p.restoreCaches); err != nil {
 			return err
 		}
 	}
@@ -140,8 +145,7 @@ func (p *player) saveOutputs(ctx context.Context, result error) error {
 	var err error
 	if cache.PendingSave(p.Plan, succeeded) {
 		err = p.stage(ctx, cacheStage, "Saving cache for "+outcome+" job", func(ctx context.Context) error {
-			cache.Save(ctx, p.job(), succeeded)
-			return context.Cause(ctx)
+			return p.saveCaches(ctx, succeeded)
 		})
 	}
 	if artifacts.PendingUpload(p.Plan, succeeded) {
@@ -178,7 +182,7 @@ func (p *player) stage(ctx context.Context, name, heading string, work func(cont
 
 // job is the job as a stage in the helper container finds it now.
 func (p *player) job() jobenv.Job {
-	return jobenv.Job{Plan: p.Plan, Variables: p.variables(), Log: p.output, Runner: p.Runner, Home: p.Home}
+	return jobenv.Job{Plan: p.Plan, Variables: p.variables(), Log: p.output, Runner: p.Runner, Home: p.Home, Private: p.Private, Memory: p.Memory}
 }
 
 // settings reads the variables that steer the stages, which $GITLAB_ENV cannot change.

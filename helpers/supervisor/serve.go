@@ -15,6 +15,7 @@ import (
 	"os"
 	"os/signal"
 	"path/filepath"
+	"runtime/debug"
 	"syscall"
 	"time"
 
@@ -58,6 +59,10 @@ func Serve(dirs wire.Dirs) error {
 		warm: os.Getenv(wire.WarmVariable) != "",
 		play: func(ctx context.Context, setup stages.Setup) *job.Failure {
 			setup.Agent, setup.ScriptsDir, setup.Home = build, dirs.Scripts, home
+			setup.Private = append([]string{dirs.Scripts, dirs.Logs, dirs.Plan}, setup.Plan.HelperMounts...)
+			if setup.Memory.Limit, setup.Memory.Used = agent.MemoryLimit(); setup.Memory.Limit > 0 {
+				debug.SetMemoryLimit(setup.Memory.Limit / 100 * 70) // Garbage must not fill the container.
+			}
 			return stages.Play(ctx, setup)
 		},
 		stopWaitingForBuild: func() { build.Close() },

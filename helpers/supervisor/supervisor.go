@@ -46,6 +46,7 @@ type supervisor struct {
 	deadline    time.Time
 	timeout     *time.Timer
 	stage       string
+	passed      bool
 	result      *wire.Result
 	connections int
 	epoch       int
@@ -113,7 +114,19 @@ func (s *supervisor) play() *job.Failure {
 	}
 	return s.pod.play(s.ctx, stages.Setup{
 		Plan: s.plan, Log: s.log, Cancel: s.canceled.Done, Runner: s.transport(), OnStage: s.setStage,
+		OnPassed: s.setPassed, Terminated: s.terminated, Deadline: s.currentDeadline,
 	})
+}
+
+func (s *supervisor) currentDeadline() time.Time {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.deadline
+}
+
+func (s *supervisor) setPassed() {
+	s.pod.recordResult(wire.Result{})
+	s.update(func() { s.passed = true })
 }
 
 func (s *supervisor) setStage(stage string) {

@@ -24,6 +24,9 @@ func (t *turn) end(failure *job.Failure) {
 	if s.Phase >= Ending {
 		return
 	}
+	if a.Passed && a.Result == nil && !s.Stop.wanted() {
+		a.Result = &wire.Result{}
+	}
 	if a.Result != nil {
 		t.warn("The pod ended before the runner had read its log, so the end of the log may be missing")
 		failure = a.Pod.Explain(a.Result, *s.Ticket, t.now)

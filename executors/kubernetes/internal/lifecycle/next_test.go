@@ -101,6 +101,10 @@ func TestAScriptNeverRunsTwice(t *testing.T) {
 			s := selfStarting(t).on(Lapsed{}).expect("Save:bound:selfstart").on(RecordGone{}).expect("")
 			s.sees(podtest.Deleting(start)).endsAs(job.SystemFailure, "Secret was deleted")
 		},
+		"a pod that vanishes while it saves a cache has passed": func(t *testing.T) {
+			s := running(t).reports(wire.Report{Passed: true}).on(PodGone{}, StreamDown{noStream})
+			assert.Equal(t, &wire.Result{}, s.state.Verdict)
+		},
 		"a pod that vanishes may have started by itself": func(t *testing.T) {
 			selfStarting(t).on(PodGone{}).expect("Save:bound:selfstart:verdict").endsAs(job.SystemFailure, "pod was deleted")
 		},

@@ -51,6 +51,7 @@ func (t *turn) noteReport(report wire.Report) {
 	if a.HelperHasPlan = !report.NeedsPlan; a.HelperHasPlan {
 		a.Ran = Yes
 	}
+	a.Passed = report.Passed
 	if report.Stage != a.Stage {
 		a.Stage = report.Stage
 		t.do(EnterStage{report.Stage})

@@ -136,6 +136,8 @@ type Attempt struct {
 	// Unhealthy ends a job that waits for the port of a service that has ended.
 	Unhealthy *job.Failure
 
+	// Passed is that of the helper's last report.
+	Passed bool
 	// Result is the helper's, since ResultAt. Explained is the one that is to stand.
 	Result, Explained *wire.Result
 	ResultAt          time.Time

@@ -117,3 +117,14 @@ func (b *builder) isolateHelper(spec *corev1.PodSpec) {
 func unmount(c *corev1.Container, volumes ...string) {
 	c.VolumeMounts = slices.DeleteFunc(c.VolumeMounts, func(m corev1.VolumeMount) bool { return slices.Contains(volumes, m.Name) })
 }
+
+// HelperMounts gives the paths at which the helper has a volume that the build container lacks.
+func HelperMounts(pod *corev1.Pod) (paths []string) {
+	build := findContainer(&pod.Spec, BuildContainer)
+	for _, m := range findContainer(&pod.Spec, HelperContainer).VolumeMounts {
+		if !slices.ContainsFunc(build.VolumeMounts, func(other corev1.VolumeMount) bool { return other.Name == m.Name }) {
+			paths = append(paths, path.Join("/", m.MountPath))
+		}
+	}
+	return paths
+}
