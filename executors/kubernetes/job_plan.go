@@ -8,6 +8,7 @@ import (
 	"github.com/podrunner/gitlab-runner/common/job"
 	"github.com/podrunner/gitlab-runner/common/plan"
 	"github.com/podrunner/gitlab-runner/executors"
+	"github.com/podrunner/gitlab-runner/executors/kubernetes/internal/credhelper"
 	"github.com/podrunner/gitlab-runner/executors/kubernetes/internal/jobstore"
 	"github.com/podrunner/gitlab-runner/executors/kubernetes/internal/lifecycle"
 	"github.com/podrunner/gitlab-runner/executors/kubernetes/internal/pod"
@@ -28,7 +29,7 @@ func (r *run) plan() work {
 		}
 		prepared := prepare(ctx, stored)
 		if err = prepared.Err; err == nil {
-			j, err = r.executor.withPlan(j, prepared)
+			j, err = r.executor.withPlan(ctx, j, prepared)
 		}
 		masks, warnings := prepared.Log, prepared.Warnings
 		return func() lifecycle.Event {
@@ -50,13 +51,14 @@ func (r *run) plan() work {
 }
 
 // withPlan builds the job's objects too, unless an earlier runner has.
-func (e *executor) withPlan(j jobstore.Job, prepared executors.Prepared) (_ jobstore.Job, err error) {
+func (e *executor) withPlan(ctx context.Context, j jobstore.Job, prepared executors.Prepared) (_ jobstore.Job, err error) {
 	spec, p := prepared.Spec, prepared.Plan
 	if j.Objects == nil {
 		files, err := pod.ReadFiles(e.runner)
 		if err != nil {
 			return j, err
 		}
+		files.Helpers = credhelper.New(ctx)
 		if j.Objects, err = pod.Build(e.runner, spec, files); err != nil {
 			return j, err
 		}

@@ -38,7 +38,10 @@ type builder struct {
 	runnersLogins []string
 	// jobsLogins names the registries for which the job brings one.
 	jobsLogins []string
-	problems   []string
+	// unasked are the logins that credential helpers are still to give, by registryKey.
+	unasked        map[string]helperLogin
+	helperWarnings int
+	problems       []string
 }
 
 // Build makes the objects for a job, named by their stem: see Objects.Named.
@@ -51,6 +54,7 @@ func Build(runner *config.Runner, spec *job.Spec, files Files) (*Objects, error)
 	b.applyPatches(&pod.Spec, patches)
 	b.isolateHelper(&pod.Spec)
 	b.addTempVolume(&pod.Spec)
+	b.askHelpers(imagesOf(&pod.Spec))
 	b.dropUnusedLogins(&pod.Spec)
 	b.withholdRunnersToken(pod, unpatchedAccount)
 	b.noteDeadline(&pod.Spec)

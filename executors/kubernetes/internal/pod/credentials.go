@@ -44,7 +44,7 @@ func (b *builder) pullSecrets() (secrets []corev1.LocalObjectReference) {
 		secrets = append(secrets, corev1.LocalObjectReference{Name: secret})
 	}
 	// Naming any Secret keeps the service account's from being added.
-	if len(b.logins) > 0 {
+	if len(b.logins)+len(b.unasked) > 0 {
 		secrets = append(secrets, corev1.LocalObjectReference{Name: b.stem})
 	}
 	return secrets
@@ -65,12 +65,16 @@ func (b *builder) findLogins() {
 	if b.files.dockerErr != nil {
 		b.warnf("The runner's Docker config is not used: %v.", b.files.dockerErr)
 	}
-	runners, variables := map[string]login{}, map[string]login{}
-	b.addLogins(runners, "The runner's Docker config", b.files.docker)
-	b.addLogins(variables, dockerAuthVariable, []byte(b.spec.Variables.Get(dockerAuthVariable)))
+	runners, runnersHelpers := b.readLogins(loginSource{name: "The runner's Docker config", text: b.files.docker})
+	variables, variablesHelpers := b.readLogins(loginSource{
+		name: dockerAuthVariable, text: []byte(b.spec.Variables.Get(dockerAuthVariable)), byJob: b.spec.SetByJob[dockerAuthVariable],
+	})
 	maps.Copy(b.logins, runners)
 	maps.Copy(b.logins, variables)
-	b.jobsLogins = append(b.jobsLogins, sortedKeys(variables)...)
+	b.unasked = runnersHelpers
+	maps.DeleteFunc(b.unasked, func(registry string, _ helperLogin) bool { return variables[registry] != login{} })
+	maps.Copy(b.unasked, variablesHelpers)
+	b.jobsLogins = slices.Concat(b.jobsLogins, sortedKeys(variables), sortedKeys(variablesHelpers))
 	b.runnersLogins = slices.DeleteFunc(sortedKeys(runners), func(registry string) bool { return variables[registry] != login{} })
 }
 
@@ -79,7 +83,7 @@ func (b *builder) findLogins() {
 func (b *builder) dropUnusedLogins(spec *corev1.PodSpec) {
 	var used []string
 	for _, registry := range b.runnersLogins {
-		if slices.ContainsFunc(imagesOf(spec), func(image string) bool { return serves(registry, image) }) {
+		if servesAny(registry, imagesOf(spec)) {
 			used = append(used, registry)
 		} else {
 			delete(b.logins, registry)
@@ -106,6 +110,10 @@ func imagesOf(spec *corev1.PodSpec) (images []string) {
 	return images
 }
 
+func servesAny(registry string, images []string) bool {
+	return slices.ContainsFunc(images, func(image string) bool { return serves(registry, image) })
+}
+
 // serves reports whether the kubelet would try a login on an image. Its key may have a * in a part of the host, and a path.
 func serves(registry, image string) bool {
 	reference, err := name.ParseReference(image)
@@ -124,15 +132,13 @@ func serves(registry, image string) bool {
 	return matches && strings.HasPrefix(repository, prefix)
 }
 
-func (b *builder) addLogins(logins map[string]login, source string, text []byte) {
-	parsed, err := parseDockerConfig(text)
+// readLogins gives a Docker config's auths, and the logins that it leaves to helpers.
+func (b *builder) readLogins(source loginSource) (map[string]login, map[string]helperLogin) {
+	parsed, err := parseDockerConfig(source.text)
 	if err != nil {
-		b.warnf("%s is not used: %v.", source, err)
-		return
+		b.warnf("%s is not used: %v.", source.name, err)
 	}
-	if parsed.Store != "" || len(parsed.Helpers) > 0 {
-		b.warnf("%s names credential helpers (credsStore, credHelpers), which are not supported: pulls use its auths, and the node's own credentials.", source)
-	}
+	logins := map[string]login{}
 	for _, registry := range sortedKeys(parsed.Auths) {
 		l := parsed.Auths[registry]
 		if l.Auth != "" {
@@ -140,7 +146,7 @@ func (b *builder) addLogins(logins map[string]login, source string, text []byte)
 			decoded, err := base64.RawStdEncoding.DecodeString(strings.TrimRight(strings.TrimSpace(l.Auth), "="))
 			var ok bool
 			if l.Username, l.Password, ok = strings.Cut(string(decoded), ":"); !ok || err != nil {
-				b.warnf("%s has an auth that is not user:password in base64, and that entry is not used.", source)
+				b.warnf("%s has an auth that is not user:password in base64, and that entry is not used.", source.name)
 				continue
 			}
 		}
@@ -148,6 +154,7 @@ func (b *builder) addLogins(logins map[string]login, source string, text []byte)
 			logins[registryKey(registry)] = newLogin(l.Username, l.Password)
 		}
 	}
+	return logins, b.helperLogins(source, parsed)
 }
 
 // parseDockerConfig quotes none of the text in its errors.

@@ -20,6 +20,9 @@ const maxFileSize = 1 << 20
 
 // Files is what Build needs from the runner's disk. The zero value holds nothing.
 type Files struct {
+	// Helpers is nil for a sample job, which runs none.
+	Helpers CredentialHelpers
+
 	patches   map[string]file
 	docker    []byte
 	dockerErr error

@@ -112,7 +112,7 @@ func TestRegistryLogins(t *testing.T) {
 
 	assert.Equal(t, map[string]string{"a.test": "gitlab:token", "b.test": "runner:b", dockerHub: "job:c:d"}, logins(t, objects))
 	assert.Equal(t, []corev1.LocalObjectReference{{Name: "own"}, {Name: stem + "-x"}}, objects.Pod.Spec.ImagePullSecrets)
-	assert.Regexp(t, "credential helpers.*\n.*not user:password in base64", objects.warned())
+	assert.Regexp(t, "not user:password in base64.*\n.*allowed_credential_helpers", objects.warned())
 
 	s.kubernetes += "\nuse_service_account_image_pull_secrets = true"
 	objects = s.build(t)
@@ -175,8 +175,7 @@ func FuzzDockerConfig(f *testing.F) {
 	f.Add(`{"auths": {"https://a.test/v2/": {"auth": "YTpi"}}, "credHelpers": {"a": "b"}}`)
 	f.Add(`{"a.test": {"username": "a"}}`)
 	f.Fuzz(func(t *testing.T, text string) {
-		got := map[string]login{}
-		new(builder).addLogins(got, "it", []byte(text))
+		got, _ := new(builder).readLogins(loginSource{text: []byte(text)})
 		for _, l := range got {
 			decoded, err := base64.StdEncoding.DecodeString(l.Auth)
 			require.NoError(t, err)
