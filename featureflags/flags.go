@@ -64,7 +64,7 @@ func All() []Definition {
 		{Flag: EnableJobInputsInterpolation, Default: true, Doc: "Fills in `${{ job.inputs.NAME }}` before the job runs."},
 		{Flag: ExportHighCardinalityMetrics, Doc: "Adds the histogram of stage durations to the metrics."},
 		{Flag: HashCacheKeys, Doc: "Stores a cache under the SHA-256 of its key."},
-		{Flag: KubernetesHonorEntrypoint, Doc: "Starts the job's container through its image's entrypoint."},
+		{Flag: KubernetesHonorEntrypoint, Doc: "Starts the build and helper containers through their images' entrypoints."},
 		{Flag: LogImagesConfiguredForJob, Doc: "Names each job's images in the runner's log."},
 		{Flag: MaskAllDefaultTokens, Default: true, Doc: "Hides whatever looks like a GitLab token (`glpat-`, `glrt-` and so on) in the job's log."},
 		{Flag: PrintPodEvents, Doc: "Shows all of the pod's events in the job's log while the pod starts."},

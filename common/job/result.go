@@ -29,6 +29,8 @@ const (
 	OutOfMemory Symptom = "out_of_memory"
 	// BuildEnded means that the build container went away under the job.
 	BuildEnded Symptom = "build_ended"
+	// PortClosed means that the job's time ran out while it waited for a service's port.
+	PortClosed Symptom = "port_closed"
 )
 
 // Failure says why a job failed. Wherever a job's result is a *Failure, nil is success.

@@ -1,6 +1,12 @@
 package job
 
-import "slices"
+import (
+	"regexp"
+	"slices"
+)
+
+// OwnPath matches what is left in a PATH that extends itself: the variable has no earlier value to expand to.
+var OwnPath = regexp.MustCompile(`\$PATH\b|\$\{PATH\}`)
 
 // ShortestSecret is the least that GitLab masks. Shorter values, such as
 // "true", turn up in other texts by chance.

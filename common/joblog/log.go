@@ -5,6 +5,7 @@ package joblog
 import (
 	"bytes"
 	"io"
+	"strings"
 	"sync"
 	"time"
 	"unicode/utf8"
@@ -149,4 +150,13 @@ func (l *Log) write(lines []byte) {
 	if _, err := l.dst.Write(lines); l.err == nil {
 		l.err = err
 	}
+}
+
+// Mask returns a text as a log with these settings would show it, but for timestamps.
+func Mask(settings plan.Log, text string) string {
+	var masked strings.Builder
+	log := New(&masked, plan.Log{Masks: settings.Masks, TokenPrefixes: settings.TokenPrefixes})
+	log.Stream(Runner).Printf("%s", text)
+	_ = log.Close()
+	return strings.TrimSuffix(masked.String(), "\n")
 }

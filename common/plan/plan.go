@@ -41,9 +41,11 @@ type Plan struct {
 
 	// ServicePorts must accept connections on localhost before scripts start.
 	ServicePorts []ServicePort `json:"service_ports,omitempty"`
-	Sources      Sources       `json:"sources"`
-	Cache        Cache         `json:"cache"`
-	Artifacts    Artifacts     `json:"artifacts"`
+	// OtherServices get some time to listen, and scripts then start in any case.
+	OtherServices []Service `json:"other_services,omitempty"`
+	Sources       Sources   `json:"sources"`
+	Cache         Cache     `json:"cache"`
+	Artifacts     Artifacts `json:"artifacts"`
 	// Steps include pre_build_script and post_build_script, and not after_script.
 	Steps       []job.Step `json:"steps"`
 	AfterScript []string   `json:"after_script,omitempty"`
@@ -88,6 +90,12 @@ const (
 type ServicePort struct {
 	Service string `json:"service"`
 	Port    int    `json:"port"`
+}
+
+// Service is one without PortVariable. Ports are those that it declares.
+type Service struct {
+	Name  string `json:"name"`
+	Ports []int  `json:"ports,omitempty"`
 }
 
 // Sources holds what the payload and the config say about the checkout. The

@@ -43,8 +43,11 @@ func (p *planner) containers() (build job.Container, services []job.Container, e
 	if left := env.complete(&build); p.flags.On(featureflags.KubernetesHonorEntrypoint) {
 		p.warnLeftOut(build, left)
 	}
+	// The runtime finds a container's command on its PATH, and ours is sh.
+	build.Env = slices.DeleteFunc(build.Env, func(v job.Env) bool { return v.Key == "PATH" })
 	for i := range services {
 		p.warnLeftOut(services[i], env.complete(&services[i]))
+		services[i].Env = slices.DeleteFunc(services[i].Env, func(v job.Env) bool { return v.Key == "PATH" && job.OwnPath.MatchString(v.Value) })
 	}
 	return build, services, nil
 }
@@ -84,18 +87,23 @@ func (p *planner) warnLeftOut(c job.Container, keys []string) {
 	}
 }
 
-func servicePorts(services []job.Container) ([]plan.ServicePort, error) {
-	var ports []plan.ServicePort
+// serviceWaits sorts the services into those that name a port which must open, and the rest.
+func serviceWaits(services []job.Container) (required []plan.ServicePort, others []plan.Service, err error) {
 	for _, service := range services {
 		value := strings.TrimSpace(service.Image.Variables.Get(plan.PortVariable))
 		if value == "" {
+			other := plan.Service{Name: service.Image.Name}
+			for _, port := range service.Image.Ports {
+				other.Ports = append(other.Ports, int(port.Number))
+			}
+			others = append(others, other)
 			continue
 		}
 		port, err := strconv.ParseUint(value, 10, 16)
 		if err != nil || port == 0 {
-			return nil, refusef("%s=%q of the service %s is not a port; give a number from 1 to 65535", plan.PortVariable, value, service.Image.Name)
+			return nil, nil, refusef("%s=%q of the service %s is not a port; give a number from 1 to 65535", plan.PortVariable, value, service.Image.Name)
 		}
-		ports = append(ports, plan.ServicePort{Service: service.Image.Name, Port: int(port)})
+		required = append(required, plan.ServicePort{Service: service.Image.Name, Port: int(port)})
 	}
-	return ports, nil
+	return required, others, nil
 }

@@ -113,7 +113,7 @@ func (p *planner) spec() (*job.Spec, error) {
 }
 
 func (p *planner) plan(spec *job.Spec) (*plan.Plan, error) {
-	ports, err := servicePorts(spec.Services)
+	ports, otherServices, err := serviceWaits(spec.Services)
 	if err != nil {
 		return nil, err
 	}
@@ -132,6 +132,7 @@ func (p *planner) plan(spec *job.Spec) (*plan.Plan, error) {
 		SharedBuildsDir: p.dirs.shared,
 		DebugTrace:      p.ticket.DebugTrace,
 		ServicePorts:    ports,
+		OtherServices:   otherServices,
 		Sources:         p.sources(),
 		Cache:           p.cache(),
 		Artifacts:       p.artifacts(),

@@ -188,9 +188,11 @@ func (r *run) followContainers() {
 			r.lines.Say(wire.Line{Text: "The output of the runner's own services is not shown: " + strings.Join(objects.PrivateServices, ", "), Once: "private services"})
 		}
 	}
+	if objects.HelperOnStdin {
+		r.startByStdin(podstatus.Helper, boot.HelperScript(objects.Dirs))
+	}
 	if objects.AgentOnStdin {
-		build, helpers := r.container(podstatus.Build), r.helpers
-		r.spawn(p.ctx, func() { r.startAgentByStdin(p.ctx, helpers, build, objects.Dirs) })
+		r.startByStdin(podstatus.Build, boot.BuildScript(objects.Dirs))
 		if r.executor.access.Can(rbac.ReadLogs) {
 			names = append(names, podstatus.Build)
 		}
@@ -200,21 +202,23 @@ func (r *run) followContainers() {
 	}
 }
 
-// startAgentByStdin serves an entrypoint that ignores its arguments and just opens a shell.
-// An agent that runs already does not read its stdin.
-func (r *run) startAgentByStdin(ctx context.Context, helpers podAccess, build cluster.Container, dirs wire.Dirs) {
+// startByStdin serves an entrypoint that ignores its arguments and just opens a shell.
+// If our program runs already, nothing reads the script.
+func (r *run) startByStdin(name, script string) {
+	ctx, helpers, container := r.pod.ctx, r.helpers, r.container(name)
 	pauses := wait.Backoff{Duration: 250 * time.Millisecond, Factor: 2, Cap: r.executor.settings.EffectiveRetryBackoffMax(), Steps: math.MaxInt}
-	for {
-		script := strings.NewReader(boot.BuildScript(dirs) + "\n")
-		err := helpers.Attach(ctx, build, remotecommand.StreamOptions{Stdin: script, Stdout: io.Discard})
-		if podstatus.RightRefused(err) {
-			r.lines.Warnf("If the image's entrypoint only opens a shell, the job will not start: %v", err)
-			return
+	r.spawn(ctx, func() {
+		for {
+			err := helpers.Attach(ctx, container, remotecommand.StreamOptions{Stdin: strings.NewReader(script + "\n"), Stdout: io.Discard})
+			if podstatus.RightRefused(err) {
+				r.lines.Warnf("If the entrypoint of the %s image only opens a shell, the job will not start: %v", name, err)
+				return
+			}
+			if err == nil || !latch.Sleep(ctx, pauses.Step()) {
+				return
+			}
 		}
-		if err == nil || !latch.Sleep(ctx, pauses.Step()) {
-			return
-		}
-	}
+	})
 }
 
 // closeLog writes the last lines, where no helper has.

@@ -140,14 +140,18 @@ func (r *run) deleteRecord() func(context.Context) error {
 	}
 }
 
-func (r *run) reportService(ended lifecycle.ReportService) func(context.Context) error {
-	image := podstatus.Container(r.job.Objects.Pod, ended.Name).Image
-	r.lines.Say(wire.Line{Text: fmt.Sprintf("The service %s (%s) has ended: %s", ended.Name, image, ended.Exit), Warning: true, Once: ended.Name})
+func (r *run) reportService(service lifecycle.ReportService) func(context.Context) error {
 	// Without the plan's masks, a line could show a secret.
-	source, quote := r.podInWords(), !r.job.ServiceLogs && r.planned && !slices.Contains(r.job.Objects.PrivateServices, ended.Name)
+	source, quote := r.podInWords(), !r.job.ServiceLogs && r.planned && !slices.Contains(r.job.Objects.PrivateServices, service.Name)
+	name := fmt.Sprintf("%s (%s)", service.Name, podstatus.Container(r.job.Objects.Pod, service.Name).Image)
+	if service.Exit != "" {
+		r.lines.Say(wire.Line{Text: fmt.Sprintf("The service %s has ended: %s", name, service.Exit), Warning: true, Once: service.Name})
+	} else if quote {
+		r.lines.Say(wire.Line{Text: fmt.Sprintf("The last lines of the service %s:", name), Once: service.Name + "/heading"})
+	}
 	return func(ctx context.Context) error {
 		if quote {
-			source.ShowLastLines(ctx, ended.Name)
+			source.ShowLastLines(ctx, service.Name)
 		}
 		return nil
 	}

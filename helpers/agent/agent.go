@@ -110,6 +110,8 @@ func (a *agent) serve() {
 			case r.Stop != nil:
 				a.stop(r.Stop.Grace)
 				a.send(event{Stopped: new(a.cgroup.usage())})
+			case r.List:
+				a.send(event{Listed: new(a.tree.describe())})
 			}
 		}
 	}
@@ -151,7 +153,7 @@ func (a *agent) reap() {
 			return
 		case pid == a.script:
 			a.script = 0
-			a.send(event{Exit: &Exit{Code: script.ExitCode(status), OutOfMemory: a.cgroup.oomKills() > a.oomKills}})
+			a.send(event{Exit: &Exit{Code: script.ExitCode(status), OutOfMemory: a.cgroup.oomKills() > a.oomKills, Filters: a.tree.hasFilter()}})
 		}
 	}
 }

@@ -3,13 +3,22 @@
 package agent
 
 import (
+	"context"
 	"errors"
 	"io"
 	"os"
 	"sync"
+	"sync/atomic"
 	"syscall"
+	"time"
 
 	"golang.org/x/sys/unix"
+)
+
+// A filter that outlives its script has this long to finish, unless it stays silent.
+const (
+	filterTimeout = 5 * time.Second
+	filterSilence = time.Second
 )
 
 // Output takes what one script and its background processes print.
@@ -31,6 +40,7 @@ type pipe struct {
 	mu     sync.Mutex // held from a read until its bytes are written
 	dst    Output
 	buffer []byte
+	copied atomic.Int64
 }
 
 func newPipe(dst Output) (p *pipe, writeEnd int, err error) {
@@ -79,6 +89,7 @@ func (p *pipe) copy(fd int) (int, error) {
 	n, err := syscall.Read(fd, p.buffer)
 	if n > 0 {
 		_, _ = p.dst.Write(p.buffer[:n]) // To stop reading would stall the job.
+		p.copied.Add(int64(n))
 	}
 	return n, err
 }
@@ -98,6 +109,24 @@ func (p *pipe) drain() {
 			p.dst.Sync()
 		}
 	})
+}
+
+// awaitEnd lets the filters of a script that has ended pass on its last lines, which often hold the error.
+// One that a daemon feeds never ends.
+func (p *pipe) awaitEnd(ctx context.Context) {
+	defer p.drain()
+	ctx, stop := context.WithTimeout(ctx, filterTimeout)
+	defer stop()
+	for before := int64(-1); before != p.copied.Load(); {
+		before = p.copied.Load()
+		select {
+		case <-time.After(filterSilence):
+		case <-p.done:
+			return
+		case <-ctx.Done():
+			return
+		}
+	}
 }
 
 func (p *pipe) close() {

@@ -21,6 +21,7 @@ func socketPath(scriptsDir string) string { return filepath.Join(scriptsDir, "ag
 type request struct {
 	Run  *runRequest  `json:"run,omitempty"`
 	Stop *stopRequest `json:"stop,omitempty"`
+	List bool         `json:"list,omitempty"`
 }
 
 type runRequest struct {
@@ -33,11 +34,26 @@ type stopRequest struct {
 	Grace time.Duration `json:"grace"`
 }
 
-// An event answers a runRequest with Exit or Error, and a stopRequest with Stopped.
+// An event answers a runRequest with Exit or Error, a stopRequest with Stopped, and List with Listed.
 type event struct {
-	Exit    *Exit  `json:"exit,omitempty"`
-	Error   string `json:"error,omitempty"`
-	Stopped *Usage `json:"stopped,omitempty"`
+	Exit    *Exit      `json:"exit,omitempty"`
+	Error   string     `json:"error,omitempty"`
+	Stopped *Usage     `json:"stopped,omitempty"`
+	Listed  *Processes `json:"listed,omitempty"`
+}
+
+// Processes are those that scripts have started, each after its parent. More counts those past maxListed.
+type Processes struct {
+	Listed []Process `json:"listed"`
+	More   int       `json:"more"`
+}
+
+// Process is one of them.
+type Process struct {
+	ID     int `json:"id"`
+	Parent int `json:"parent"`
+	// Command is bytes, because JSON would change a secret that is not UTF-8, and its mask would miss it.
+	Command []byte `json:"command"`
 }
 
 // Exit is how a script ended.
@@ -46,6 +62,8 @@ type Exit struct {
 	Code int `json:"code"`
 	// OutOfMemory means that the kernel killed a process of the container meanwhile.
 	OutOfMemory bool `json:"out_of_memory,omitempty"`
+	// Filters means that a process that reads a pipe is left, such as the tee of `exec > >(tee log)`.
+	Filters bool `json:"filters,omitempty"`
 }
 
 // Usage is what the build container has used. Zero means that its cgroup does not tell.

@@ -64,12 +64,14 @@ func (s *Session) Run(ctx context.Context, path string, env []string) (Exit, err
 	for _, entry := range env {
 		run.Env = append(run.Env, []byte(entry))
 	}
-	answer, err := s.call(ctx, request{Run: run}, func(e event) bool { return e.Stopped == nil })
+	answer, err := s.call(ctx, request{Run: run}, func(e event) bool { return e.Exit != nil || e.Error != "" })
 	switch {
 	case err != nil:
 		return Exit{}, err
 	case answer.Exit == nil:
 		return Exit{}, errors.New(answer.Error)
+	case answer.Exit.Filters:
+		s.pipes[len(s.pipes)-1].awaitEnd(ctx)
 	}
 	return *answer.Exit, nil
 }
@@ -98,6 +100,15 @@ func (s *Session) Stop(ctx context.Context, grace time.Duration) (Usage, error) 
 		return Usage{}, err
 	}
 	return *answer.Stopped, nil
+}
+
+// List returns the processes that are running now.
+func (s *Session) List(ctx context.Context) (Processes, error) {
+	answer, err := s.call(ctx, request{List: true}, func(e event) bool { return e.Listed != nil })
+	if err != nil {
+		return Processes{}, err
+	}
+	return *answer.Listed, nil
 }
 
 // call skips the answers to calls that gave up waiting.

@@ -6,8 +6,14 @@ import (
 	"bytes"
 	"fmt"
 	"os"
+	"slices"
 	"strconv"
 	"syscall"
+)
+
+const (
+	maxListed  = 50
+	maxCommand = 4 << 10
 )
 
 type process struct {
@@ -64,6 +70,30 @@ func (t tree) signal(signal syscall.Signal) int {
 	}
 	return len(processes)
 }
+
+func (t tree) hasFilter() bool {
+	return slices.ContainsFunc(t.processes(), func(p process) bool {
+		input, err := os.Stat(p.file("fd/0"))
+		return err == nil && input.Mode()&os.ModeNamedPipe != 0
+	})
+}
+
+func (t tree) describe() (all Processes) {
+	living := t.processes()
+	all.More = max(len(living)-maxListed, 0)
+	for _, p := range living[:len(living)-all.More] {
+		command, _ := os.ReadFile(p.file("cmdline"))
+		// Cut short, it could end in a part of a secret, which no mask would match.
+		if len(command) == 0 || len(command) > maxCommand {
+			name, _ := os.ReadFile(p.file("comm"))
+			command = fmt.Appendf(nil, "[%s]", bytes.TrimSpace(name))
+		}
+		all.Listed = append(all.Listed, Process{p.pid, p.parent, bytes.ReplaceAll(bytes.TrimRight(command, "\x00"), []byte{0}, []byte{' '})})
+	}
+	return all
+}
+
+func (p process) file(name string) string { return fmt.Sprintf("/proc/%d/%s", p.pid, name) }
 
 func childrenByParent() map[int][]process {
 	children := map[int][]process{}

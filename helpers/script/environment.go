@@ -98,14 +98,26 @@ func IsName(key string) bool {
 }
 
 // Overlay gives the KEY=value entries of top, and those of base that top does not set.
-func Overlay(base, top []string) []string {
-	key := func(entry string) string {
-		key, _, _ := strings.Cut(entry, "=")
-		return key
-	}
-	hidden := make(map[string]bool, len(top))
+// In the PATH of top, $PATH stands for that of base, which only the container knows.
+func Overlay(base, top []string) (entries []string) {
+	hidden := make(map[string]string, len(top))
 	for _, entry := range top {
-		hidden[key(entry)] = true
+		key, _, _ := strings.Cut(entry, "=")
+		hidden[key] = ""
 	}
-	return append(slices.DeleteFunc(slices.Clone(base), func(entry string) bool { return hidden[key(entry)] }), top...)
+	for _, entry := range base {
+		key, value, _ := strings.Cut(entry, "=")
+		if _, set := hidden[key]; set {
+			hidden[key] = value
+		} else {
+			entries = append(entries, entry)
+		}
+	}
+	for _, entry := range top {
+		if strings.HasPrefix(entry, "PATH=") {
+			entry = job.OwnPath.ReplaceAllLiteralString(entry, hidden["PATH"])
+		}
+		entries = append(entries, entry)
+	}
+	return entries
 }

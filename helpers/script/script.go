@@ -22,7 +22,7 @@ type Script struct {
 	Locals job.Variables
 	// Trace turns on xtrace.
 	Trace bool
-	// Sections shows a command of several lines in full, and folds its output.
+	// Sections shows a command of several lines in full, as a folded section.
 	Sections bool
 	// CheckStatus also ends the script at failures that errexit lets pass, such as `false && x`.
 	CheckStatus bool
@@ -42,17 +42,16 @@ func (s Script) Text() []byte {
 		text.WriteString("set -x\n")
 	}
 	for i, command := range s.Commands {
-		before, after := s.announce(i, strings.TrimSpace(command))
-		fmt.Fprintf(&text, "printf '%%s\\n' %s\n%s\n", shellquote.Word(before), command)
+		command = strings.TrimSpace(command)
+		fmt.Fprintf(&text, "printf '%%s\\n' %s\n%s\n", shellquote.Word(s.announce(i, command)), command)
 		if s.CheckStatus {
 			text.WriteString(`_status=$?; [ "$_status" -eq 0 ] || exit "$_status"` + "\n")
 		}
-		if after != "" {
-			// The last command's status is the script's, whatever is printed after it.
-			fmt.Fprintf(&text, "_status=$?; printf '%%s\\n' %s\n", shellquote.Word(after))
-			if i == len(s.Commands)-1 && s.Finally == "" {
-				text.WriteString(`exit "$_status"` + "\n")
-			}
+		switch {
+		case i < len(s.Commands)-1 || s.Finally != "":
+			text.WriteString(hereDocumentChecks(command) + quoteCheck(command))
+		case mayEndTooLate(command):
+			text.WriteString("_status=$?\n" + hereDocumentChecks(command) + `exit "$_status"` + "\n")
 		}
 	}
 	if s.Finally != "" {
@@ -89,20 +88,20 @@ func Interactive(dir string, env Environment) []byte {
 	return text.Bytes()
 }
 
-// announce gives the log lines that go around the ith command.
-func (s Script) announce(i int, command string) (before, after string) {
+// announce gives the log line that comes before the ith command.
+func (s Script) announce(i int, command string) string {
 	prompt := func(text string) string { return "\x1b[32;1m$ " + text + "\x1b[0;m" }
 	first, _, multiline := strings.Cut(command, "\n")
 	switch {
 	case command == "":
-		return "", ""
+		return ""
 	case !multiline:
-		return prompt(command), ""
+		return prompt(command)
 	case !s.Sections:
-		return prompt(first + " # collapsed multi-line command"), ""
+		return prompt(first + " # collapsed multi-line command")
 	}
 	// With the duration hidden, the time need not be that of the run.
 	id := fmt.Sprintf("%d:%s_%d", time.Now().Unix(), s.Name, i)
-	return "\x1b[0Ksection_start:" + id + "[hide_duration=true,collapsed=true]\r\x1b[0K" + prompt(command),
-		"\x1b[0Ksection_end:" + id + "\r\x1b[0K"
+	return "\x1b[0Ksection_start:" + id + "[hide_duration=true,collapsed=true]\r\x1b[0K" + prompt(command) +
+		"\n\x1b[0Ksection_end:" + id + "\r\x1b[0K"
 }

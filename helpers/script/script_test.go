@@ -118,7 +118,7 @@ func TestScript(t *testing.T) {
 		"sections": {
 			Script{Name: "step", Commands: []string{":", "echo a\nfalse && :"}, Sections: true},
 			"$ :\n\x1b[0Ksection_start:T:step_1[hide_duration=true,collapsed=true]\r\x1b[0K$ echo a\nfalse && :\n" +
-				"a\n\x1b[0Ksection_end:T:step_1\r\x1b[0K\n", 1,
+				"\x1b[0Ksection_end:T:step_1\r\x1b[0K\na\n", 1,
 		},
 	}
 	eachShell(t, func(t *testing.T, sh interpreter) {

@@ -6,15 +6,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net"
 	"os"
-	"strconv"
 	"time"
 
-	"github.com/cenkalti/backoff/v5"
-
-	"github.com/podrunner/gitlab-runner/common/latch"
-	"github.com/podrunner/gitlab-runner/common/plan"
 	"github.com/podrunner/gitlab-runner/common/wire"
 	"github.com/podrunner/gitlab-runner/featureflags"
 	"github.com/podrunner/gitlab-runner/helpers/agent"
@@ -50,10 +44,8 @@ func (p *player) prepare(ctx context.Context) error {
 
 // awaitContainers has no timeout of its own: only the runner can tell a slow pull from a failed one.
 func (p *player) awaitContainers(ctx context.Context) (err error) {
-	if len(p.Plan.ServicePorts) > 0 {
-		if err := p.stage(ctx, plan.ServicesStage, "Waiting for services", p.awaitServices); err != nil {
-			return err
-		}
+	if err := p.awaitServices(ctx, listeningPorts); err != nil {
+		return err
 	}
 	// Each script has a stream, so that a later one cannot break a secret that a background process prints in parts.
 	if p.session, err = p.Agent.Open(ctx, func() agent.Output { return p.output.Fork() }); err != nil {
@@ -79,31 +71,6 @@ func (p *player) handOver(ctx context.Context, uid, gid int) {
 		}
 		projectfiles.OpenToAll(p.Plan.ProjectDir)
 	})
-}
-
-func (p *player) awaitServices(ctx context.Context) error {
-	for _, service := range p.Plan.ServicePorts {
-		p.notices.Printf("Waiting for service %s to accept connections on port %d...", service.Service, service.Port)
-		pauses := backoff.ExponentialBackOff{InitialInterval: 10 * time.Millisecond, Multiplier: 2, MaxInterval: 250 * time.Millisecond}
-		for !accepts(ctx, service) {
-			if !latch.Sleep(ctx, pauses.NextBackOff()) {
-				return context.Cause(ctx)
-			}
-		}
-	}
-	return nil
-}
-
-// accepts uses addresses, since an image need not be able to resolve "localhost".
-func accepts(ctx context.Context, service plan.ServicePort) bool {
-	dialer := net.Dialer{Timeout: time.Second}
-	for _, host := range []string{"127.0.0.1", "::1"} {
-		if conn, err := dialer.DialContext(ctx, "tcp", net.JoinHostPort(host, strconv.Itoa(service.Port))); err == nil {
-			conn.Close()
-			return true
-		}
-	}
-	return false
 }
 
 // cleanUp runs after an abort too, so that no secret stays on a volume.

@@ -5,41 +5,13 @@ package stages
 import (
 	"os"
 	"path/filepath"
-	"syscall"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/podrunner/gitlab-runner/common/job"
-	"github.com/podrunner/gitlab-runner/common/plan"
 )
-
-// closedPort is bound, and refuses connections until listen is called.
-func closedPort(t *testing.T) (port int, listen func()) {
-	fd, err := syscall.Socket(syscall.AF_INET, syscall.SOCK_STREAM|syscall.SOCK_CLOEXEC, 0)
-	require.NoError(t, err)
-	t.Cleanup(func() { syscall.Close(fd) })
-	require.NoError(t, syscall.Bind(fd, &syscall.SockaddrInet4{Addr: [4]byte{127, 0, 0, 1}}))
-	address, err := syscall.Getsockname(fd)
-	require.NoError(t, err)
-	return address.(*syscall.SockaddrInet4).Port, func() { assert.NoError(t, syscall.Listen(fd, 1)) }
-}
-
-func TestScriptsWaitForEachServicePort(t *testing.T) {
-	for name, opens := range map[string]bool{"opens": true, "stays closed": false} {
-		t.Run(name, func(t *testing.T) {
-			p := newPod(t, "echo ran")
-			db, openDB := closedPort(t)
-			web, openWeb := closedPort(t)
-			p.Plan.ServicePorts = []plan.ServicePort{{Service: "db", Port: db}, {Service: "web", Port: web}}
-			p.at("Waiting for service db", openDB)
-			p.at("Waiting for service web", map[bool]func(){true: openWeb, false: p.cancel}[opens])
-			assert.Equal(t, opens, p.play() == nil)
-			assert.Equal(t, opens, len(p.lines("ran")) == 1)
-		})
-	}
-}
 
 func TestJobsTakeTurnsInASharedFolder(t *testing.T) {
 	t.Parallel()

@@ -56,6 +56,9 @@ func (p *player) runSteps(ctx, limit context.Context) (result error) {
 func (p *player) runAfterScript(ctx context.Context, result error) error {
 	failure := job.AsFailure(result)
 	p.status = status(failure)
+	if timedOut(context.Cause(ctx)) {
+		p.sayWhatIsDropped()
+	}
 	if len(p.Plan.AfterScript) == 0 || ctx.Err() != nil || failure != nil && failure.Symptom == job.BuildEnded {
 		return result
 	}
@@ -116,6 +119,9 @@ func (p *player) runScript(ctx, limit context.Context, name string, commands []s
 	}
 
 	exit, err := p.session.Run(limit, path, env.Exported)
+	if timedOut(err) {
+		p.listProcesses(ctx)
+	}
 	if err != nil && limit.Err() != nil && ctx.Err() == nil {
 		p.terminate(ctx, err)
 	}

@@ -47,13 +47,15 @@ func BuildCommand(dirs wire.Dirs) []string {
 	return []string{"sh", "-c", BuildScript(dirs)}
 }
 
-// HelperCommand is the command of the helper container. It runs the image's own
-// helper if that is of this build, and else waits for the one that the runner sends.
-func HelperCommand(dirs wire.Dirs) []string {
+// HelperScript runs the image's own helper if that is of this build, and else waits for the one that the runner sends.
+func HelperScript(dirs wire.Dirs) string {
 	serve := fmt.Sprintf("serve %s %s %s", shellquote.Word(dirs.Scripts), shellquote.Word(dirs.Logs), shellquote.Word(dirs.Plan))
-	return []string{"sh", "-c", fmt.Sprintf(`%s && exec podrunner-helper %s; b=%s; %sexec "$b" %[2]s`,
-		imageHasHelper(), serve, shellquote.Word(dirs.Binary()), await(helperGivesUp))}
+	return fmt.Sprintf(`%s && exec podrunner-helper %s; b=%s; %sexec "$b" %[2]s`,
+		imageHasHelper(), serve, shellquote.Word(dirs.Binary()), await(helperGivesUp))
 }
+
+// HelperCommand is the command of the helper container.
+func HelperCommand(dirs wire.Dirs) []string { return []string{"sh", "-c", HelperScript(dirs)} }
 
 // RelayCommand connects its standard streams to the helper, and first asks for
 // the binary if the pod has none.

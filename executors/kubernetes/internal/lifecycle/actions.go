@@ -31,7 +31,7 @@ type (
 		// FindOnly forbids the create itself, which an earlier try may have made.
 		FindOnly bool
 	}
-	// ReportService writes that a service has ended, with its last lines.
+	// ReportService writes a service's last lines, and its Exit if it has ended.
 	ReportService struct{ Name, Exit string }
 	// DeleteOldPods removes the pods that were replaced.
 	DeleteOldPods struct{}

@@ -133,7 +133,7 @@ func (t *turn) checkStart() {
 	if !t.hasPod() || a.EverAttached {
 		return
 	}
-	if a.Started {
+	if a.Started && !t.awaitsProbe() {
 		// An inherited job may have run for hours, and has until its timeout.
 		if !a.Inherited && t.overdue(later(t.startDeadline(), later(a.Stream.DownSince, a.Looks.Failed).Add(resultPatience))) {
 			t.end(t.startTimeoutError(t.streamWait()))

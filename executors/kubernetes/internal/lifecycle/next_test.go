@@ -282,6 +282,16 @@ func TestWaits(t *testing.T) {
 			assert.Equal(t, []string{"Waiting for room"}, s.said)
 			assert.False(t, s.state.WaitsForQuota())
 		},
+		"for the probe of build": func(t *testing.T) {
+			s := waiting(t).sees(accepted, podtest.Running, podtest.Probed(false)).pass(time.Minute).expect("").hasSaid("readiness probe")
+			s.sees(podtest.Probed(true)).expect("Dial Save:bound")
+		},
+		"for that probe, until poll_timeout": func(t *testing.T) {
+			waiting(t).sees(accepted, podtest.Running, podtest.Probed(false)).pass(4*time.Minute).endsAs(job.SystemFailure, "waiting for the readiness probe")
+		},
+		"not for a probe that fails once the job may run": func(t *testing.T) {
+			adopted(t, record(jobstore.Progress{Bound: true}), accepted, podtest.Running, podtest.Probed(false)).expect("Dial")
+		},
 		"for a larger quota, which holds up no other job": func(t *testing.T) {
 			s := placing(t, Traits{}).on(CallFailed{Problem: &podstatus.Problem{Wait: podstatus.Wait{Cause: podstatus.Quota}}}).expect("")
 			assert.False(t, s.state.WaitsForQuota())
@@ -351,6 +361,10 @@ func TestExplaining(t *testing.T) {
 		"a service's last lines come before the verdict": func(t *testing.T) {
 			s := waitingWith(t, withPort).attach().reports(failed).pass(time.Second).sees(dbEnds).pass(3 * time.Second).expect("ReportService")
 			s.on(CallFailed{Problem: noAnswer}).expect("Send:seal")
+		},
+		"so do those of a service whose port never opened": func(t *testing.T) {
+			closed := wire.Report{Result: &wire.Result{Failure: &job.Failure{Reason: job.Timeout, Symptom: job.PortClosed}}}
+			waitingWith(t, withPort).attach().reports(closed).reports(closed).expect("ReportService").on(CallDone{}).expect("Send:seal")
 		},
 		"and so does other containers' output": func(t *testing.T) {
 			waitingWith(t, Traits{CopiesOutput: true}).attach().reports(failed).expect("").pass(outputLag).expect("Send:seal")

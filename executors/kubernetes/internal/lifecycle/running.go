@@ -57,6 +57,9 @@ func (t *turn) noteReport(report wire.Report) {
 		t.do(EnterStage{report.Stage})
 	}
 	if report.Result != nil {
+		if a.Result == nil {
+			t.quoteAwaitedServices(report.Result)
+		}
 		t.s.Phase, a.Result = Explaining, report.Result
 		t.once(&a.ResultAt)
 	}
@@ -161,6 +164,18 @@ func (t *turn) followServices() {
 		t.enqueue(ReportService{service.Name, a.Pod.Exit(service.Name)})
 		if service.HasPort {
 			a.Unhealthy = cmp.Or(a.Unhealthy, job.Failf(job.ScriptFailure, "the service %s ended before its %s was open", service.Name, plan.PortVariable))
+		}
+	}
+}
+
+// quoteAwaitedServices shows on which port a service does listen, or why on none.
+func (t *turn) quoteAwaitedServices(result *wire.Result) {
+	if result.Sealed || result.Failure == nil || result.Failure.Symptom != job.PortClosed {
+		return
+	}
+	for _, service := range t.s.Services {
+		if service.HasPort && !t.s.Attempt.Pod.Ended(service.Name) {
+			t.enqueue(ReportService{Name: service.Name})
 		}
 	}
 }

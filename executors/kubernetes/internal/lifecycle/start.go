@@ -68,7 +68,7 @@ func (t *turn) bind() {
 // awaitStart tells what a pod waits for, until it has started.
 func (t *turn) awaitStart() {
 	a := &t.s.Attempt
-	if a.Started {
+	if a.Started && !t.awaitsProbe() {
 		t.s.Phase = Running
 		t.countStep("running")
 		t.do(FollowContainers{})
@@ -89,6 +89,9 @@ func (t *turn) awaitStart() {
 		t.do(Announce{wait})
 	}
 }
+
+// awaitsProbe holds a job back until build is ready. A pod that may have begun the job is past that.
+func (t *turn) awaitsProbe() bool { return !t.s.Attempt.Bound && t.s.Attempt.Pod.BuildUnready() }
 
 // neverRan reports that the current pod has run none of the job's code, and cannot begin to once the record names another.
 func (t *turn) neverRan() bool {

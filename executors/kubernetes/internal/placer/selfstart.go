@@ -8,6 +8,7 @@ import (
 	"github.com/podrunner/gitlab-runner/common/wire"
 	"github.com/podrunner/gitlab-runner/executors/kubernetes/internal/boot"
 	"github.com/podrunner/gitlab-runner/executors/kubernetes/internal/pod"
+	"github.com/podrunner/gitlab-runner/executors/kubernetes/internal/podstatus"
 )
 
 // offerSelfStart gives the helper the hook with which it can start the job half a second before the API shows the pod.
@@ -23,9 +24,9 @@ func CanSelfStart(admitted *corev1.Pod, dirs wire.Dirs) bool {
 }
 
 // justOurs matters because the kubelet starts containers one by one, and scripts must not start before
-// the last. With init containers a start is slow anyway, and a pod that waits for our word is easier to replace.
+// the last, or before a probe passes. With init containers a start is slow anyway, and a pod that waits for our word is easier to replace.
 func justOurs(p *corev1.Pod) bool {
-	return len(p.Spec.InitContainers) == 0 && len(p.Spec.Containers) == 2 && p.Spec.Containers[1].Name == pod.HelperContainer
+	return len(p.Spec.InitContainers) == 0 && len(p.Spec.Containers) == 2 && p.Spec.Containers[1].Name == pod.HelperContainer && !podstatus.HasProbe(p)
 }
 
 func confirmation(dirs wire.Dirs) *corev1.Lifecycle {

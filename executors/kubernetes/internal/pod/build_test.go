@@ -111,6 +111,15 @@ func TestEntrypoint(t *testing.T) {
 	}
 }
 
+func TestTheHelpersEntrypoint(t *testing.T) {
+	objects := scene{variables: []string{"FF_KUBERNETES_HONOR_ENTRYPOINT=true"}}.build(t)
+	helper := objects.container(HelperContainer)
+	assert.Empty(t, helper.Command)
+	assert.Equal(t, verbatim(boot.HelperCommand(objects.Dirs)), helper.Args)
+	assert.Equal(t, objects.container(BuildContainer).Env, helper.Env)
+	assert.True(t, objects.HelperOnStdin)
+}
+
 func TestProblemsComeTogether(t *testing.T) {
 	s := scene{kubernetes: `memory_limit = "lots"` + "\n" + `node_selector."kubernetes.io/os" = "windows"`}
 	s.isRefused(t, "Windows nodes are not supported")

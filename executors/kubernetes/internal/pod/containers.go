@@ -78,7 +78,7 @@ func (b *builder) buildRole() role {
 }
 
 func (b *builder) helperRole(nodeSelector map[string]string) role {
-	return role{
+	r := role{
 		name:         HelperContainer,
 		image:        job.Image{Name: b.helperImage(nodeSelector)},
 		command:      verbatim(boot.HelperCommand(b.out.Dirs)),
@@ -86,6 +86,10 @@ func (b *builder) helperRole(nodeSelector map[string]string) role {
 		resources:    b.resources("helper_", b.config.HelperResources, nil),
 		security:     b.config.HelperContainerSecurityContext,
 	}
+	if b.spec.Flags.On(featureflags.KubernetesHonorEntrypoint) {
+		r.command, r.args, r.env, b.out.HelperOnStdin = nil, r.command, b.spec.Build.Env, true
+	}
+	return r
 }
 
 // initRoles returns the init containers without which a patch or an AppArmor
@@ -100,6 +104,7 @@ func (b *builder) initRoles(helper role, patches []patch, annotations map[string
 		hasIndex := name == initPermissions || b.spec.Flags.On(flag) && b.spec.Flags.Chosen(flag)
 		if annotated || named || byIndex && hasIndex {
 			r := helper
+			r.args, r.env = nil, nil
 			r.name, r.command, r.security, r.isInit = name, boot.IdleCommand(), b.config.InitPermissionsContainerSecurityContext, true
 			roles = append(roles, r)
 		}

@@ -78,7 +78,7 @@ func (b *builder) obstacleToWarmth(build *corev1.Container, patches []patch) str
 	switch {
 	case len(b.spec.Services) > 0:
 		return "its services start with the job's variables"
-	case b.out.AgentOnStdin || !slices.Equal(build.Command, verbatim(boot.BuildCommand(b.out.Dirs))):
+	case b.out.AgentOnStdin || b.out.HelperOnStdin || !slices.Equal(build.Command, verbatim(boot.BuildCommand(b.out.Dirs))):
 		return "its entrypoint starts with the job's variables"
 	case slices.ContainsFunc(allContainers(&b.out.Pod.Spec), hasHook):
 		return "its lifecycle hooks run with the job's variables"

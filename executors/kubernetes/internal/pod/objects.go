@@ -34,6 +34,8 @@ type Objects struct {
 	// AgentOnStdin means that the build container starts with an entrypoint,
 	// which may ignore its arguments and open a shell instead.
 	AgentOnStdin bool `json:"agent_on_stdin,omitempty"`
+	// HelperOnStdin is the same for the helper container.
+	HelperOnStdin bool `json:"helper_on_stdin,omitempty"`
 	// SparePullPolicies holds, by container, the policies that are still to be tried.
 	SparePullPolicies map[string][]corev1.PullPolicy `json:"spare_pull_policies,omitempty"`
 

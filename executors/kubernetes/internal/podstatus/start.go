@@ -22,6 +22,18 @@ func (f Facts) Started() bool {
 		})
 }
 
+// BuildUnready reports that build runs, and has a probe that does not pass.
+func (f Facts) BuildUnready() bool {
+	status := f.status(Build)
+	return status.State.Running != nil && !status.Ready && HasProbe(f.pod)
+}
+
+// HasProbe reports that the job must wait for a probe of build.
+func HasProbe(pod *corev1.Pod) bool {
+	build := Container(pod, Build)
+	return build.ReadinessProbe != nil || build.StartupProbe != nil
+}
+
 // NeverStarted reports that no earlier reading can have shown the pod as Started.
 func (f Facts) NeverStarted() bool {
 	statuses := f.pod.Status.ContainerStatuses

@@ -31,13 +31,16 @@ type Wait struct {
 	NeedsRoom bool
 }
 
-// Pending says what a pod that has not Started is waiting for.
+// Pending says what a pod that has not Started, or whose build is not ready, is waiting for.
 func (f Facts) Pending() Wait {
 	if unscheduled := f.condition(corev1.PodScheduled, corev1.ConditionFalse); unscheduled != nil {
 		return Wait{Scheduling, detail("a node that can take the pod", unscheduled.Message), mentions(unscheduled.Message, "insufficient", "too many pods")}
 	}
 	if !f.Scheduled() {
 		return Wait{Cause: Startup, For: "the scheduler"}
+	}
+	if f.Started() && f.BuildUnready() {
+		return Wait{Cause: Dependency, For: "the readiness probe of the build container to pass"}
 	}
 	for _, status := range f.statuses() {
 		switch waiting := status.State.Waiting; {

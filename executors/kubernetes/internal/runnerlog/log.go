@@ -10,7 +10,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"strings"
 	"sync"
 	"sync/atomic"
 
@@ -169,11 +168,7 @@ func (l *Log) Size() int64 {
 func (l *Log) Mask(text string) string {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	var masked strings.Builder
-	log := joblog.New(&masked, plan.Log{Masks: l.settings.Masks, TokenPrefixes: l.settings.TokenPrefixes})
-	log.Stream(joblog.Runner).Printf("%s", text)
-	_ = log.Close()
-	return strings.TrimSuffix(masked.String(), "\n")
+	return joblog.Mask(l.settings, text)
 }
 
 // Attach puts the log's state into a hello, and returns the writer for what that stream brings.

@@ -91,7 +91,7 @@ func (p Pod) FollowOutput(ctx context.Context, container string, fromNow bool) {
 	}
 }
 
-// ShowLastLines quotes a container that has ended. The log gets them once, however many runners do.
+// ShowLastLines quotes a container. The log gets them once, however many runners do.
 func (p Pod) ShowLastLines(ctx context.Context, container string) {
 	ctx, stop := context.WithTimeout(ctx, callTimeout)
 	defer stop()

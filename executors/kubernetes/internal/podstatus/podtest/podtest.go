@@ -67,6 +67,15 @@ func Running(p *corev1.Pod) {
 	})
 }
 
+// Probed gives build a readiness probe, with that outcome.
+func Probed(ready bool) Change {
+	return func(p *corev1.Pod) {
+		p.Spec.Containers = slices.Clone(p.Spec.Containers)
+		p.Spec.Containers[0].ReadinessProbe = &corev1.Probe{}
+		edit(p, pod.BuildContainer, func(c *corev1.ContainerStatus) { c.Ready = ready })
+	}
+}
+
 // Waiting sets why a container does not start.
 func Waiting(container, reason, message string) Change {
 	return func(p *corev1.Pod) {
