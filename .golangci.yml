@@ -37,6 +37,7 @@ linters:
             - github.com/podrunner/gitlab-runner/localexec
             - github.com/podrunner/gitlab-runner/providers/cache
             - github.com/podrunner/gitlab-runner/executors$
+            - github.com/podrunner/gitlab-runner/executors/tty
             - github.com/podrunner/gitlab-runner/common
             - github.com/podrunner/gitlab-runner/featureflags
         pipeline:
@@ -59,9 +60,10 @@ linters:
             - github.com/podrunner/gitlab-runner/featureflags
         executors:
           list-mode: lax
-          files: ['${base-path}/executors/*.go', '!$test']
+          files: ['${base-path}/executors/*.go', '${base-path}/executors/tty/**', '!$test']
           deny: *ours
           allow:
+            - github.com/podrunner/gitlab-runner/executors$
             - github.com/podrunner/gitlab-runner/common
             - github.com/podrunner/gitlab-runner/featureflags
         kubernetes:

@@ -35,6 +35,7 @@ func commands() []*cli.Command {
 		lintCommand(),
 		doctorCommand(),
 		jobsCommand(),
+		shellCommand(),
 		completionCommand(),
 	}
 }

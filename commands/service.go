@@ -21,6 +21,7 @@ import (
 	"github.com/podrunner/gitlab-runner/runner/gitlab"
 	"github.com/podrunner/gitlab-runner/runner/manager"
 	"github.com/podrunner/gitlab-runner/runner/metrics"
+	"github.com/podrunner/gitlab-runner/runner/sessions"
 )
 
 const defaultListenPort = "9252"
@@ -66,6 +67,10 @@ func (s *service) run(cfg *config.Config, options manager.Options) error {
 		s.log.WithField("address", listener.Addr()).Info("Serving metrics and health")
 	}
 
+	if options.Sessions = s.serveTerminals(cfg.SessionServer); options.Sessions != nil {
+		defer options.Sessions.Close()
+		s.gitlab.Terminal = true
+	}
 	options.NewExecutor, options.GitLab, options.Log, options.Metrics = kubernetes.NewConstructor(), s.gitlab, s.log, s.metrics
 	jobs := manager.Start(cfg, options)
 	if listener != nil {
@@ -74,6 +79,20 @@ func (s *service) run(cfg *config.Config, options manager.Options) error {
 		go func() { _ = server.Serve(listener) }()
 	}
 	return s.supervise(jobs, cfg)
+}
+
+// serveTerminals returns nil if there are none. Jobs do not depend on them.
+func (s *service) serveTerminals(settings config.SessionServer) *sessions.Server {
+	if settings.ListenAddress == "" {
+		return nil
+	}
+	server, err := sessions.Start(settings)
+	if err != nil {
+		s.log.Errorf("Jobs will have no web terminal: [session_server]: %v", err)
+		return nil
+	}
+	s.log.WithField("address", server.Address()).Info("Serving web terminals")
+	return server
 }
 
 func withDefaultPort(address string) string {

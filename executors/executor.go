@@ -64,8 +64,11 @@ type Run interface {
 	// MaySend is false while another runner may be writing the job's log, and what
 	// this one wrote could differ. The log's sender must ask before each call.
 	MaySend() bool
-	// Shell opens a shell where the job ran, between Follow and Release. The plan must have KeepShell set.
-	Shell(ctx context.Context, terminal Terminal) error
+	// AwaitShell waits until the job's pod has begun. It is safe for any goroutine, and the Shell works until Release.
+	AwaitShell(ctx context.Context) (Shell, error)
+	// Hold is for a job whose result is safe. It returns when a pod that stays for a shell has had its
+	// time, or when ctx ends. At ErrHandOver, the pod is left to another runner, and Release does nothing.
+	Hold(ctx context.Context)
 	// Release removes all that the job had. Call it once the result is safe, or
 	// no longer wanted.
 	Release(ctx context.Context)
@@ -84,6 +87,8 @@ type JobIO struct {
 	Cancel <-chan struct{}
 	// Abort ends the job at once, with the failure that it delivers.
 	Abort <-chan *job.Failure
+	// Terminal delivers how long an open web terminal may keep the result waiting, and 0 when it closes.
+	Terminal <-chan time.Duration
 	// Handler, if set, answers the requests of a planned job's pod to plan.RunnerURL.
 	Handler func(job.Ticket) http.Handler
 	// OnStage, if set, hears the name of each stage that the job enters.

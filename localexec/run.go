@@ -17,6 +17,7 @@ import (
 
 	"github.com/podrunner/gitlab-runner/common/config"
 	"github.com/podrunner/gitlab-runner/executors"
+	"github.com/podrunner/gitlab-runner/executors/tty"
 	"github.com/podrunner/gitlab-runner/featureflags"
 	"github.com/podrunner/gitlab-runner/localexec/internal/store"
 	"github.com/podrunner/gitlab-runner/localexec/internal/view"
@@ -177,7 +178,7 @@ func (r *run) prepare(ctx context.Context) (err error) {
 		return err
 	}
 	r.caches = cache.NewFolder(r.folder.Path(store.Cache))
-	r.shells = &shells{in: r.In, out: r.Out, view: r.view}
+	r.shells = &shells{console: tty.Console{In: r.In, Out: r.Out}, view: r.view}
 	if r.tree.IsPartial(ctx) {
 		fmt.Fprintln(r.view, "This is a partial clone, so git in the jobs lacks the older files that you have not fetched.")
 	}

@@ -11,12 +11,14 @@ import (
 
 	"github.com/podrunner/gitlab-runner/common/wire"
 	"github.com/podrunner/gitlab-runner/helpers/agent"
+	"github.com/podrunner/gitlab-runner/helpers/shell"
 	"github.com/podrunner/gitlab-runner/helpers/supervisor"
 )
 
 const usage = `usage: podrunner-helper COMMAND, where COMMAND is one of
   serve SCRIPTS LOGS PLAN   play the job, in the helper container
   agent SCRIPTS             run the job's scripts, in the build container
+  shell SCRIPTS [WORD...]   run a shell or a command with the job's variables, in the build container
   relay LOGS                connect the standard streams to the serving helper
   is BUILD                  succeed if this is that build
   version                   print this build`
@@ -35,6 +37,8 @@ func run(args []string) error {
 		return supervisor.Serve(wire.Dirs{Scripts: args[1], Logs: args[2], Plan: args[3]})
 	case is("agent", 1):
 		return agent.Run(args[1])
+	case len(args) >= 2 && args[0] == "shell":
+		return shell.Run(args[1], args[2:])
 	case is("relay", 1):
 		return supervisor.Relay(args[1], os.Stdin, os.Stdout)
 	case is("is", 1):

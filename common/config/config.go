@@ -42,11 +42,11 @@ type Config struct {
 	AbortOnSIGTERM   bool              `toml:"abort_on_sigterm" doc:"Fails running jobs on SIGTERM, as GitLab Runner does, instead of handing them to the next runner."`
 	EnableProfiling  bool              `toml:"enable_profiling" doc:"Also serves Go's profiling pages, under /debug/pprof, on listen_address."`
 	Labels           map[string]string `toml:"labels" doc:"Labels that every runner reports to GitLab. They are not put on pods."`
+	SessionServer    SessionServer     `toml:"session_server" doc:"Serves GitLab's web terminal. A change needs a restart. There is no service proxy."`
 	Runners          []*Runner         `toml:"runners" doc:"One entry for each runner that is registered with GitLab."`
 
 	_ string         `toml:"user" unneeded:"Jobs never run on the runner's host."`
 	_ string         `toml:"sentry_dsn" unsupported:"Errors go to the runner's log only."`
-	_ sessionServer  `toml:"session_server" unsupported:"Jobs have no web terminal and no service proxy."`
 	_ keys.Unchecked `toml:"experimental" unsupported:"No usage records are written."`
 	_ keys.Unchecked `toml:"machine"`
 }
@@ -85,9 +85,14 @@ func setOr[T any](value *T, fallback T) T {
 	return fallback
 }
 
-// sessionServer is spelt out, because `register` writes its timeout, which must get no warning.
-type sessionServer struct {
-	_ string `toml:"listen_address"`
-	_ string `toml:"advertise_address"`
-	_ int    `toml:"session_timeout" unneeded:"No terminal ever holds a finished job's pod."`
+// SessionServer is [session_server].
+type SessionServer struct {
+	ListenAddress    string `toml:"listen_address" default:"none, and no terminal" doc:"Where the runner listens for GitLab, as HOST:PORT."`
+	AdvertiseAddress string `toml:"advertise_address" default:"listen_address" doc:"The HOST:PORT at which GitLab reaches this one process."`
+	SessionTimeout   int    `toml:"session_timeout" default:"1800" doc:"Seconds for which an open terminal keeps a finished job from ending."`
+}
+
+// EffectiveSessionTimeout is session_timeout or its default.
+func (s SessionServer) EffectiveSessionTimeout() time.Duration {
+	return secondsOr(s.SessionTimeout, 1800)
 }

@@ -92,6 +92,9 @@ type Kubernetes struct {
 	PrintPodWarningEvents                *bool          `toml:"print_pod_warning_events" default:"true" doc:"Shows the pod's warning events in the log of a job that the cluster failed."`
 	WarmPool                             WarmPool       `toml:"warm_pool"`
 
+	HoldOnFailureMax  time.Duration `toml:"hold_on_failure_max" default:"0, which holds none" doc:"The longest that a failed job's pod stays for a shell, if the job sets PODRUNNER_HOLD."`
+	HoldOnFailurePods int           `toml:"hold_on_failure_pods" default:"5" doc:"How many such pods each replica keeps at once."`
+
 	_ keys.Unchecked `toml:"autoscaler" unsupported:"No placeholder pods are made. [runners.kubernetes.warm_pool] keeps pods ready instead."`
 	_ string         `toml:"suspend_pvc_size" unsupported:"A job's files go with its pod."`
 	_ string         `toml:"suspend_pvc_storage_class" unsupported:"A job's files go with its pod."`
@@ -149,3 +152,6 @@ func (k *Kubernetes) EffectiveCleanupResourcesTimeout() time.Duration {
 func (k *Kubernetes) EffectivePrintPodWarningEvents() bool {
 	return setOr(k.PrintPodWarningEvents, true)
 }
+
+// EffectiveHoldOnFailurePods is hold_on_failure_pods or its default.
+func (k *Kubernetes) EffectiveHoldOnFailurePods() int { return positiveOr(k.HoldOnFailurePods, 5) }

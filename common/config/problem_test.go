@@ -83,7 +83,6 @@ func TestWarnings(t *testing.T) {
 		{inRunner + `feature_flags.FF_TIMESTAMP = true`, `2:15: unknown feature flag "FF_TIMESTAMP" is ignored: did you mean "FF_TIMESTAMPS"?`},
 		{inRunner + `feature_flags.FF_USE_JOB_ROUTER = true`, `2:15: FF_USE_JOB_ROUTER is not supported. The runner asks GitLab itself for jobs.`},
 		{inRunner + `environment = ["FF_DISABLE_AUTOMATIC_TOKEN_ROTATION=1"]`, `2:16: FF_DISABLE_AUTOMATIC_TOKEN_ROTATION has no effect in environment`},
-		{"[session_server]\nlisten_address = ':8093'\nadvertise_address = 'a'", `1:2: session_server is not supported. Jobs have no web terminal and no service proxy.`},
 		{inKubernetes + `autoscaler.policy = [{idle_count = 1}]`, `3:1: runners.kubernetes.autoscaler is not supported. No placeholder pods are made.`},
 		{inRunner + `monitoring.job_queuing_durations = [{threshold = "1m"}]`, `2:1: runners.monitoring is not supported.`},
 		{inRunner + `experimental.boot_verify.enabled = true`, `2:1: runners.experimental is not supported.`},

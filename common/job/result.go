@@ -43,6 +43,11 @@ type Failure struct {
 
 func (f *Failure) Error() string { return f.Message }
 
+// WorthHolding reports a failure after which the pod may stay for a shell: nobody stopped the job, and build still runs.
+func (f *Failure) WorthHolding() bool {
+	return f != nil && f.Reason != Timeout && f.Reason != Canceled && f.Reason != Interrupted && f.Symptom != BuildEnded
+}
+
 // Failf makes a Failure whose message is meant for the job's owner.
 func Failf(reason Reason, format string, args ...any) *Failure {
 	return &Failure{Reason: reason, Message: fmt.Sprintf(format, args...)}

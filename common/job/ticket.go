@@ -20,6 +20,8 @@ type Ticket struct {
 
 	DebugTrace     bool     `json:"debug_trace,omitempty"`
 	FailureReasons []Reason `json:"failure_reasons,omitempty"`
+	// Hold is how long the pod stays after a failure, for a shell.
+	Hold time.Duration `json:"hold,omitempty"`
 	// CacheObjects are the only objects for which the pod may ask for fresh URLs.
 	CacheObjects []string `json:"cache_objects,omitempty"`
 	// CacheUploads are those of them that it may also write.

@@ -36,8 +36,10 @@ type Plan struct {
 	DebugTrace bool   `json:"debug_trace,omitempty"`
 	// HelperMounts are the paths of volumes that the helper has and the build container has not.
 	HelperMounts []string `json:"helper_mounts,omitempty"`
-	// KeepShell leaves the file variables in place, and a script that opens a shell among them.
+	// KeepShell leaves the file variables and git's login in place for a shell, after the job.
 	KeepShell bool `json:"keep_shell,omitempty"`
+	// MayHold leaves the file variables in place after a failure that is worth holding.
+	MayHold bool `json:"may_hold,omitempty"`
 
 	// ServicePorts must accept connections on localhost before scripts start.
 	ServicePorts []ServicePort `json:"service_ports,omitempty"`

@@ -80,7 +80,7 @@ func (p *planner) build(ctx context.Context) (Output, error) {
 		return Output{}, err
 	}
 	p.variables = expandAll(p.definitions())
-	p.ticket.DebugTrace = p.debugSwitch("CI_DEBUG_TRACE")
+	p.ticket.DebugTrace, p.ticket.Hold = p.debugSwitch("CI_DEBUG_TRACE"), p.hold()
 
 	spec, err := p.spec()
 	if err != nil {
@@ -131,6 +131,7 @@ func (p *planner) plan(spec *job.Spec) (*plan.Plan, error) {
 		ProjectDir:      p.dirs.project,
 		SharedBuildsDir: p.dirs.shared,
 		DebugTrace:      p.ticket.DebugTrace,
+		MayHold:         p.ticket.Hold > 0,
 		ServicePorts:    ports,
 		OtherServices:   otherServices,
 		Sources:         p.sources(),

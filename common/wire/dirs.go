@@ -14,6 +14,9 @@ const (
 // job. Such a pod ends by itself when no runner attends to it.
 const WarmVariable = "PODRUNNER_WARM"
 
+// HeldStage is the stage of a failed job whose pod stays for a shell.
+const HeldStage = "held"
+
 // Dirs are the volumes that the helper works with, by mount path.
 type Dirs struct {
 	// Scripts is written by the helper, and read-only to the build container.
@@ -26,9 +29,6 @@ type Dirs struct {
 
 // Binary is where both containers find the helper's program.
 func (d Dirs) Binary() string { return path.Join(d.Scripts, "podrunner-helper") }
-
-// ShellScript opens an interactive shell with the job's variables, under Plan.KeepShell.
-func (d Dirs) ShellScript() string { return path.Join(d.Scripts, "shell.sh") }
 
 // ConfirmedFile appears once the kubelet knows that the helper runs.
 func (d Dirs) ConfirmedFile() string { return path.Join(d.Logs, "confirmed") }

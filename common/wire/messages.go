@@ -22,6 +22,8 @@ type Command struct {
 	Abort      *job.Failure `json:"abort,omitempty"`
 	// Seal answers a Result with the one that stands, and closes the log with it.
 	Seal *Result `json:"seal,omitempty"`
+	// Hold says that GitLab has the result, and that the pod is to stay for this long.
+	Hold time.Duration `json:"hold,omitempty"`
 	// Release lets the pod's containers exit.
 	Release bool `json:"release,omitempty"`
 }

@@ -54,7 +54,7 @@ type executor struct {
 	store     *jobstore.Store
 	pool      *warmpool.Pool
 
-	starting, waitingForQuota atomic.Int32 // jobs
+	starting, waitingForQuota, held atomic.Int32 // jobs
 
 	mu sync.Mutex
 	// lapses has a channel for each job that is followed.

@@ -13,6 +13,7 @@ import (
 	"k8s.io/client-go/tools/remotecommand"
 
 	"github.com/podrunner/gitlab-runner/common/job"
+	"github.com/podrunner/gitlab-runner/common/latch"
 	"github.com/podrunner/gitlab-runner/common/plan"
 	"github.com/podrunner/gitlab-runner/common/wire"
 	"github.com/podrunner/gitlab-runner/executors"
@@ -43,7 +44,7 @@ type (
 		runnerlog.API
 		GetPod(ctx context.Context, namespace, name string) (cluster.PodUpdate, error)
 		Dial(ctx context.Context, pod types.NamespacedName, image string, dirs wire.Dirs) (*stream.Connection, error)
-		Exec(ctx context.Context, in cluster.Container, command []string, streams remotecommand.StreamOptions) error
+		execer
 		Attach(ctx context.Context, to cluster.Container, streams remotecommand.StreamOptions) error
 	}
 	warmPods interface {
@@ -86,7 +87,11 @@ type run struct {
 	messages  chan message
 	// outcome is the Finish or the Leave that ends a loop.
 	outcome lifecycle.Action
-	counted struct{ starting, waitingForQuota bool }
+	counted struct{ starting, waitingForQuota, held bool }
+
+	// shell is set before shellKnown. It stays nil if the job has ended without beginning.
+	shell      executors.Shell
+	shellKnown latch.Latch
 
 	// These two are for MaySend. ownedAt is when the job was last known to be ours.
 	attached atomic.Bool
@@ -120,12 +125,13 @@ func (r *run) Follow(ctx context.Context, io executors.JobIO) (*job.Failure, err
 	}
 	lapsed, unsubscribe := r.executor.subscribeToLapses()
 	defer unsubscribe()
+	defer r.shellKnown.Set()
 	first := lifecycle.Event(lifecycle.Tick{})
 	if !r.heartbeatIntact() {
 		first = lifecycle.Lapsed{}
 	}
 
-	if bug := guard(r.log, func() error { return r.loop(first, inputs{ctx, io.Cancel, io.Abort, lapsed}) }); bug != nil && ctx.Err() == nil {
+	if bug := guard(r.log, func() error { return r.loop(first, inputs{ctx, io.Cancel, io.Abort, io.Terminal, lapsed}) }); bug != nil && ctx.Err() == nil {
 		// The state cannot be trusted any more, so all that is left to do is to clean up.
 		r.endLife()
 		r.life, r.endLife = context.WithCancel(context.Background())
@@ -158,10 +164,11 @@ func (r *run) Release(ctx context.Context) {
 
 // inputs are where events come from, besides the job's own messages.
 type inputs struct {
-	ctx    context.Context
-	cancel <-chan struct{}
-	abort  <-chan *job.Failure
-	lapsed <-chan struct{}
+	ctx      context.Context
+	cancel   <-chan struct{}
+	abort    <-chan *job.Failure
+	terminal <-chan time.Duration
+	lapsed   <-chan struct{}
 }
 
 // loop runs until there is an outcome, or the context ends for another reason than a hand-over.
@@ -174,6 +181,7 @@ func (r *run) loop(event lifecycle.Event, in inputs) error {
 		var wake time.Time
 		r.state, actions, wake = lifecycle.Next(r.state, event, limits, time.Now())
 		r.attached.Store(r.state.Attempt.EverAttached)
+		r.offerShell()
 		r.count(r.state.Starting(), r.state.WaitsForQuota() && r.waitsAtHome())
 		for _, action := range actions {
 			r.perform(action)
@@ -197,6 +205,8 @@ func (r *run) loop(event lifecycle.Event, in inputs) error {
 				event, in.cancel = lifecycle.Cancel{}, nil
 			case reason := <-in.abort:
 				event, in.abort = lifecycle.Abort{Reason: reason}, nil
+			case timeout := <-in.terminal:
+				event = lifecycle.Terminal{Timeout: timeout}
 			case <-in.lapsed:
 				event = lifecycle.Lapsed{}
 			case <-done:
@@ -260,6 +270,10 @@ func (r *run) waitsAtHome() bool { return r.pod == nil || r.pod.name.Namespace =
 func (r *run) adopted() bool { return r.job.Epoch > 0 }
 
 func (r *run) stopWork() {
+	if r.counted.held {
+		r.counted.held = false
+		r.executor.held.Add(-1)
+	}
 	r.endLife()
 	r.tasks.Wait()
 	if r.pod != nil {

@@ -75,6 +75,9 @@ func (r *run) perform(action lifecycle.Action) {
 		if r.io.OnStage != nil {
 			r.io.OnStage(a.Stage)
 		}
+	case lifecycle.AskToHold:
+		life, answer := r.life, lifecycle.HoldAnswered{Refusal: r.reserveHold()}
+		r.spawn(life, func() { r.emit(life, answer) })
 	case lifecycle.Finish, lifecycle.Leave:
 		r.outcome = a
 	}

@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/rand"
 
+	"github.com/podrunner/gitlab-runner/common/latch"
 	"github.com/podrunner/gitlab-runner/common/plan"
 	"github.com/podrunner/gitlab-runner/common/wire"
 	"github.com/podrunner/gitlab-runner/executors"
@@ -40,7 +41,8 @@ func (e *executor) Take(taken executors.Job) executors.Run {
 func (e *executor) newRun(j jobstore.Job) *run {
 	r := &run{
 		executor: e, log: e.log.WithField("job", j.Ticket.ID), job: j, letRecordGo: e.hold(j.Name()), messages: make(chan message),
-		masks: plan.Log{Timestamps: j.Timestamps, Masks: []string{j.Ticket.Token}},
+		shellKnown: latch.New(),
+		masks:      plan.Log{Timestamps: j.Timestamps, Masks: []string{j.Ticket.Token}},
 	}
 	r.life, r.endLife = context.WithCancel(context.Background())
 	r.ownedAt.Store(new(time.Now()))

@@ -75,19 +75,6 @@ func setLocals(text *bytes.Buffer, locals job.Variables) {
 	}
 }
 
-// Interactive gives a script that opens a shell in dir, with env exported.
-func Interactive(dir string, env Environment) []byte {
-	var text bytes.Buffer
-	for _, entry := range env.Exported {
-		// `command` keeps a variable that the shell holds read-only from ending it.
-		if key, _, _ := strings.Cut(entry, "="); IsName(key) {
-			fmt.Fprintf(&text, "command export %s\n", shellquote.Word(entry))
-		}
-	}
-	fmt.Fprintf(&text, "cd %s\ncommand -v bash >/dev/null && exec bash -i\nexec sh -i\n", shellquote.Word(dir))
-	return text.Bytes()
-}
-
 // announce gives the log line that comes before the ith command.
 func (s Script) announce(i int, command string) string {
 	prompt := func(text string) string { return "\x1b[32;1m$ " + text + "\x1b[0;m" }

@@ -10,7 +10,6 @@ import (
 	"path/filepath"
 	"regexp"
 	"strings"
-	"syscall"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -175,18 +174,6 @@ func TestNewEnvironment(t *testing.T) {
 			`Variable "$(id)" (131072 bytes) does not fit in the environment, and is not set. Make it a file variable.`,
 		},
 	}, env)
-}
-
-func TestInteractive(t *testing.T) {
-	eachShell(t, func(t *testing.T, sh interpreter) {
-		dir := t.TempDir()
-		cmd := sh.command(t, Interactive(dir, Environment{Exported: []string{"a-b=1", "UID=1", "A=it's", "HOME=" + dir}}))
-		cmd.Stdin = strings.NewReader(`echo "[$A in $PWD]"`)
-		cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true} // away from the terminal of whoever runs the tests
-		output, err := cmd.Output()
-		require.NoError(t, err)
-		assert.Contains(t, string(output), "[it's in "+dir+"]")
-	})
 }
 
 func TestFindPrefersBash(t *testing.T) {

@@ -22,6 +22,7 @@ import (
 	"github.com/podrunner/gitlab-runner/common/joblog"
 	"github.com/podrunner/gitlab-runner/common/plan"
 	"github.com/podrunner/gitlab-runner/helpers/agent"
+	"github.com/podrunner/gitlab-runner/helpers/shell"
 	"github.com/podrunner/gitlab-runner/test/gitlab"
 )
 
@@ -52,6 +53,7 @@ type pod struct {
 	mu       sync.Mutex
 	log      strings.Builder
 	stages   []string
+	places   []shell.Place
 	triggers map[string]func()
 }
 
@@ -78,6 +80,7 @@ func newPodIn(t *testing.T, builds string, script ...string) *pod {
 		},
 		Cancel: canceled, ScriptsDir: scripts, Home: t.TempDir(),
 		OnStage: func(name string) { p.stages = append(p.stages, name) },
+		OnPlace: func(place shell.Place) { p.places = append(p.places, place) },
 	}
 	return p
 }

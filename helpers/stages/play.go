@@ -16,6 +16,7 @@ import (
 	"github.com/podrunner/gitlab-runner/helpers/cache"
 	"github.com/podrunner/gitlab-runner/helpers/git"
 	"github.com/podrunner/gitlab-runner/helpers/jobenv"
+	"github.com/podrunner/gitlab-runner/helpers/shell"
 )
 
 // Setup is what Play works with.
@@ -33,6 +34,8 @@ type Setup struct {
 	Home string
 	// OnStage, if set, is told the name of each stage as it starts.
 	OnStage func(string)
+	// OnPlace is told, as it changes, where a shell would find the job.
+	OnPlace func(shell.Place)
 	// OnPassed, if set, is told that the job has succeeded whatever comes now, as only caches are left.
 	OnPassed func()
 	// Terminated is closed when the pod is told to stop.
@@ -56,11 +59,11 @@ func Play(ctx context.Context, setup Setup) *job.Failure {
 		status:     "running",
 		warned:     map[string]bool{},
 	}
-	err := p.play(ctx)
+	failure := job.AsFailure(p.play(ctx))
 	p.endProcesses(ctx)
-	p.cleanUp(ctx)
+	p.cleanUp(ctx, failure)
 	p.reportCost()
-	return job.AsFailure(err)
+	return failure
 }
 
 type player struct {

@@ -9,13 +9,12 @@ import (
 	"os"
 	"time"
 
-	"github.com/podrunner/gitlab-runner/common/wire"
+	"github.com/podrunner/gitlab-runner/common/job"
 	"github.com/podrunner/gitlab-runner/featureflags"
 	"github.com/podrunner/gitlab-runner/helpers/agent"
 	"github.com/podrunner/gitlab-runner/helpers/cache"
 	"github.com/podrunner/gitlab-runner/helpers/internal/projectfiles"
 	"github.com/podrunner/gitlab-runner/helpers/jobenv"
-	"github.com/podrunner/gitlab-runner/helpers/script"
 )
 
 // cleanupTimeout bounds the tidying of a persistent builds_dir after an abort.
@@ -33,6 +32,7 @@ func (p *player) prepare(ctx context.Context) error {
 	if err := p.projectDir.open(p.Plan.Variables); err != nil {
 		return fmt.Errorf("preparing the project folder, which the helper's user must be able to write: %w", err)
 	}
+	p.offerShell(p.variables())
 	if p.Plan.DebugTrace {
 		// Unquoted, since quoting would hide a secret from its mask.
 		for _, v := range p.variables() {
@@ -74,16 +74,15 @@ func (p *player) handOver(ctx context.Context, uid, gid int) {
 }
 
 // cleanUp runs after an abort too, so that no secret stays on a volume.
-func (p *player) cleanUp(ctx context.Context) {
+func (p *player) cleanUp(ctx context.Context, failure *job.Failure) {
 	defer p.projectDir.unlock()
-	if !p.projectDir.opened {
+	if p.Plan.KeepShell {
+		p.offerShell(p.variables())
 		return
 	}
-	if p.Plan.KeepShell {
-		text := script.Interactive(p.Plan.ProjectDir, script.NewEnvironment(p.variables()))
-		if err := os.WriteFile(wire.Dirs{Scripts: p.ScriptsDir}.ShellScript(), text, 0o644); err != nil {
-			p.notices.Warnf("Could not prepare the debug shell: %v", err)
-		}
+	p.offerShell(p.variablesWithoutLogin())
+	// The files of a pod that may be held are on volumes that go with it.
+	if !p.projectDir.opened || p.Plan.MayHold && failure.WorthHolding() {
 		return
 	}
 	if ctx.Err() != nil {

@@ -16,6 +16,7 @@ import (
 	"github.com/podrunner/gitlab-runner/helpers/agent"
 	"github.com/podrunner/gitlab-runner/helpers/jobenv"
 	"github.com/podrunner/gitlab-runner/helpers/script"
+	"github.com/podrunner/gitlab-runner/helpers/shell"
 )
 
 const (
@@ -113,6 +114,7 @@ func (p *player) runScript(ctx, limit context.Context, name string, commands []s
 	_ = p.projectDir.furnish(p.Plan.Variables)
 	env := script.NewEnvironment(p.variables())
 	p.warnOnce(env.Warnings...)
+	p.OnPlace(shell.Place{Dir: p.Plan.ProjectDir, Env: env.Exported})
 	path := filepath.Join(p.ScriptsDir, url.PathEscape(name))
 	if err := os.WriteFile(path, jobenv.Script(p.settings(), name, commands, env.Locals).Text(), 0o644); err != nil {
 		return fmt.Errorf("writing the script: %w", err)

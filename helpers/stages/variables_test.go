@@ -4,7 +4,6 @@ package stages
 
 import (
 	"os"
-	"os/exec"
 	"path/filepath"
 	"strings"
 	"syscall"
@@ -14,7 +13,6 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/podrunner/gitlab-runner/common/job"
-	"github.com/podrunner/gitlab-runner/common/wire"
 	"github.com/podrunner/gitlab-runner/helpers/script"
 )
 
@@ -63,18 +61,6 @@ func TestDebugTraceKeepsMasks(t *testing.T) {
 	p.Plan.DebugTrace, p.Plan.Log.Masks = true, []string{"hunter2", "it's hidden"}
 	require.Nil(t, p.play())
 	assert.Subset(t, p.lines("+ "), []string{"+ export SECRET=[MASKED]", "+ export QUOTED=[MASKED]", "+ test -n [MASKED]"})
-}
-
-func TestKeepShell(t *testing.T) {
-	p := newPod(t, "exit 1").set("HOME=" + t.TempDir())
-	p.Plan.KeepShell, p.Plan.Variables = true, append(p.Plan.Variables, keyFile)
-	require.NotNil(t, p.play())
-
-	debug := exec.Command("sh", wire.Dirs{Scripts: p.ScriptsDir}.ShellScript())
-	debug.Stdin, debug.SysProcAttr = strings.NewReader(`echo "$PWD $(wc -c <"$KEY")"`), &syscall.SysProcAttr{Setsid: true}
-	output, err := debug.Output()
-	require.NoError(t, err)
-	assert.Contains(t, string(output), p.Plan.ProjectDir+" 3")
 }
 
 func TestEnvFileThatIsNoSmallFileIsRefused(t *testing.T) {

@@ -33,6 +33,9 @@ func (s *supervisor) execute(command wire.Command) {
 	if command.Seal != nil {
 		s.update(func() { s.seal(command.Seal.Failure) })
 	}
+	if command.Hold > 0 {
+		s.hold(command.Hold)
+	}
 	if command.Release {
 		s.release.Set()
 		s.abort(job.Failf(job.Canceled, "the runner gave the job up"))
@@ -81,4 +84,10 @@ func (s *supervisor) seal(failure *job.Failure) {
 	s.log.Close()
 	s.log.Verdict(failure)
 	s.spool.seal()
+}
+
+// hold ends the pod at the hold's end, whether or not a runner is left to delete it.
+func (s *supervisor) hold(d time.Duration) {
+	s.setStage(wire.HeldStage)
+	time.AfterFunc(d, s.release.Set)
 }

@@ -23,6 +23,7 @@ import (
 	"github.com/podrunner/gitlab-runner/common/job"
 	"github.com/podrunner/gitlab-runner/common/wire"
 	"github.com/podrunner/gitlab-runner/helpers/agent"
+	"github.com/podrunner/gitlab-runner/helpers/shell"
 	"github.com/podrunner/gitlab-runner/helpers/stages"
 )
 
@@ -43,6 +44,11 @@ func Serve(dirs wire.Dirs) error {
 		return fmt.Errorf("listening for the build container: %w", err)
 	}
 	defer build.Close()
+	shells, err := shell.Listen(dirs.Scripts)
+	if err != nil {
+		return fmt.Errorf("listening for shells: %w", err)
+	}
+	defer shells.Close()
 	if err := install(dirs.Binary()); err != nil {
 		return fmt.Errorf("copying the helper for the build container: %w", err)
 	}
@@ -58,7 +64,7 @@ func Serve(dirs wire.Dirs) error {
 	s := newSupervisor(&spool{file: log}, terminated.Done(), pod{
 		warm: os.Getenv(wire.WarmVariable) != "",
 		play: func(ctx context.Context, setup stages.Setup) *job.Failure {
-			setup.Agent, setup.ScriptsDir, setup.Home = build, dirs.Scripts, home
+			setup.Agent, setup.ScriptsDir, setup.Home, setup.OnPlace = build, dirs.Scripts, home, shells.Set
 			setup.Private = append([]string{dirs.Scripts, dirs.Logs, dirs.Plan}, setup.Plan.HelperMounts...)
 			if setup.Memory.Limit, setup.Memory.Used = agent.MemoryLimit(); setup.Memory.Limit > 0 {
 				debug.SetMemoryLimit(setup.Memory.Limit / 100 * 70) // Garbage must not fill the container.
@@ -82,6 +88,7 @@ func Serve(dirs wire.Dirs) error {
 	}
 	defer runners.Close()
 	go s.accept(runners)
+	go shells.Serve(func() { s.printLine(wire.Line{Text: "Someone has opened a shell in this job", Warning: true}) })
 	s.run()
 	return nil
 }

@@ -144,10 +144,13 @@ func (s *supervisor) setResult(failure *job.Failure) {
 func (s *supervisor) awaitRelease() {
 	for terminated := s.terminated; ; {
 		s.mu.Lock()
-		deadline, alone, changed := s.deadline, s.connections == 0, s.changed.wait()
+		deadline, alone, held, changed := s.deadline, s.connections == 0, s.stage == wire.HeldStage, s.changed.wait()
 		s.mu.Unlock()
 		var unwanted <-chan time.Time
 		switch {
+		case held && terminated == nil:
+			return
+		case held:
 		case alone && terminated == nil:
 			// The kubelet enforces the pod's deadline: do not sit out the grace period.
 			unwanted = time.After(time.Until(deadline))

@@ -21,6 +21,8 @@ type AssignedJob struct {
 	JSON   []byte
 	Taken  time.Time
 	Server plan.Server
+	// Session is that of the request.
+	Session *Session
 	// PayloadError is why the job cannot run. Payload then holds only enough to report that.
 	PayloadError *job.Failure
 }

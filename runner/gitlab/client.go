@@ -39,6 +39,8 @@ type Options struct {
 	OnRejected func(token string)
 	// Dial, if set, takes the place of the network.
 	Dial func(ctx context.Context, network, address string) (net.Conn, error)
+	// Terminal tells GitLab that jobs have a web terminal.
+	Terminal bool
 }
 
 // Observer counts a Client's calls.
@@ -68,7 +70,7 @@ func New(runner *config.Runner, options Options) (*Client, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Client{url: base.String(), shownURL: base.Redacted(), options: options, info: newInfo(runner), connections: connections}, nil
+	return &Client{url: base.String(), shownURL: base.Redacted(), options: options, info: newInfo(runner, options.Terminal), connections: connections}, nil
 }
 
 func parseURL(text string) (*url.URL, error) {

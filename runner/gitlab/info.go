@@ -32,7 +32,7 @@ var features = []string{
 	"refspecs", "trace_checksum", "trace_size",
 }
 
-func newInfo(runner *config.Runner) info {
+func newInfo(runner *config.Runner, terminal bool) info {
 	described := info{
 		Name: "podrunner",
 		// GitLab compares this with GitLab Runner's releases.
@@ -47,6 +47,9 @@ func newInfo(runner *config.Runner) info {
 	}
 	for _, feature := range features {
 		described.Features[feature] = true
+	}
+	if terminal {
+		described.Features["session"], described.Features["terminal"] = true, true
 	}
 	return described
 }

@@ -19,6 +19,15 @@ type JobRequest struct {
 	// Withdraw ends the request, but only when that cannot lose a job: GitLab
 	// hands a job out once, whether or not the answer arrives.
 	Withdraw <-chan struct{}
+	// Session, if set, is stored by GitLab with the job that it hands out.
+	Session *Session
+}
+
+// Session says how GitLab reaches a job's web terminal. The certificate is PEM.
+type Session struct {
+	URL           string `json:"url"`
+	Certificate   string `json:"certificate"`
+	Authorization string `json:"authorization"`
 }
 
 // Poll is GitLab's answer to a JobRequest.
@@ -44,7 +53,7 @@ func (c *Client) requestJob(ctx context.Context, request JobRequest) (Poll, erro
 	defer cancel()
 	ctx, answered := withdrawable(ctx, request.Withdraw, mayBeHeld)
 
-	body := runnerBody{Token: request.Token, SystemID: c.options.SystemID, LastUpdate: lastUpdate, Info: &c.info}
+	body := runnerBody{Token: request.Token, SystemID: c.options.SystemID, LastUpdate: lastUpdate, Info: &c.info, Session: request.Session}
 	call := runnerCall("request_job", http.MethodPost, "jobs/request", body)
 	response, err := c.open(ctx, call)
 	answered()
@@ -61,6 +70,7 @@ func (c *Client) requestJob(ctx context.Context, request JobRequest) (Poll, erro
 		}
 		certificates := c.connections.inUse()
 		assigned.Server = plan.Server{URL: c.url, CA: certificates.chainWith(response.TLS), Cert: certificates.cert, Key: certificates.key}
+		assigned.Session = request.Session
 		return Poll{Job: assigned}, nil
 	}
 	answer, err := c.read(response)

@@ -37,10 +37,11 @@ type Registration struct {
 
 // runnerBody is the body of a call under a runner's token.
 type runnerBody struct {
-	Token      string `json:"token"`
-	SystemID   string `json:"system_id,omitempty"`
-	LastUpdate string `json:"last_update,omitempty"`
-	Info       *info  `json:"info,omitempty"`
+	Token      string   `json:"token"`
+	SystemID   string   `json:"system_id,omitempty"`
+	LastUpdate string   `json:"last_update,omitempty"`
+	Info       *info    `json:"info,omitempty"`
+	Session    *Session `json:"session,omitempty"`
 }
 
 func runnerCall(endpoint, method, path string, body runnerBody) call {

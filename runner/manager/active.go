@@ -25,6 +25,8 @@ type activeJob struct {
 	// trace and run are set once the job has them.
 	trace *gitlab.Trace
 	run   executors.Run
+	// terminal is nil for a job with no web terminal.
+	terminal <-chan time.Duration
 	// ctx ends at a hand-over, and when GitLab closes the job.
 	ctx    context.Context
 	cancel context.CancelCauseFunc

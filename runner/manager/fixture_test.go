@@ -325,7 +325,9 @@ func (r run) Follow(ctx context.Context, link executors.JobIO) (*job.Failure, er
 
 func (run) MaySend() bool { return true }
 
-func (run) Shell(context.Context, executors.Terminal) error { return errors.ErrUnsupported }
+func (run) AwaitShell(context.Context) (executors.Shell, error) { return nil, errors.ErrUnsupported }
+
+func (run) Hold(context.Context) {}
 
 func (r run) Release(context.Context) {
 	time.Sleep(r.executor.releaseTime)

@@ -31,7 +31,9 @@ func (r *runner) runJob(assigned *gitlab.AssignedJob, slot *slot, numbers job.Sl
 	trace := r.client.NewTrace(j.ctx, j.ticket, j.traceOptions())
 	j.trace = trace
 	run := r.executor.Take(executors.JobOf(r.input(assigned, numbers), assigned.JSON))
-	assigned.JSON = nil
+	if assigned.JSON = nil; assigned.Session != nil {
+		j.terminal = r.manager.options.Sessions.Serve(j.ctx, assigned.Session, run.AwaitShell)
+	}
 	j.follow(run, trace, func(ctx context.Context, _ executors.Job) executors.Prepared {
 		defer func() { *assigned = gitlab.AssignedJob{} }() // It may be megabytes, and the job hours.
 		return j.prepare(ctx, assigned, trace)
@@ -111,7 +113,7 @@ func (j *activeJob) follow(run executors.Run, trace *gitlab.Trace, prepare func(
 	}
 	failure, err := run.Follow(j.ctx, executors.JobIO{
 		Log: trace, Header: header, Prepare: prepare, Confirm: j.confirm,
-		Cancel: trace.Canceled(), Abort: abort, Handler: r.cacheHandler, OnStage: j.enter,
+		Cancel: trace.Canceled(), Abort: abort, Terminal: j.terminal, Handler: r.cacheHandler, OnStage: j.enter,
 	})
 
 	// What GitLab does not take soon after a hand-over, the next runner sends.
@@ -163,7 +165,25 @@ func (j *activeJob) drop(run executors.Run, why error) {
 // release gives the slot back first: the next job need not wait for this one's pod to go.
 func (j *activeJob) release(run executors.Run) {
 	j.end()
+	j.runner.hold(run)
 	run.Release(j.runner.manager.life)
+}
+
+// hold waits while a failed job's pod stays for a shell. No stop waits for that: it hands the pod over, or ends its time.
+func (r *runner) hold(run executors.Run) {
+	ctx, end := context.WithCancelCause(r.manager.life)
+	defer end(nil)
+	go func() {
+		select {
+		case <-r.manager.stopping:
+			if r.manager.handsOver() {
+				end(executors.ErrHandOver)
+			}
+			end(nil)
+		case <-ctx.Done():
+		}
+	}()
+	run.Hold(ctx)
 }
 
 func (j *activeJob) traceOptions() gitlab.TraceOptions {

@@ -18,6 +18,7 @@ import (
 	"github.com/podrunner/gitlab-runner/executors"
 	"github.com/podrunner/gitlab-runner/runner/gitlab"
 	"github.com/podrunner/gitlab-runner/runner/metrics"
+	"github.com/podrunner/gitlab-runner/runner/sessions"
 )
 
 const (
@@ -34,6 +35,8 @@ type Options struct {
 	GitLab  gitlab.Options
 	Log     *logrus.Logger
 	Metrics *metrics.Metrics
+	// Sessions is nil if jobs have no web terminal.
+	Sessions *sessions.Server
 	// MaxJobs, if positive, drains the Manager once it has taken that many jobs.
 	MaxJobs int
 	// MaxIdle, if positive, drains the Manager once it has had no job for that long.

@@ -156,7 +156,11 @@ func (r *runner) request(noWait bool) (poll gitlab.Poll, pause time.Duration) {
 	r.metrics.Polled()
 	r.requests.Add(1)
 	defer r.requests.Add(-1)
-	poll, err := r.client.RequestJob(r.manager.requests, gitlab.JobRequest{Token: r.entry.Token, NoWait: noWait, Withdraw: r.pollCtx.Done()})
+	request := gitlab.JobRequest{Token: r.entry.Token, NoWait: noWait, Withdraw: r.pollCtx.Done()}
+	if terminals := r.manager.options.Sessions; terminals != nil {
+		request.Session = terminals.NewSession()
+	}
+	poll, err := r.client.RequestJob(r.manager.requests, request)
 	if err != nil && r.manager.requests.Err() != nil {
 		r.log.Warn("Stopping with a request for a job unanswered: if GitLab hands one out on it, that job waits for GitLab's timeout")
 	}

@@ -36,6 +36,7 @@ type Job struct {
 	status    string
 	graceful  bool
 	watched   bool
+	session   session
 	reason    job.Reason
 	exitCode  int
 	checksum  string

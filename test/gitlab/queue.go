@@ -71,6 +71,9 @@ func (s *Server) handOut(r *http.Request, known *runner, call runnerCall) reply 
 			continue
 		}
 		j.graceful = recorded["cancel_gracefully"]
+		if recorded["terminal"] {
+			j.session = call.Session
+		}
 		j.start()
 		return reply{status: http.StatusCreated, header: map[string]string{"Content-Type": "application/json"}, body: j.body}
 	}

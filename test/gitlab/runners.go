@@ -56,6 +56,7 @@ type runnerCall struct {
 	Info       struct {
 		Features map[string]bool `json:"features"`
 	} `json:"info"`
+	Session session `json:"session"`
 }
 
 // AddRunner makes a runner as GitLab's pages do, with a glrt- token.

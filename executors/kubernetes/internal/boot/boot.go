@@ -77,6 +77,11 @@ func StageCommand(dirs wire.Dirs) []string {
 	return []string{"sh", "-c", fmt.Sprintf(`read -r stage <%s; echo "$stage"`, shellquote.Word(dirs.StageFile()))}
 }
 
+// ShellCommand runs a command, or else a shell, in the build container as the job's scripts run.
+func ShellCommand(dirs wire.Dirs, command []string) []string {
+	return append([]string{dirs.Binary(), "shell", dirs.Scripts}, command...)
+}
+
 // IdleCommand is for an init container that exists only because a patch names it.
 func IdleCommand() []string { return []string{"sh", "-c", ":"} }
 

@@ -64,6 +64,8 @@ type Progress struct {
 	Replacements int  `json:"replacements,omitempty"`
 	// Verdict is set once a runner has ended the job without its helper.
 	Verdict *wire.Result `json:"verdict,omitempty"`
+	// HeldUntil is set once GitLab has the result of a job whose pod stays for a shell.
+	HeldUntil time.Time `json:"held_until,omitzero"`
 }
 
 // Job is a Record with what its Secret holds besides.

@@ -90,6 +90,8 @@ type (
 	Reached struct{ Step string }
 	// EnterStage names the stage that the helper has begun.
 	EnterStage struct{ Stage string }
+	// AskToHold asks for one of the places that held pods have.
+	AskToHold struct{}
 	// Finish gives the result to whoever asked for the job. Release follows.
 	Finish struct {
 		Failure *job.Failure
@@ -141,3 +143,4 @@ func (Finish) action()           {}
 func (Leave) action()            {}
 func (FollowEvents) action()     {}
 func (WriteDirectly) action()    {}
+func (AskToHold) action()        {}

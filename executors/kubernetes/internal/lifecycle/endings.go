@@ -1,7 +1,7 @@
 package lifecycle
 
 // This file has every way in which a job can end under this runner. There are three:
-// finishWithHelper, end, and leave. After the first two, release removes the job's objects.
+// finishWithHelper, end, and leave. After the first two, release removes the job's objects, at once or after a hold.
 
 import (
 	"cmp"
@@ -228,7 +228,7 @@ func (t *turn) endWithoutRecord() {
 
 // takenOver: the record or the helper knows of a later holder. A result that has been given stands.
 func (t *turn) takenOver() {
-	if t.s.Phase < Done {
+	if t.s.Phase < Done || t.s.Phase == Held {
 		t.leave(Leave{TakenOver: true})
 	}
 }
@@ -242,6 +242,16 @@ func (t *turn) checkHandOver() {
 		t.leave(Leave{})
 	case t.reached(s.Stop.HandOver.Add(handOverPatience)):
 		s.Stop.Abort, s.Stop.AbortReason = t.now, job.Failf(job.Interrupted, "the runner was told to stop before it could store the job for another")
+	}
+}
+
+// checkHoldOver: the pod has had its time or is of no more use, or a successor is to keep it.
+func (t *turn) checkHoldOver() {
+	switch s := &t.s; {
+	case !t.canHaveShell() || t.reached(s.Debug.HeldUntil):
+		t.release()
+	case !s.Stop.HandOver.IsZero() && (s.Calls.idle() || t.reached(s.Stop.HandOver.Add(stopPatience))):
+		t.leave(Leave{})
 	}
 }
 

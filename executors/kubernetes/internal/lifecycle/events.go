@@ -21,6 +21,12 @@ type (
 	Abort struct{ Reason *job.Failure }
 	// HandOver leaves the job running for another runner.
 	HandOver struct{}
+	// Terminal is a web terminal that has opened, or with no Timeout one that has closed.
+	Terminal struct{ Timeout time.Duration }
+	// HoldAnswered answers AskToHold. Refusal is empty if the pod may stay.
+	HoldAnswered struct{ Refusal string }
+	// Hold says that the result is safe in GitLab. It comes only to a job with HeldUntil.
+	Hold struct{}
 	// Release says that the result is safe in GitLab, or no longer wanted.
 	Release struct{}
 	// Lapsed means that other runners may have taken this one for dead.
@@ -91,25 +97,28 @@ type (
 	LogCopied struct{}
 )
 
-func (Tick) event()       {}
-func (Cancel) event()     {}
-func (Abort) event()      {}
-func (HandOver) event()   {}
-func (Release) event()    {}
-func (Lapsed) event()     {}
-func (Crashed) event()    {}
-func (CallDone) event()   {}
-func (CallFailed) event() {}
-func (Saved) event()      {}
-func (TakenOver) event()  {}
-func (RecordGone) event() {}
-func (Planned) event()    {}
-func (PodCreated) event() {}
-func (PodMissing) event() {}
-func (PodSeen) event()    {}
-func (PodGone) event()    {}
-func (LookFailed) event() {}
-func (StreamUp) event()   {}
-func (StreamDown) event() {}
-func (Reported) event()   {}
-func (LogCopied) event()  {}
+func (Tick) event()         {}
+func (Cancel) event()       {}
+func (Abort) event()        {}
+func (HandOver) event()     {}
+func (Release) event()      {}
+func (Lapsed) event()       {}
+func (Crashed) event()      {}
+func (CallDone) event()     {}
+func (CallFailed) event()   {}
+func (Saved) event()        {}
+func (TakenOver) event()    {}
+func (RecordGone) event()   {}
+func (Planned) event()      {}
+func (PodCreated) event()   {}
+func (PodMissing) event()   {}
+func (PodSeen) event()      {}
+func (PodGone) event()      {}
+func (LookFailed) event()   {}
+func (StreamUp) event()     {}
+func (StreamDown) event()   {}
+func (Reported) event()     {}
+func (LogCopied) event()    {}
+func (Terminal) event()     {}
+func (HoldAnswered) event() {}
+func (Hold) event()         {}

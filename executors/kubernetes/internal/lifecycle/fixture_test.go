@@ -105,6 +105,7 @@ func (s *story) note(action Action) {
 		add("bound", a.Progress.Bound)
 		add("selfstart", a.Progress.SelfStart)
 		add("verdict", a.Progress.Verdict != nil)
+		add("held", !a.Progress.HeldUntil.IsZero())
 	case CreatePod:
 		add("find", a.FindOnly)
 	case Replace:
@@ -118,6 +119,7 @@ func (s *story) note(action Action) {
 		add("abort", a.Command.Abort != nil)
 		add("buildended", a.Command.BuildEnded)
 		add("seal", a.Command.Seal != nil)
+		add("hold", a.Command.Hold > 0)
 	case Finish:
 		s.finish = a
 	case Leave:

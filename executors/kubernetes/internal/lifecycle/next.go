@@ -41,6 +41,12 @@ func (t *turn) note(event Event) {
 		t.s.Stop.AbortReason = e.Reason
 	case HandOver:
 		t.once(&t.s.Stop.HandOver)
+	case Terminal:
+		t.s.Debug.TerminalTimeout = e.Timeout
+	case HoldAnswered:
+		t.s.Debug.HoldAnswer = &e
+	case Hold:
+		t.hold()
 	case Release:
 		t.release()
 	case Lapsed:
@@ -72,6 +78,9 @@ func (t *turn) decide() {
 		t.explain()
 		t.keepStream()
 	}
+	if t.s.Phase == Held {
+		t.checkHoldOver()
+	}
 	if t.hasPod() {
 		t.look()
 	}
@@ -87,7 +96,9 @@ func (t *turn) decide() {
 }
 
 // hasPod reports that the job is following a pod.
-func (t *turn) hasPod() bool { return t.s.Phase >= Waiting && t.s.Phase <= Explaining }
+func (t *turn) hasPod() bool {
+	return t.s.Phase >= Waiting && t.s.Phase <= Explaining || t.s.Phase == Held
+}
 
 func (t *turn) do(actions ...Action) { t.actions = append(t.actions, actions...) }
 
@@ -115,7 +126,7 @@ func (t *turn) once(moment *time.Time) {
 // save is the call that makes the record say what the state does now.
 func (t *turn) save() Save {
 	a := &t.s.Attempt
-	return Save{jobstore.Progress{Bound: a.Bound, SelfStart: a.SelfStart, Replacements: t.s.Replacements, Verdict: t.s.Verdict}}
+	return Save{jobstore.Progress{Bound: a.Bound, SelfStart: a.SelfStart, Replacements: t.s.Replacements, Verdict: t.s.Verdict, HeldUntil: t.s.Debug.HeldUntil}}
 }
 
 // checkOwnership writes the record again, which fails if another runner has taken it.

@@ -415,6 +415,7 @@ func TestHandOverAndRelease(t *testing.T) {
 func TestTraitsOf(t *testing.T) {
 	j := record(jobstore.Progress{})
 	j.ServiceLogs, j.Objects.Pod.Spec.Containers[2].Env = true, []corev1.EnvVar{{Name: plan.PortVariable}}
+	j.Ticket.Hold = time.Minute
 	j.Objects.SparePullPolicies = map[string][]corev1.PullPolicy{"db": {corev1.PullAlways, corev1.PullNever}}
-	assert.Equal(t, Traits{Services: []Service{{"db", true}}, SparePulls: map[string]int{"db": 2}, CopiesOutput: true}, TraitsOf(j, false))
+	assert.Equal(t, Traits{Services: []Service{{"db", true}}, SparePulls: map[string]int{"db": 2}, CopiesOutput: true, Hold: time.Minute}, TraitsOf(j, false))
 }

@@ -88,6 +88,8 @@ func (t *turn) pollInterval() (interval time.Duration, polled bool) {
 	switch {
 	case watched && a.Stream.Phase == Attached:
 		return 0, false
+	case t.s.Phase == Held:
+		return pendingPoll, !watched
 	case !a.Started && !t.s.Stop.Cancel.IsZero():
 		return lookPause, true
 	case watched && a.Started:

@@ -195,7 +195,10 @@ func (t *turn) explain() {
 	case t.s.CopiesOutput:
 		lag = outputLag
 	}
-	if t.reached(a.ResultAt.Add(lag)) {
-		a.Explained = &wire.Result{Failure: a.Pod.Explain(a.Result, *t.s.Ticket, t.now)}
+	if !t.reached(a.ResultAt.Add(lag)) || t.awaitsTerminal() {
+		return
+	}
+	if failure, settled := t.withHold(a.Pod.Explain(a.Result, *t.s.Ticket, t.now)); settled {
+		a.Explained = &wire.Result{Failure: failure}
 	}
 }

@@ -39,6 +39,8 @@ const (
 	Ending
 	// Done is a job whose result is on its way to GitLab.
 	Done
+	// Held is a failed job whose pod stays for a shell.
+	Held
 	// Releasing is a job whose objects are being deleted.
 	Releasing
 	// Gone is a job that was released, handed over or taken over.
@@ -80,8 +82,21 @@ type State struct {
 	// Verdict is set in Ending, at EndedAt.
 	Verdict *wire.Result
 	EndedAt time.Time
+	Debug   Debug
 	// Leftovers means that something could not be deleted.
 	Leftovers bool
+}
+
+// Debug is what keeps a pod for a shell after its job.
+type Debug struct {
+	// TerminalTimeout is how long an open web terminal may keep the result waiting, and 0 if none is open.
+	TerminalTimeout time.Duration
+	ToldOfTerminal  bool
+	// HoldAsked is set with AskToHold, and HoldAnswer by its answer.
+	HoldAsked  bool
+	HoldAnswer *HoldAnswered
+	// HeldUntil is zero unless the pod is to stay once GitLab has the result.
+	HeldUntil time.Time
 }
 
 // Traits are what a job's plan says about its pod.
@@ -93,6 +108,8 @@ type Traits struct {
 	CopiesOutput bool
 	// Watched means that changes to the pod arrive without a Look.
 	Watched bool
+	// Hold is how long the pod is to stay after a failure.
+	Hold time.Duration
 }
 
 // Service is a container that runs beside the job.

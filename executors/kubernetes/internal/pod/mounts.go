@@ -128,3 +128,15 @@ func HelperMounts(pod *corev1.Pod) (paths []string) {
 	}
 	return paths
 }
+
+// ScriptsDir is where the build container of a job's pod has Dirs.Scripts.
+func ScriptsDir(pod *corev1.Pod) string {
+	if build := findContainer(&pod.Spec, BuildContainer); build != nil {
+		for _, mount := range build.VolumeMounts {
+			if mount.Name == scriptsVolume {
+				return mount.MountPath
+			}
+		}
+	}
+	return ""
+}

@@ -56,6 +56,14 @@ func (f Facts) TimeOnNode(now time.Time) time.Duration {
 	return now.Sub(f.pod.Status.StartTime.Time)
 }
 
+// Deadline is when the kubelet ends the pod, by that node's clock. It is zero if there is none yet.
+func (f Facts) Deadline() time.Time {
+	if f.pod.Status.StartTime == nil || f.pod.Spec.ActiveDeadlineSeconds == nil {
+		return time.Time{}
+	}
+	return f.pod.Status.StartTime.Add(time.Duration(*f.pod.Spec.ActiveDeadlineSeconds) * time.Second)
+}
+
 // Unclaimed reports that this is a warm pod which no job has been given.
 func (f Facts) Unclaimed() bool { return f.pod.Labels[jobpod.WarmLabel] == "true" }
 

@@ -1,0 +1,122 @@
+//go:build linux
+
+// Package shell opens a shell in the build container, with the job's folder and variables.
+// It gets them from the helper over a socket, so that they are in no command line and no file.
+package shell
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"path/filepath"
+	"sync/atomic"
+	"syscall"
+	"time"
+
+	"github.com/podrunner/gitlab-runner/common/latch"
+	"github.com/podrunner/gitlab-runner/helpers/script"
+)
+
+const sendTimeout = 10 * time.Second
+
+func socketPath(scriptsDir string) string { return filepath.Join(scriptsDir, "shell.sock") }
+
+// Place is where a script would run now. Env holds KEY=value entries.
+type Place struct {
+	Dir string
+	Env []string
+}
+
+// message is the folder, and then the variables. They are bytes, because JSON would change strings that are not UTF-8.
+type message [][]byte
+
+// Server is the helper's end of the socket.
+type Server struct {
+	listener net.Listener
+	place    atomic.Pointer[message]
+	known    latch.Latch
+}
+
+// Listen lets any user of the build container connect: its scripts have the same variables.
+func Listen(scriptsDir string) (*Server, error) {
+	listener, err := net.Listen("unix", socketPath(scriptsDir))
+	if err != nil {
+		return nil, err
+	}
+	if err := os.Chmod(socketPath(scriptsDir), 0o666); err != nil {
+		return nil, errors.Join(err, listener.Close())
+	}
+	return &Server{listener: listener, known: latch.New()}, nil
+}
+
+// Set changes what later shells get. Until its first call, they wait.
+func (s *Server) Set(place Place) {
+	m := message{[]byte(place.Dir)}
+	for _, entry := range place.Env {
+		m = append(m, []byte(entry))
+	}
+	s.place.Store(&m)
+	s.known.Set()
+}
+
+// Serve calls opened for each shell, until Close.
+func (s *Server) Serve(opened func()) {
+	<-s.known.Done
+	for {
+		conn, err := s.listener.Accept()
+		if err != nil {
+			return
+		}
+		opened()
+		// The shell reports a failure at its end.
+		_ = conn.SetWriteDeadline(time.Now().Add(sendTimeout))
+		_ = json.NewEncoder(conn).Encode(s.place.Load())
+		conn.Close()
+	}
+}
+
+// Close ends Serve.
+func (s *Server) Close() {
+	s.listener.Close()
+	s.known.Set()
+}
+
+// Run replaces this process with the command, or with a shell if there is none.
+func Run(scriptsDir string, command []string) error {
+	place, err := ask(scriptsDir)
+	if err != nil {
+		return fmt.Errorf("asking the helper container for the job's variables: %w", err)
+	}
+	program, err := script.Find()
+	if err != nil {
+		return err
+	}
+	if err := os.Chdir(place.Dir); err != nil {
+		fmt.Fprintln(os.Stderr, "Not in the project folder:", err)
+	}
+	args := []string{program}
+	if len(command) > 0 {
+		// The shell finds it on the job's PATH, and exits with 127 if it cannot.
+		args = append([]string{program, "-c", `exec "$@"`, program}, command...)
+	}
+	return syscall.Exec(program, args, script.Overlay(os.Environ(), place.Env))
+}
+
+func ask(scriptsDir string) (place Place, err error) {
+	conn, err := net.Dial("unix", socketPath(scriptsDir))
+	if err != nil {
+		return place, err
+	}
+	defer conn.Close()
+	var m message
+	if err := json.NewDecoder(conn).Decode(&m); err != nil {
+		return place, err
+	}
+	for _, entry := range m[1:] {
+		place.Env = append(place.Env, string(entry))
+	}
+	place.Dir = string(m[0])
+	return place, nil
+}

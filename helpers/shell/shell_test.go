@@ -1,0 +1,56 @@
+//go:build linux
+
+package shell
+
+import (
+	"os"
+	"os/exec"
+	"strings"
+	"sync/atomic"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+)
+
+// Run takes over its process, so tests start this binary again.
+func TestMain(m *testing.M) {
+	if len(os.Args) > 2 && os.Args[1] == "shell" {
+		panic(Run(os.Args[2], os.Args[3:]))
+	}
+	m.Run()
+}
+
+func TestAShellHasTheJobsFolderAndVariables(t *testing.T) {
+	scripts, err := os.MkdirTemp("", "scripts") //nolint:usetesting // a socket's path must be short
+	require.NoError(t, err)
+	defer os.RemoveAll(scripts)
+	server, err := Listen(scripts)
+	require.NoError(t, err)
+	defer server.Close()
+	var opened atomic.Int32
+	go server.Serve(func() { opened.Add(1) })
+	run := func(typed string, command ...string) (string, int) {
+		cmd := exec.Command(os.Args[0], append([]string{"shell", scripts}, command...)...)
+		cmd.Stdin = strings.NewReader(typed)
+		output, _ := cmd.CombinedOutput()
+		return string(output), cmd.ProcessState.ExitCode()
+	}
+
+	dir := t.TempDir()
+	server.Set(Place{Dir: dir, Env: []string{"A=it's \xff"}})
+	output, code := run(`echo "$A in $PWD"; exit 7`)
+	assert.Equal(t, "it's \xff in "+dir+"\n", output)
+	assert.Equal(t, 7, code)
+
+	output, _ = run("", "echo", "$A", "a  b")
+	assert.Equal(t, "$A a  b\n", output, "arguments stay text")
+	_, code = run("", "no-such-program")
+	assert.Equal(t, 127, code)
+
+	server.Set(Place{Dir: dir + "/removed"})
+	output, code = run(`echo "[$A]"`)
+	assert.Regexp(t, `^Not in the project folder: .*\n\[\]\n$`, output)
+	assert.Zero(t, code)
+	assert.EqualValues(t, 4, opened.Load())
+}
