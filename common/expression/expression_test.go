@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -279,8 +280,8 @@ func FuzzFill(f *testing.F) {
 		require.Equal(t, text, unescaped)
 
 		// What a sensitive input holds must make no difference outside scripts.
-		other := append(inputs[:len(inputs)-1:len(inputs)-1], inputOf("login", "0"))
-		other[len(other)-1].Value.Sensitive = true
+		other := slices.Clone(inputs)
+		other[len(other)-1].Value.Content = json.RawMessage("0")
 		got, err := New(inputs).Fill(text)
 		want, wantErr := New(other).Fill(text)
 		require.Equal(t, fmt.Sprint(want, wantErr), fmt.Sprint(got, err))

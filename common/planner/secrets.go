@@ -44,6 +44,9 @@ func (p *planner) resolveSecrets(ctx context.Context) error {
 	if ctx.Err() != nil && err != nil && job.AsFailure(err).Reason == job.DependencyFailure {
 		return context.Cause(ctx)
 	}
-	p.secrets, p.warnings = resolved, append(p.warnings, warnings...)
+	for _, warning := range warnings {
+		p.warnf("%s", warning)
+	}
+	p.secrets = resolved
 	return err
 }

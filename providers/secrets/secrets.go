@@ -20,7 +20,7 @@ import (
 const (
 	attemptTimeout = 30 * time.Second
 	retryPause     = time.Second
-	// maxTotal bounds the values of one job, which may name a server of its own.
+	// maxTotal bounds the values and tokens of one job, which may name a server of its own.
 	maxTotal = 64 << 20
 )
 
@@ -71,12 +71,12 @@ func (s *session) resolve(ctx context.Context, secrets map[string]job.Secret, op
 		value, err := retry(ctx, options.Attempts, func(ctx context.Context) (string, error) { return r.locator.read(ctx, s) })
 		s.room -= len(value)
 		switch {
+		case s.room < 0:
+			return nil, nil, job.Failf(job.ConfigurationError, "secret %s: the job's secrets exceed %d MiB; fetch large ones in the script", r.name, maxTotal>>20)
 		case errors.As(err, new(missingError)) && options.AllowMissing:
 			warnings = append(warnings, fmt.Sprintf("Secret %s is not set: %v.", r.name, err))
 		case err != nil:
 			return nil, nil, fmt.Errorf("secret %s: %w", r.name, err)
-		case s.room < 0:
-			return nil, nil, job.Failf(job.ConfigurationError, "secret %s: the job's secrets exceed %d MiB; fetch large ones in the script", r.name, maxTotal>>20)
 		case !r.file && !utf8.ValidString(value):
 			return nil, nil, job.Failf(job.ConfigurationError, "secret %s: it is binary, and so must be a file; remove file: false", r.name)
 		default:

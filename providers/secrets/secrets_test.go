@@ -114,7 +114,7 @@ func TestAMissingSecretMayBeLeftOut(t *testing.T) {
 
 func TestAJobsSecretsHaveALimit(t *testing.T) {
 	s := newSession(cloud{google(t, new(int))})
-	s.room = 2*len(word) - 1
+	s.room = len(accessToken) + 2*len(word) - 1
 	var secret job.Secret
 	require.NoError(t, json.Unmarshal([]byte(gcpJSON), &secret))
 

@@ -115,7 +115,7 @@ func (s *session) login(ctx context.Context, e exchange, idToken string) (string
 	} else if token == "" {
 		return "", job.Failf(job.ConfigurationError, "the answer holds no token; check %s", e.cure)
 	}
-	s.tokens[key], s.private[token] = token, true
+	s.tokens[key], s.private[token], s.room = token, true, s.room-len(token)
 	return token, nil
 }
 
