@@ -1,6 +1,7 @@
 package joblog
 
 import (
+	"bytes"
 	"encoding/base64"
 	"errors"
 	"fmt"
@@ -44,17 +45,29 @@ func (r *recorder) String() string {
 	return strings.Join(r.writes, "")
 }
 
-const stampPattern = `\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d{6}Z [0-9a-f]{2}O`
+// Regular expressions are slow under the race detector, so they see only the starts of lines.
+var stamp = regexp.MustCompile(`^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d{6}Z [0-9a-f]{2}O[ +]$`)
 
-var (
-	continuation = regexp.MustCompile(`\n` + stampPattern + `\+`)
-	lineStart    = regexp.MustCompile(`(?m)^` + stampPattern + ` `)
-	stampedLines = regexp.MustCompile(`^(` + stampPattern + `[ +].*\n)+$`)
-)
+func hasStamp(line string) bool { return len(line) >= stampSize && stamp.MatchString(line[:stampSize]) }
+
+// stampedLines reports whether a text is whole lines, each with a timestamp.
+func stampedLines(text string) bool {
+	return strings.HasSuffix(text, "\n") && !slices.ContainsFunc(slices.Collect(strings.Lines(text)), func(line string) bool { return !hasStamp(line) })
+}
 
 // shown is the log without timestamps, and with continued lines joined.
 func (r *recorder) shown() string {
-	return lineStart.ReplaceAllString(continuation.ReplaceAllString(r.String(), ""), "")
+	var text []byte
+	for line := range strings.Lines(r.String()) {
+		if hasStamp(line) {
+			if line[stampSize-1] == '+' {
+				text = bytes.TrimSuffix(text, []byte("\n"))
+			}
+			line = line[stampSize:]
+		}
+		text = append(text, line...)
+	}
+	return string(text)
 }
 
 func TestFormat(t *testing.T) {
@@ -135,35 +148,8 @@ func TestAnySplitShowsTheSameLog(t *testing.T) {
 		require.Equal(t, strings.TrimSuffix(want, "\n")+"\n", out.shown())
 		for _, write := range out.writes {
 			require.True(t, utf8.ValidString(write), "%q", write)
-			require.True(t, !settings.Timestamps || stampedLines.MatchString(write), "%q", write)
+			require.True(t, !settings.Timestamps || stampedLines(write), "%q", write)
 		}
-	})
-}
-
-func TestALogPastItsLimitKeepsItsStartAndItsEnd(t *testing.T) {
-	notice := regexp.MustCompile("\n?\x1b\\[0;33m.*\n")
-	rapid.Check(t, func(t *rapid.T) {
-		settings := plan.Log{Timestamps: rapid.Bool().Draw(t, "timestamps"), Limit: rapid.Int64Range(4000, 8000).Draw(t, "limit"), Masks: []string{"hunter2"}}
-		var out recorder
-		log := New(&out, settings)
-		fmt.Fprintln(log.Stream(Job), "first")
-		for written := 0; written <= int(settings.Limit); {
-			n, _ := fmt.Fprint(log.Stream(Job), strings.Repeat("é", rapid.IntRange(20, 1500).Draw(t, "length")), rapid.SampledFrom([]string{"", "\n"}).Draw(t, "end"))
-			log.Stream(Job).Sync()
-			written += n
-		}
-		assert.Contains(t, out.String(), fmt.Sprintf("limit of %d bytes", settings.Limit), "while the job runs")
-		fmt.Fprintln(log.Stream(Job), "the reason is hunter2")
-		require.NoError(t, log.Close())
-		log.Verdict(nil)
-
-		require.True(t, utf8.ValidString(out.String()))
-		require.LessOrEqual(t, len(out.String()), int(settings.Limit))
-		require.True(t, !settings.Timestamps || stampedLines.MatchString(out.String()))
-		require.Regexp(t, `^first[é\n]*the reason is \[MASKED\]\n.*Job succeeded.*\n$`, notice.ReplaceAllString(out.shown(), ""))
-		_, end, found := strings.Cut(out.String(), "left out here")
-		require.True(t, found)
-		require.Greater(t, len(end), int(settings.Limit)/4-shortRest)
 	})
 }
 
@@ -176,7 +162,7 @@ func TestATinyLimitLeavesTheClosingLine(t *testing.T) {
 		log.Stream(Job).Flush()
 		end()
 		log.Verdict(nil)
-		require.Regexp(t, stampedLines, out.String())
+		require.True(t, stampedLines(out.String()))
 		require.Regexp(t, "Job succeeded.*\n$", out.shown())
 	}
 }

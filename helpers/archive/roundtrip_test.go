@@ -27,11 +27,15 @@ func TestAnyTreeSurvivesARoundTrip(t *testing.T) {
 		require.NoError(t, flag.Set("rapid.checks", "40"))
 	}
 	segment := rapid.SampledFrom([]string{"a", "b", "a b", "é日本", "-x", "*[", `b\c`, "new\nline", "\xff\xfe", ".git", "..a", strings.Repeat("n", 200)})
-	size := rapid.OneOf(rapid.IntRange(0, 3), rapid.IntRange(0, 5000), rapid.IntRange(0, 5000),
-		rapid.SampledFrom([]int{batchBytes - 1, batchBytes, batchBytes + 1, 2 * batchBytes}))
+	small := rapid.OneOf(rapid.IntRange(0, 3), rapid.IntRange(0, 5000), rapid.IntRange(0, 5000))
+	anySize := rapid.OneOf(small, rapid.SampledFrom([]int{batchBytes - 1, batchBytes, batchBytes + 1, 2 * batchBytes}))
 	text, random := prose(1, 2*batchBytes), noise(1, 2*batchBytes)
 	rapid.Check(t, func(r *rapid.T) {
-		source := t.TempDir()
+		// Large files take the time, so only some trees have them.
+		source, size := t.TempDir(), small
+		if rapid.IntRange(0, 5).Draw(r, "large") >= 3 {
+			size = anySize
+		}
 		for i := range rapid.IntRange(0, 8).Draw(r, "count") {
 			// Only the last segment has a suffix, so no file stands where a folder must.
 			name := filepath.Join(rapid.SliceOfN(segment, 1, 3).Draw(r, "path")...) + string(rune('0'+i))

@@ -28,12 +28,14 @@ type AssignedJob struct {
 }
 
 // ReadAssignedJob reads the body of GitLab's answer, or the JSON of an earlier reading.
-func ReadAssignedJob(body io.Reader) (*AssignedJob, error) {
+func ReadAssignedJob(body io.Reader) (*AssignedJob, error) { return readAssignedJob(body, maxPayload) }
+
+func readAssignedJob(body io.Reader, limit int) (*AssignedJob, error) {
 	assigned := &AssignedJob{Payload: &job.Payload{}, Taken: time.Now()}
-	data, err := io.ReadAll(io.LimitReader(body, maxPayload+1))
-	if len(data) > maxPayload {
+	data, err := io.ReadAll(io.LimitReader(body, int64(limit)+1))
+	if len(data) > limit {
 		assigned.PayloadError = job.Failf(job.ConfigurationError,
-			"the job's description is larger than %d MiB: move large variables into files, artifacts or a secret store", maxPayload>>20)
+			"the job's description is larger than %d MiB: move large variables into files, artifacts or a secret store", limit>>20)
 	} else if err != nil {
 		assigned.PayloadError = job.Failf(job.SystemFailure, "the job's description was cut off on its way from GitLab: %v", err)
 	} else if err := json.Unmarshal(data, assigned.Payload); err != nil {

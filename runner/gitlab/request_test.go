@@ -128,11 +128,11 @@ func (endless) Read(p []byte) (int, error) { return copy(p, bytes.Repeat([]byte(
 func TestDefectivePayloadsCanBeReported(t *testing.T) {
 	const head = `{"id":7,"token":"glcbt-1","runner_info":{"timeout":60},`
 	for want, body := range map[string]io.Reader{
-		"larger than 64 MiB": io.MultiReader(strings.NewReader(head+`"variables":[{"value":"`), endless{}),
-		"was cut off":        io.MultiReader(strings.NewReader(head+`"ste`), iotest.ErrReader(errors.New("reset"))),
-		"steps":              strings.NewReader(head + `"steps":"echo"}`),
+		"larger than 1 MiB": io.MultiReader(strings.NewReader(head+`"variables":[{"value":"`), endless{}),
+		"was cut off":       io.MultiReader(strings.NewReader(head+`"ste`), iotest.ErrReader(errors.New("reset"))),
+		"steps":             strings.NewReader(head + `"steps":"echo"}`),
 	} {
-		assigned, err := ReadAssignedJob(body)
+		assigned, err := readAssignedJob(body, 1<<20)
 		require.NoError(t, err)
 		assert.ErrorContains(t, assigned.PayloadError, want)
 		assert.Equal(t, &job.Payload{ID: 7, Token: "glcbt-1", Runner: job.RunnerInfo{TimeoutSeconds: 60}}, assigned.Payload)

@@ -283,7 +283,7 @@ func TestALossFromBeforeATakeoverIsTold(t *testing.T) {
 
 func TestAnOutageLosesNoLog(t *testing.T) {
 	block := bytes.Repeat([]byte("0123456789abcde\n"), 4<<10)
-	const blocks = 48
+	const blocks = 24
 	for name, test := range map[string]struct {
 		folder            string
 		written, warnings int

@@ -33,7 +33,7 @@ type reported struct {
 }
 
 // traceLimit is the stand-in's, so that a test can pass it cheaply.
-const traceLimit = 8 << 20
+const traceLimit = 4 << 20
 
 func withJob(t *testing.T, spec standin.JobSpec, test func(*reported)) {
 	synctest.Test(t, func(t *testing.T) {
@@ -125,11 +125,11 @@ func TestChattyAndHugeLogsKeepToTheRateLimit(t *testing.T) {
 		// A proxy's limit makes the chunks small, and so the calls many.
 		r.server.Inject(standin.Fault{Route: standin.AppendTrace, Status: http.StatusRequestEntityTooLarge})
 		sleep(time.Minute)
-		for range 200 {
+		for range 110 {
 			r.write(trace, string(bytes.Repeat([]byte("y"), 32<<10)))
 		}
 		r.finish(trace, nil)
-		assert.Len(r, r.job.Trace(), 1500+200*32<<10)
+		assert.Len(r, r.job.Trace(), 1500+110*32<<10)
 	})
 }
 

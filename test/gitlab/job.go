@@ -1,6 +1,7 @@
 package gitlab
 
 import (
+	"bytes"
 	"context"
 	"fmt"
 	"net/http"
@@ -164,21 +165,46 @@ func (j *Job) Trace() []byte {
 	return slices.Clone(j.trace)
 }
 
-const stamp = `\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d{6}Z [0-9a-f]{2}[OE]`
+// stampForm starts each line of a log with timestamps. A 9 stands for a digit, and an f for a hex digit.
+const stampForm = "9999-99-99T99:99:99.999999Z ffO "
 
 var (
-	stamped    = regexp.MustCompile(`^` + stamp + `[ +]`)
-	stamps     = regexp.MustCompile(`\n` + stamp + `\+|(?m:^)` + stamp + ` `)
-	decoration = regexp.MustCompile(`\x1b\[[0-9;]*[A-Za-z]|section_(start|end):\d+:[^\r]*\r`)
+	stampChoices = [128]string{'9': "0123456789", 'f': "0123456789abcdef", 'O': "OE"}
+	decoration   = regexp.MustCompile(`\x1b\[[0-9;]*[A-Za-z]|section_(start|end):\d+:[^\r]*\r`)
 )
+
+// isStamped uses no regular expression, which is slow under the race detector.
+func isStamped(line []byte) bool {
+	const last = len(stampForm) - 1
+	if len(line) <= last {
+		return false
+	}
+	for i, c := range line[:last] {
+		if c != stampForm[i] && strings.IndexByte(stampChoices[stampForm[i]], c) < 0 {
+			return false
+		}
+	}
+	return line[last] == ' ' || line[last] == '+'
+}
 
 // Log is the log as a person reads it: no timestamps, colours or section markers.
 func (j *Job) Log() string {
+	var log []byte
 	trace := j.Trace()
-	if stamped.Match(trace) {
-		trace = stamps.ReplaceAll(trace, nil)
+	timestamps := isStamped(trace)
+	for line := range bytes.Lines(trace) {
+		if timestamps && isStamped(line) {
+			if line[len(stampForm)-1] == '+' {
+				log = bytes.TrimSuffix(log, []byte("\n"))
+			}
+			line = line[len(stampForm):]
+		}
+		log = append(log, line...)
 	}
-	return string(decoration.ReplaceAll(trace, nil))
+	if bytes.ContainsAny(log, "\x1b\r") {
+		log = decoration.ReplaceAll(log, nil)
+	}
+	return string(log)
 }
 
 // Lines is Log by line.

@@ -150,9 +150,9 @@ func (s *Server) checkTrace(j *Job, u update) {
 		s.breachf("job %d: the log is not UTF-8", j.ID)
 	}
 	// GitLab decides by the first line whether all have timestamps.
-	timestamps := stamped.Match(j.trace)
+	timestamps := isStamped(j.trace)
 	for line := range bytes.Lines(j.trace) {
-		if timestamps && !stamped.Match(line) {
+		if timestamps && !isStamped(line) {
 			s.breachf("job %d: the log has timestamps, but this line has none: %.80q", j.ID, line)
 			return
 		}

@@ -1,3 +1,5 @@
+//go:build !race
+
 package simulation
 
 import (
@@ -13,6 +15,9 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 )
+
+// defaultJobs make about 3,000 histories.
+const defaultJobs = 6000
 
 var (
 	jobCount = flag.Int("jobs", defaultJobs, "how many jobs to simulate")
@@ -67,6 +72,7 @@ func (a *tally) add(w *world) {
 	}
 }
 
+// A history has one goroutine, so the race detector would only make it ten times slower.
 func TestHistories(t *testing.T) {
 	if *replay != 0 {
 		w, story := storyOf(*replay)
