@@ -5,10 +5,10 @@ package keys
 import (
 	"cmp"
 	"reflect"
-	"regexp"
 	"slices"
 	"strings"
 	"time"
+	"unicode"
 
 	"k8s.io/apimachinery/pkg/util/intstr"
 )
@@ -187,9 +187,16 @@ func (k *Key) Walk(visit func(*Key)) {
 // Choices are the values that the key may take, or none if it may take any.
 func (k *Key) Choices() []string { return strings.Fields(k.Tag.Get("oneof")) }
 
-var wordStart = regexp.MustCompile(`([a-z0-9])([A-Z])`)
-
 // SnakeCase turns a name such as httpGet into http_get.
 func SnakeCase(name string) string {
-	return strings.ToLower(wordStart.ReplaceAllString(name, "${1}_${2}"))
+	var text strings.Builder
+	var last rune
+	for _, r := range name {
+		if unicode.IsUpper(r) && (unicode.IsLower(last) || unicode.IsDigit(last)) {
+			text.WriteByte('_')
+		}
+		text.WriteRune(unicode.ToLower(r))
+		last = r
+	}
+	return text.String()
 }
