@@ -57,7 +57,7 @@ func (r *Rotator) Run(ctx context.Context, reload func()) {
 			}
 			sleep = min(sleep, time.Until(next))
 		}
-		if !r.allStored() {
+		if r.inPod && !r.allStored() {
 			sleep = min(sleep, storeInterval)
 		}
 		select {
