@@ -1,6 +1,10 @@
 package commands
 
 import (
+	"net/http"
+	"net/http/httptest"
+	"net/http/httputil"
+	"net/url"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -161,10 +165,20 @@ func TestARefusedRegistrationChangesNothing(t *testing.T) {
 
 func TestARunnerThatCannotBeSavedIsDeletedAgain(t *testing.T) {
 	o := newOperator(t, standin.Options{})
-	o.write(strings.Repeat("#", 4<<20))
-	flags := []string{"-n", "-u", o.gitlab.URL, "-r", standin.RegistrationToken}
+	behind, err := url.Parse(o.gitlab.URL)
+	require.NoError(t, err)
+	// Someone breaks the config while GitLab answers.
+	proxy := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		assert.NoError(t, os.WriteFile(o.path, []byte("[broken"), 0o600))
+		httputil.NewSingleHostReverseProxy(behind).ServeHTTP(w, r)
+	}))
+	defer proxy.Close()
+	flags := []string{"-n", "-u", proxy.URL, "-r", standin.RegistrationToken}
 	o.run(exitFailure, "register", flags...)
+	assert.Equal(t, 1, o.gitlab.Calls(standin.Register))
 	assert.Len(t, o.gitlab.Runners(), 1)
+
+	o.write("")
 	o.run(exitFailure, "register", append(flags, "--leave-runner")...)
 	assert.Len(t, o.gitlab.Runners(), 2)
 }
