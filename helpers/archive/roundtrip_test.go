@@ -28,12 +28,12 @@ func TestAnyTreeSurvivesARoundTrip(t *testing.T) {
 	}
 	segment := rapid.SampledFrom([]string{"a", "b", "a b", "é日本", "-x", "*[", `b\c`, "new\nline", "\xff\xfe", ".git", "..a", strings.Repeat("n", 200)})
 	small := rapid.OneOf(rapid.IntRange(0, 3), rapid.IntRange(0, 5000), rapid.IntRange(0, 5000))
-	anySize := rapid.OneOf(small, rapid.SampledFrom([]int{batchBytes - 1, batchBytes, batchBytes + 1, 2 * batchBytes}))
+	anySize := rapid.OneOf(small, rapid.IntRange(batchBytes-1, batchBytes+1), rapid.Just(2*batchBytes))
 	text, random := prose(1, 2*batchBytes), noise(1, 2*batchBytes)
 	rapid.Check(t, func(r *rapid.T) {
 		// Large files take the time, so only some trees have them.
 		source, size := t.TempDir(), small
-		if rapid.IntRange(0, 5).Draw(r, "large") >= 3 {
+		if rapid.IntRange(0, 5).Draw(r, "large") >= 4 {
 			size = anySize
 		}
 		for i := range rapid.IntRange(0, 8).Draw(r, "count") {
