@@ -2,13 +2,15 @@ package gitlab
 
 import (
 	"bytes"
+	"compress/gzip"
 	"fmt"
 	"io"
+	"maps"
 	"net/http"
-	"net/http/cgi"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 )
 
@@ -65,10 +67,25 @@ func (s *Server) Commit(project string, files map[string]string) string {
 		file := filepath.Join(s.Dir(project), name)
 		must(os.MkdirAll(filepath.Dir(file), 0o755))
 		must(os.WriteFile(file, []byte(text), 0o644))
-		s.Git(project, "add", "--force", "--", name)
+	}
+	if len(files) > 0 {
+		s.Git(project, slices.AppendSeq([]string{"add", "--force", "--"}, maps.Keys(files))...)
 	}
 	s.Git(project, "commit", "--quiet", "--allow-empty", "--message=Change")
-	return s.Git(project, "rev-parse", "HEAD")
+	return s.resolve(project, "HEAD")
+}
+
+// resolve reads a loose ref itself, which saves each commit and each job a process.
+func (s *Server) resolve(project, ref string) string {
+	content, err := os.ReadFile(filepath.Join(s.Dir(project), ".git", ref))
+	if err != nil {
+		return s.Git(project, "rev-parse", ref)
+	}
+	value, symbolic := strings.CutPrefix(strings.TrimSpace(string(content)), "ref: ")
+	if symbolic {
+		return s.resolve(project, value)
+	}
+	return value
 }
 
 func (s *Server) exists(project string) bool {
@@ -82,11 +99,14 @@ func (s *Server) head(project string) string {
 	if !s.exists(project) {
 		return s.Commit(project, map[string]string{"README": "first\n"})
 	}
-	return s.Git(project, "rev-parse", "main")
+	return s.resolve(project, "refs/heads/main")
 }
 
+// serveGit speaks git's smart HTTP protocol as Gitaly does, through `git upload-pack`.
 func (s *Server) serveGit(w http.ResponseWriter, r *http.Request) {
-	if !strings.HasSuffix(r.URL.Path, "/info/refs") && !strings.HasSuffix(r.URL.Path, "/git-upload-pack") {
+	repository, advertise := strings.CutSuffix(r.URL.Path, "/info/refs")
+	repository, upload := strings.CutSuffix(repository, "/git-upload-pack")
+	if !advertise && !upload {
 		refusal(http.StatusNotFound, "Not Found").write(w)
 		return
 	}
@@ -98,17 +118,38 @@ func (s *Server) serveGit(w http.ResponseWriter, r *http.Request) {
 		reply{status: http.StatusUnauthorized, header: map[string]string{"WWW-Authenticate": `Basic realm="GitLab"`}}.write(w)
 		return
 	}
-	git, err := exec.LookPath("git")
-	must(err)
-	// CGI takes no chunked body.
-	body, err := io.ReadAll(r.Body)
+	dir := filepath.Join(s.repositories(), strings.TrimSuffix(repository, ".git")+".git")
+	if _, err := os.Stat(filepath.Join(dir, ".git")); err != nil {
+		refusal(http.StatusNotFound, "Not Found").write(w)
+		return
+	}
+	if advertise && r.URL.Query().Get("service") != "git-upload-pack" {
+		refusal(http.StatusForbidden, "Forbidden").write(w) // a job's token may not push
+		return
+	}
+	uploadPack(w, r, dir, advertise)
+}
+
+func uploadPack(w http.ResponseWriter, r *http.Request, dir string, advertise bool) {
+	body, err := io.Reader(r.Body), error(nil)
+	if r.Header.Get("Content-Encoding") == "gzip" {
+		if body, err = gzip.NewReader(body); err != nil {
+			panic(http.ErrAbortHandler)
+		}
+	}
+	// An answer that has begun closes the request's body.
+	request, err := io.ReadAll(body)
 	if err != nil {
 		panic(http.ErrAbortHandler)
 	}
-	r.Body, r.ContentLength, r.TransferEncoding = io.NopCloser(bytes.NewReader(body)), int64(len(body)), nil
-	backend := cgi.Handler{
-		Path: git, Args: []string{"http-backend"}, Stderr: io.Discard,
-		Env: gitEnvironment("GIT_PROJECT_ROOT="+s.repositories(), "GIT_HTTP_EXPORT_ALL=1"),
+	protocol := r.Header.Get("Git-Protocol")
+	git := exec.CommandContext(r.Context(), "git", "upload-pack", "--stateless-rpc", dir)
+	git.Env, git.Stdin, git.Stdout = gitEnvironment("GIT_PROTOCOL="+protocol), bytes.NewReader(request), w
+	w.Header().Set("Content-Type", "application/x-git-upload-pack-result")
+	if advertise {
+		git.Args = append(git.Args, "--advertise-refs")
+		w.Header().Set("Content-Type", "application/x-git-upload-pack-advertisement")
+		_, _ = io.WriteString(w, "001e# service=git-upload-pack\n0000")
 	}
-	backend.ServeHTTP(w, r)
+	_ = git.Run() // it tells the client of a failure itself
 }
