@@ -3,14 +3,11 @@
 package git
 
 import (
-	"bytes"
 	"context"
 	"errors"
-	"fmt"
 	"io"
 	"os/exec"
 	"path/filepath"
-	"slices"
 	"strings"
 	"syscall"
 	"time"
@@ -22,54 +19,38 @@ import (
 	"github.com/podrunner/gitlab-runner/helpers/script"
 )
 
-// connectPatience covers a service mesh whose proxy starts after the helper.
-const connectPatience = 30 * time.Second
+// patience says how long, and how often, git is run again during an outage.
+type patience struct{ limit, firstPause time.Duration }
 
-// Git exits with 128 for nearly everything, so only its words tell causes apart.
-var (
-	connectionErrors = []string{
-		"failed to connect", "couldn't connect", "could not connect", "could not resolve", "connection refused",
-		"connection reset", "timed out", "empty reply from server", "recv failure", "network is unreachable",
-		"no route to host", "ssl_error_syscall", "non-properly terminated", "unexpected eof while reading",
-		"returned error: 429", "returned error: 502", "returned error: 503", "returned error: 504",
-		"rpc failed; http 502", "rpc failed; http 503", "rpc failed; http 504",
-	}
-	refusals = []string{
-		"unable to access", "authentication failed", "could not read username", "couldn't find remote ref",
-		"not our ref", "remote: ", "' not found", "rpc failed",
-	}
-)
+// usualPatience outlasts a restart of GitLab, and a service mesh whose proxy starts after the helper.
+var usualPatience = patience{limit: 90 * time.Second, firstPause: 250 * time.Millisecond}
 
-// gitError is a failed git, with the end of what it said.
-type gitError struct {
-	*job.Failure
-	output []byte
-}
-
-func (e *gitError) Unwrap() error { return e.Failure }
-
-func says(err error, phrases []string) bool {
-	failed, ok := errors.AsType[*gitError](err)
-	return ok && slices.ContainsFunc(phrases, func(phrase string) bool {
-		return bytes.Contains(bytes.ToLower(failed.output), []byte(phrase))
-	})
-}
-
-// blamesRemote reports whether a fresh repository would fail alike.
-func blamesRemote(err error) bool { return says(err, connectionErrors) || says(err, refusals) }
-
-// git runs git in the project folder, and again while it cannot connect.
+// git runs git in the project folder.
 func (s *Sources) git(ctx context.Context, args ...string) error {
-	err := s.gitOnce(ctx, nil, nil, args)
-	deadline := time.Now().Add(connectPatience)
-	pauses := backoff.ExponentialBackOff{InitialInterval: 250 * time.Millisecond, Multiplier: 2, MaxInterval: 4 * time.Second}
-	for says(err, connectionErrors) && time.Now().Before(deadline) {
-		pause := pauses.NextBackOff()
-		s.Log.Warnf("Git could not reach its server. Trying again in %s.", pause)
+	return s.persist(ctx, func() error { return s.gitOnce(ctx, nil, nil, args) })
+}
+
+// ask returns what git prints. In a partial clone, any command may need the server.
+func (s *Sources) ask(ctx context.Context, args ...string) (string, error) {
+	var answer strings.Builder
+	err := s.persist(ctx, func() error {
+		answer.Reset()
+		return s.gitOnce(ctx, nil, &answer, args)
+	})
+	return answer.String(), err
+}
+
+func (s *Sources) persist(ctx context.Context, try func() error) error {
+	err := try()
+	deadline := time.Now().Add(s.patience.limit)
+	pauses := backoff.ExponentialBackOff{InitialInterval: s.patience.firstPause, RandomizationFactor: 0.2, Multiplier: 2, MaxInterval: 5 * time.Second}
+	for faultOf(err) == outage && time.Now().Before(deadline) {
+		pause := pauses.NextBackOff().Round(10 * time.Millisecond)
+		s.Log.Warnf("Git's server failed, or could not be reached. Trying again in %s.", pause)
 		if !latch.Sleep(ctx, pause) {
 			return context.Cause(ctx)
 		}
-		err = s.gitOnce(ctx, nil, nil, args)
+		err = try()
 	}
 	return err
 }
@@ -83,13 +64,6 @@ func (s *Sources) gitEach(ctx context.Context, commands ...[]string) error {
 	return nil
 }
 
-// ask returns what git prints.
-func (s *Sources) ask(ctx context.Context, args ...string) (string, error) {
-	var answer strings.Builder
-	err := s.gitOnce(ctx, nil, &answer, args)
-	return answer.String(), err
-}
-
 // gitOnce sends git's standard output to the log, unless stdout is set.
 func (s *Sources) gitOnce(ctx context.Context, stdin io.Reader, stdout io.Writer, args []string) error {
 	if s.Plan.DebugTrace {
@@ -98,49 +72,46 @@ func (s *Sources) gitOnce(ctx context.Context, stdin io.Reader, stdout io.Writer
 	var said tail
 	cmd := s.command(ctx, "git", args...)
 	// The ceiling keeps git in a broken checkout from working on a repository above it.
-	cmd.Env = script.Overlay(s.env, []string{"LC_ALL=C", "GIT_CEILING_DIRECTORIES=" + filepath.Dir(s.dir)})
+	cmd.Env = s.env.with("LC_ALL=C", "GIT_CEILING_DIRECTORIES="+filepath.Dir(s.dir), "GIT_NO_REPLACE_OBJECTS=1")
 	cmd.Stdin, cmd.Stderr = stdin, io.MultiWriter(s.Log, &said)
 	if cmd.Stdout = stdout; stdout == nil {
 		cmd.Stdout = cmd.Stderr
 	}
-	failure, err := s.run(ctx, "git "+subcommand(args), cmd)
-	if failure != nil {
-		if failure.ExitCode == 128+int(syscall.SIGKILL) || bytes.Contains(said, []byte("died of signal 9")) {
-			failure.Message += " (git was killed: if the helper container ran out of memory, raise helper_memory_limit)"
-		}
-		return &gitError{failure, said}
-	}
-	if errors.Is(err, exec.ErrNotFound) {
+	code, err := exitCode(ctx, cmd.Run())
+	s.Log.Flush()
+	switch {
+	case errors.Is(err, exec.ErrNotFound):
 		return job.Failf(job.ConfigurationError, "the helper image has no git; name one that has in helper_image")
+	case code != 0:
+		return failed("git "+subcommand(args), code, diagnose(code, string(said)))
 	}
 	return err
 }
 
 func (s *Sources) command(ctx context.Context, program string, args ...string) *exec.Cmd {
 	cmd := exec.CommandContext(ctx, program, args...)
-	cmd.Dir, cmd.Env, cmd.Stdout, cmd.Stderr = s.dir, s.env, s.Log, s.Log
+	cmd.Dir, cmd.Env = s.dir, s.env
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
 	cmd.Cancel = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) }
-	// A hook's background process keeps the output open.
-	cmd.WaitDelay = time.Second
+	cmd.WaitDelay = outputDelay
 	return cmd
 }
 
-// run returns a Failure if the command ran and failed, and an error if it could not run or finish.
-func (s *Sources) run(ctx context.Context, name string, cmd *exec.Cmd) (*job.Failure, error) {
-	err := cmd.Run()
-	s.Log.Flush()
+// outputDelay bounds the wait for a background process that keeps a command's output open.
+const outputDelay = time.Second
+
+// exitCode reads the error of a command's Run or Wait. It gives an error if the command could not run or finish.
+func exitCode(ctx context.Context, err error) (int, error) {
 	exit, exited := errors.AsType[*exec.ExitError](err)
 	switch {
 	case err == nil || errors.Is(err, exec.ErrWaitDelay):
-		return nil, nil
+		return 0, nil
 	case ctx.Err() != nil:
-		return nil, context.Cause(ctx)
+		return 0, context.Cause(ctx)
 	case !exited:
-		return nil, fmt.Errorf("starting %s: %w", name, err)
+		return 0, err
 	}
-	code := script.ExitCode(exit.Sys().(syscall.WaitStatus))
-	return &job.Failure{Reason: job.ScriptFailure, ExitCode: code, Message: fmt.Sprintf("%s: exit code %d", name, code)}, nil
+	return script.ExitCode(exit.Sys().(syscall.WaitStatus)), nil
 }
 
 func subcommand(args []string) string {
@@ -155,6 +126,6 @@ type tail []byte
 
 func (t *tail) Write(p []byte) (int, error) {
 	*t = append(*t, p...)
-	*t = (*t)[max(0, len(*t)-4096):]
+	*t = (*t)[max(0, len(*t)-(16<<10)):]
 	return len(p), nil
 }

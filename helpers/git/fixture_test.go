@@ -5,13 +5,16 @@ package git
 import (
 	"bytes"
 	"context"
+	"crypto/rand"
 	"io/fs"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"strings"
+	"sync"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -24,14 +27,27 @@ import (
 	"github.com/podrunner/gitlab-runner/test/gitlab"
 )
 
+// snapshots is the folder of what once has built.
+var snapshots string
+
 // TestMain makes this process like a helper container, which has nobody's settings.
 func TestMain(m *testing.M) {
 	syscall.Umask(0o022)
 	path, programs, ci := os.Getenv("PATH"), os.Getenv("PODRUNNER_TEST_HOME"), os.Getenv("CI")
 	os.Clearenv()
-	for key, value := range map[string]string{"PATH": path, "PODRUNNER_TEST_HOME": programs, "CI": ci, "GIT_CONFIG_NOSYSTEM": "1"} {
+	for key, value := range map[string]string{
+		"PATH": path, "PODRUNNER_TEST_HOME": programs, "CI": ci, "GIT_CONFIG_NOSYSTEM": "1",
+		// These save waits for the disk, sample hooks and a process for each fetch.
+		"GIT_TEMPLATE_DIR": "", "GIT_CONFIG_COUNT": "2",
+		"GIT_CONFIG_KEY_0": "core.fsync", "GIT_CONFIG_VALUE_0": "none", "GIT_CONFIG_KEY_1": "maintenance.auto", "GIT_CONFIG_VALUE_1": "false",
+	} {
 		os.Setenv(key, value)
 	}
+	var err error
+	if snapshots, err = os.MkdirTemp("", "snapshots"); err != nil {
+		panic(err)
+	}
+	defer os.RemoveAll(snapshots)
 	m.Run()
 }
 
@@ -42,23 +58,54 @@ type project struct {
 	dir    string
 }
 
+// newProject has no commit yet. A job gives it one, whose README says "first".
 func newProject(t *testing.T, options gitlab.Options) *project {
 	t.Parallel()
+	return serialProject(t, options)
+}
+
+func serialProject(t *testing.T, options gitlab.Options) *project {
 	return &project{t: t, gitlab: gitlab.Start(t, options), dir: filepath.Join(t.TempDir(), "app")}
 }
+
+func (p *project) repositories() string { return filepath.Dir(p.gitlab.Dir("app")) }
+
+// once gives each test a copy of the repositories and the folder that build has left.
+func once(build func(*project)) func(*testing.T) *project {
+	var built sync.Once
+	snapshot := rand.Text()
+	return func(t *testing.T) *project {
+		p, saved := newProject(t, gitlab.Options{}), filepath.Join(snapshots, snapshot)
+		built.Do(func() {
+			original := serialProject(t, gitlab.Options{})
+			build(original)
+			require.NoError(t, os.CopyFS(saved+"/group", os.DirFS(original.repositories())))
+			require.NoError(t, os.CopyFS(saved+"/builds", os.DirFS(filepath.Dir(original.dir))))
+		})
+		require.NoError(t, os.CopyFS(p.repositories(), os.DirFS(saved+"/group")))
+		require.NoError(t, os.CopyFS(filepath.Dir(p.dir), os.DirFS(saved+"/builds")))
+		return p
+	}
+}
+
+// usedProject's folder has the checkout of an earlier job.
+var usedProject = once(func(p *project) { p.job().get() })
 
 type checkout struct {
 	*project
 	plan    *plan.Plan
 	sources *Sources
-	log     bytes.Buffer // unmasked, so that a leak shows
+	scripts string
+	// patience is how long an outage is waited out.
+	patience time.Duration
+	log      bytes.Buffer // unmasked, so that a leak shows
 }
 
 // job is for the head of main. Its variables are KEY=value.
 func (p *project) job(variables ...string) *checkout {
 	payload := p.gitlab.Take(gitlab.JobSpec{Checkout: true}).Payload()
-	c := &checkout{project: p, plan: &plan.Plan{
-		JobID: payload.ID, Token: payload.Token, ProjectDir: p.dir, Variables: payload.Variables, Flags: map[string]bool{},
+	c := &checkout{project: p, scripts: p.t.TempDir(), patience: time.Minute, plan: &plan.Plan{
+		JobID: payload.ID, Token: payload.Token, ProjectDir: p.dir, Variables: payload.Variables, Flags: map[string]bool{}, UserAgent: "gitlab-runner 1.2 (test)",
 		Server:  plan.Server{URL: p.gitlab.URL},
 		Sources: plan.Sources{Git: payload.Git, AllowFetch: true, SafeDirectory: true},
 	}}
@@ -74,17 +121,18 @@ func (p *project) job(variables ...string) *checkout {
 }
 
 func (c *checkout) variables() job.Variables {
-	return append(c.plan.Variables[:len(c.plan.Variables):len(c.plan.Variables)], ScriptVariables(c.plan, c.plan.Variables)...)
+	return append(c.plan.Variables[:len(c.plan.Variables):len(c.plan.Variables)], ScriptVariables(c.plan, c.plan.Variables, c.scripts)...)
 }
 
 func (c *checkout) try(ctx context.Context) (err error) {
 	require.NoError(c.t, os.MkdirAll(c.dir, 0o777))
 	log := joblog.New(&c.log, plan.Log{})
 	defer log.Close()
-	c.sources, err = New(jobenv.Job{Plan: c.plan, Variables: c.variables(), Log: log.Stream(joblog.Job), Home: c.t.TempDir()})
+	c.sources, err = New(jobenv.Job{Plan: c.plan, Variables: c.variables(), Log: log.Stream(joblog.Job), Home: c.t.TempDir()}, c.scripts)
 	if err != nil {
 		return err
 	}
+	c.sources.patience = patience{limit: c.patience, firstPause: time.Millisecond}
 	return c.sources.Get(ctx)
 }
 
@@ -120,5 +168,34 @@ func (c *checkout) sh(script string) string {
 
 // files lists the work tree.
 func (c *checkout) files() string {
-	return c.sh(`echo $(find . -name .git -prune -o -type f -print | cut -c3- | LC_ALL=C sort)`)
+	var names []string
+	require.NoError(c.t, fs.WalkDir(os.DirFS(c.dir), ".", func(name string, entry fs.DirEntry, err error) error {
+		if entry.Name() == ".git" && entry.IsDir() {
+			return fs.SkipDir
+		} else if entry.Name() != ".git" && entry.Type().IsRegular() {
+			names = append(names, name)
+		}
+		return err
+	}))
+	return strings.Join(names, " ")
+}
+
+// read joins the content of files. One that is missing is empty.
+func (c *checkout) read(names ...string) (text string) {
+	for _, name := range names {
+		content, _ := os.ReadFile(filepath.Join(c.dir, name))
+		text += string(content)
+	}
+	return strings.TrimSpace(text)
+}
+
+// before gives the job a pre_get_sources_script.
+func (c *checkout) before(commands ...string) *checkout {
+	c.plan.Sources.Before = commands
+	return c
+}
+
+func (c *checkout) after(commands ...string) *checkout {
+	c.plan.Sources.After = commands
+	return c
 }

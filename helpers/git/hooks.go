@@ -4,9 +4,9 @@ package git
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
-	"path/filepath"
 	"strings"
 
 	"github.com/podrunner/gitlab-runner/common/shellquote"
@@ -14,32 +14,79 @@ import (
 	"github.com/podrunner/gitlab-runner/helpers/script"
 )
 
-// runHook runs commands in the helper container. What they export holds for
-// git and for the next hook, as if all shared one shell.
-func (s *Sources) runHook(ctx context.Context, name string, commands []string) error {
-	if len(commands) == 0 {
-		return nil
+const (
+	hookBefore = "pre_get_sources_script"
+	hookAfter  = "post_get_sources_script"
+
+	exportsFile = "exports"
+)
+
+// leaveRemovedFolder lets a hook remove the project folder, in which it starts: git does not run in a folder that is gone.
+const leaveRemovedFolder = `rm() { command rm "$@" || return; [ -d "$PWD" ] || cd /; }`
+
+// betweenHooks runs both hooks in one shell, which waits while work runs with what the first has exported.
+func (s *Sources) betweenHooks(ctx context.Context, before []string, work func() error) error {
+	if len(before)+len(s.Plan.Sources.After) == 0 {
+		return work()
 	}
-	program, err := script.Find()
+	defer os.Remove(s.private(exportsFile))
+	shell, err := s.startHooks(ctx, before)
 	if err != nil {
-		return fmt.Errorf("running %s: %w", name, err)
+		return fmt.Errorf("starting the hooks: %w", err)
 	}
-	path, exports := filepath.Join(s.Home, name), filepath.Join(s.Home, name+".env")
-	defer os.Remove(exports)
-	hook := jobenv.Script(s.Job, name, commands, script.NewEnvironment(s.Variables).Locals)
+	defer shell.close()
+	paused := shell.awaitPause()
+	if !paused {
+		if err := hookResult(ctx, hookBefore, shell.wait()); err != nil {
+			return err
+		}
+	}
+	if err := s.adoptExports(ctx); err != nil {
+		return err
+	}
+	if !paused && len(before) > 0 {
+		// The hook ran `exit 0`. Without the checkout, the job could pass on an earlier job's files.
+		return s.betweenHooks(ctx, nil, work)
+	}
+	if err := work(); err != nil {
+		return err
+	}
+	shell.resume()
+	return hookResult(ctx, hookAfter, shell.wait())
+}
+
+func (s *Sources) startHooks(ctx context.Context, commands []string) (*pausingShell, error) {
+	before := jobenv.Script(s.Job, hookBefore, commands, script.NewEnvironment(s.Variables).Locals)
+	after := jobenv.Script(s.Job, hookAfter, s.Plan.Sources.After, nil)
 	// A child's environment is exactly what is exported, and not every env has -0.
-	hook.Finally = "command -p cat /proc/self/environ >|" + shellquote.Word(exports)
-	if err := os.WriteFile(path, hook.Text(), 0o600); err != nil {
-		return err
+	before.Finally = "command -p cat /proc/self/environ >|" + shellquote.Word(s.private(exportsFile))
+	after.Finally = ":"
+	err := errors.Join(os.WriteFile(s.private(hookBefore), before.Text(), 0o600), os.WriteFile(s.private(hookAfter), after.Text(), 0o600))
+	if err != nil {
+		return nil, err
 	}
-	if failure, err := s.run(ctx, name, s.command(ctx, program, path)); failure != nil {
-		return failure
-	} else if err != nil {
-		return err
-	}
-	if exported, _ := os.ReadFile(exports); len(exported) > 0 {
+	first := fmt.Sprintf("%s\ntrap %s EXIT\n. %s", leaveRemovedFolder, shellquote.Word(before.Finally+" || :"), shellquote.Word(s.private(hookBefore)))
+	return s.startShell(ctx, first, ". "+shellquote.Word(s.private(hookAfter)))
+}
+
+func (s *Sources) adoptExports(ctx context.Context) error {
+	if exported, _ := os.ReadFile(s.private(exportsFile)); len(exported) > 0 {
 		s.env = strings.Split(strings.TrimSuffix(string(exported), "\x00"), "\x00")
 	}
 	// The hook may have removed the folder, to start from nothing.
-	return os.MkdirAll(s.dir, 0o777)
+	if err := os.MkdirAll(s.dir, 0o777); err != nil {
+		return err
+	}
+	return s.connect(trust{chosen: s.chosenCAs(ctx)})
+}
+
+func hookResult(ctx context.Context, name string, waited error) error {
+	switch code, err := exitCode(ctx, waited); code {
+	case 0:
+		return err
+	case killedExitCode:
+		return failed(name, code, noMemory)
+	default:
+		return failed(name, code, unknown)
+	}
 }

@@ -4,9 +4,8 @@ package git
 
 import (
 	"context"
-	"errors"
-	"os/exec"
 	"path/filepath"
+	"slices"
 
 	"github.com/podrunner/gitlab-runner/common/job"
 )
@@ -18,12 +17,13 @@ func (s *Sources) pullLFS(ctx context.Context, dir string) error {
 		return nil
 	}
 	_, err := s.ask(ctx, "-C", dir, "grep", "--cached", "--quiet", "--threads=1", "-e", "^[^#]*filter=lfs", "--", ":(glob)**/.gitattributes")
-	if failed, ok := errors.AsType[*gitError](err); ok && failed.ExitCode == 1 {
+	if err != nil && job.AsFailure(err).ExitCode == 1 {
 		return nil
 	} else if err != nil {
 		return err
 	}
-	if _, err := exec.LookPath("git-lfs"); err != nil {
+	// A hook may have installed it.
+	if !slices.ContainsFunc(filepath.SplitList(s.env.get("PATH")), func(bin string) bool { return exists(filepath.Join(bin, "git-lfs")) }) {
 		return job.Failf(job.ConfigurationError, "%s uses Git LFS, and the helper image has no git-lfs; name one that has in helper_image, "+
 			"or set GIT_LFS_SKIP_SMUDGE=true if the job can do with pointers", filepath.Join(s.dir, dir))
 	}

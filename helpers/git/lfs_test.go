@@ -54,16 +54,16 @@ func TestLFS(t *testing.T) {
 	p.gitlab.Commit("lib", lfsFiles)
 	p.link("app", "lib", "../lib.git")
 
-	assert.Contains(t, p.job("GIT_LFS_SKIP_SMUDGE=1").withLFS().get().sh("cat assets/a.bin"), "oid sha256")
+	assert.Contains(t, p.job("GIT_LFS_SKIP_SMUDGE=1").withLFS().get().read("assets/a.bin"), "oid sha256")
 	for range 2 {
 		c := p.job("GIT_SUBMODULE_STRATEGY=normal").withLFS().get()
-		assert.Equal(t, large+large, c.sh("cat assets/a.bin lib/assets/a.bin"))
+		assert.Equal(t, large+large, c.read("assets/a.bin", "lib/assets/a.bin"))
 		assert.NotContains(t, c.log.String(), "afresh")
 	}
 }
 
 func TestHelperImageWithoutLFSOrGit(t *testing.T) {
-	p := &project{t: t, gitlab: gitlab.Start(t, gitlab.Options{}), dir: t.TempDir()}
+	p := serialProject(t, gitlab.Options{})
 	bin := t.TempDir()
 	require.NoError(t, os.Symlink(programs.Git.Path(t), filepath.Join(bin, "git")))
 	t.Setenv("PATH", bin)

@@ -25,6 +25,7 @@ type options struct {
 	nativeClone bool
 	checkout    bool
 	skipLFS     bool
+	forceHTTPS  bool
 	cleanFlags  []string
 	fetchFlags  []string
 	cloneFlags  []string
@@ -32,9 +33,9 @@ type options struct {
 }
 
 type submoduleOptions struct {
-	wanted, recursive, forceHTTPS bool
-	depth                         int
-	paths, flags                  []string
+	wanted, recursive bool
+	depth             int
+	paths, flags      []string
 }
 
 func readOptions(j jobenv.Job) (options, error) {
@@ -42,6 +43,7 @@ func readOptions(j jobenv.Job) (options, error) {
 		strategy:   readStrategy(j),
 		checkout:   jobenv.Bool(j, "GIT_CHECKOUT", true),
 		skipLFS:    jobenv.Bool(j, "GIT_LFS_SKIP_SMUDGE", false),
+		forceHTTPS: jobenv.Bool(j, "GIT_SUBMODULE_FORCE_HTTPS", false),
 		cleanFlags: readFlags(j, "GIT_CLEAN_FLAGS", "-ffdx"),
 		fetchFlags: readFlags(j, "GIT_FETCH_EXTRA_FLAGS", "--prune", "--quiet"),
 		cloneFlags: readFlags(j, "GIT_CLONE_EXTRA_FLAGS"),
@@ -81,12 +83,11 @@ func readSubmoduleOptions(j jobenv.Job) (o submoduleOptions, err error) {
 		return o, nil
 	case "normal", "recursive":
 		o = submoduleOptions{
-			wanted:     true,
-			recursive:  strategy == "recursive",
-			forceHTTPS: jobenv.Bool(j, "GIT_SUBMODULE_FORCE_HTTPS", false),
-			depth:      int(jobenv.Number(j, "GIT_SUBMODULE_DEPTH", int64(j.Plan.Sources.Git.Depth), 0, math.MaxInt32)),
-			paths:      strings.Fields(j.Variables.Get("GIT_SUBMODULE_PATHS")),
-			flags:      readFlags(j, "GIT_SUBMODULE_UPDATE_FLAGS"),
+			wanted:    true,
+			recursive: strategy == "recursive",
+			depth:     int(jobenv.Number(j, "GIT_SUBMODULE_DEPTH", int64(j.Plan.Sources.Git.Depth), 0, math.MaxInt32)),
+			paths:     strings.Fields(j.Variables.Get("GIT_SUBMODULE_PATHS")),
+			flags:     readFlags(j, "GIT_SUBMODULE_UPDATE_FLAGS"),
 		}
 	default:
 		return o, job.Failf(job.ScriptFailure, "GIT_SUBMODULE_STRATEGY=%s is not none, normal or recursive", strategy)

@@ -18,16 +18,18 @@ import (
 )
 
 // Wipe empties the project folder. The folder itself may be a mount point.
-func (s *Sources) Wipe() error {
-	entries, err := os.ReadDir(s.dir)
+func (s *Sources) Wipe() error { return empty(s.dir) }
+
+func empty(dir string) error {
+	entries, err := os.ReadDir(dir)
 	if errors.Is(err, fs.ErrNotExist) {
-		return os.MkdirAll(s.dir, 0o777)
+		return os.MkdirAll(dir, 0o777)
 	}
 	for _, entry := range entries {
-		err = errors.Join(err, removeAll(filepath.Join(s.dir, entry.Name())))
+		err = errors.Join(err, removeAll(filepath.Join(dir, entry.Name())))
 	}
 	if err != nil {
-		return fmt.Errorf("emptying %s (if another user's job left files there, run the helper as that user, or as root): %w", s.dir, err)
+		return fmt.Errorf("emptying %s (if another user's job left files there, run the helper as that user, or as root): %w", dir, err)
 	}
 	return nil
 }
@@ -54,15 +56,20 @@ func (s *Sources) CleanUp(ctx context.Context) error {
 	if err := s.tidy(); err != nil || !cleanup || s.env == nil {
 		return err
 	}
-	commands := [][]string{{"reset", "--hard", "--quiet"}}
-	if s.submodules.wanted {
-		commands = append(commands, s.submodules.forEach("git", "reset", "--hard", "--quiet"), s.cleanSubmodules())
+	err := errors.Join(s.clean(ctx), s.git(ctx, "reset", "--hard", "--quiet"))
+	if !s.submodules.wanted {
+		return err
 	}
-	return errors.Join(s.clean(ctx), s.gitEach(ctx, commands...))
+	all, unlisted := s.listSubmodules(ctx)
+	for _, sub := range all {
+		err = errors.Join(err, s.git(ctx, "-C", sub.dir, "reset", "--hard", "--quiet"), s.cleanSubmodule(ctx, sub))
+	}
+	return errors.Join(err, unlisted)
 }
 
 // tidy removes what one job must not pass on to the next, in the repository and
-// its submodules: the locks of a killed git and, under clean_git_config, hooks and settings.
+// its submodules: the locks of a killed git, the hook that a checkout would run and, under
+// clean_git_config, the other hooks and the settings.
 func (s *Sources) tidy() error {
 	cleanConfig := s.cleansConfig()
 	return filepath.WalkDir(s.gitDir(), func(path string, entry fs.DirEntry, err error) error {
@@ -76,8 +83,11 @@ func (s *Sources) tidy() error {
 			return nil
 		case name == "hooks" && cleanConfig:
 			err = errors.Join(removeAll(path), os.Mkdir(path, 0o777))
+		case name == "hooks" && entry.IsDir():
+			err = os.RemoveAll(filepath.Join(path, "post-checkout"))
 		case name == "config" && cleanConfig:
-			err = scrubConfig(path)
+			config, _ := readFile(path) // one that cannot be read has nothing to keep
+			err = replaceFile(path, essentials(config))
 		}
 		if err == nil && entry.IsDir() {
 			return fs.SkipDir
@@ -95,19 +105,7 @@ func (s *Sources) cleansConfig() bool {
 
 // isRepository tells a git folder from one that only shares its layout's names, such as a branch's.
 func isRepository(dir string) bool {
-	_, err := os.Lstat(filepath.Join(dir, "HEAD"))
-	return err == nil && isDir(filepath.Join(dir, "objects"))
-}
-
-func scrubConfig(path string) error {
-	var config []byte
-	if info, err := os.Lstat(path); err == nil && info.Mode().IsRegular() && info.Size() < 1<<20 {
-		if config, err = os.ReadFile(path); err != nil {
-			return err
-		}
-	}
-	// Replaced, not rewritten: it may be a link, or belong to the build's user.
-	return errors.Join(os.RemoveAll(path), os.WriteFile(path, []byte(essentials(string(config))), 0o666))
+	return exists(filepath.Join(dir, "HEAD")) && isDir(filepath.Join(dir, "objects"))
 }
 
 // essentialKeys say how a repository is stored. Deleting them would break it.
@@ -132,7 +130,8 @@ func essentials(config string) string {
 		}
 		// A URL with a user may hold a token, and a backslash may join the next line to this one.
 		key = strings.ToLower(key)
-		if slices.Contains(keys, key) && !strings.HasSuffix(value, `\`) && (key != "url" || !strings.Contains(value, "@")) {
+		if slices.Contains(keys, key) && !strings.HasSuffix(value, `\`) && (key != "url" || !strings.Contains(value, "@")) &&
+			(key != "fetch" || value == allBranches) {
 			kept.WriteString("\t" + line + "\n")
 		}
 	}

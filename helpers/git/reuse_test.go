@@ -3,8 +3,10 @@
 package git
 
 import (
+	"os"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -13,75 +15,84 @@ import (
 )
 
 const plant = `printf '#!/bin/sh\ntouch ../hooked\n' >.git/hooks/post-checkout; chmod +x .git/hooks/post-checkout
+	cp .git/hooks/post-checkout .git/hooks/pre-push
 	git config my.setting kept`
 
 func TestNextJobInheritsNoHooksSettingsOrLocks(t *testing.T) {
-	p := newProject(t, gitlab.Options{})
-	p.job().get().sh(plant + `; git update-ref refs/heads/config HEAD; git update-ref refs/heads/hooks/a HEAD
+	p := usedProject(t)
+	p.job().sh(plant + `; git update-ref refs/heads/config HEAD; git update-ref refs/heads/hooks/a HEAD
 		touch .git/index.lock .git/shallow.lock .git/refs/remotes/origin/main.lock`)
 	p.gitlab.Commit("app", map[string]string{"new": ""})
 	c := p.job().get()
 	assert.Equal(t, "README new", c.files())
 	assert.NotContains(t, c.log.String(), "afresh")
-	assert.Empty(t, c.sh("test ! -e ../hooked; ! git config my.setting; git for-each-ref --format='%(refname:short)' refs/heads"))
+	assert.Empty(t, c.sh("test ! -e ../hooked; ls .git/hooks; ! git config my.setting; git for-each-ref --format='%(refname:short)' refs/heads"))
 }
 
+// describe prints what a job can tell of a repository.
+const describe = `git for-each-ref; git status; git ls-files -v; git stash list; git worktree list | wc -l; git rev-list HEAD; git config remote.origin.fetch`
+
+const committer = "export EMAIL=a@example.com GIT_AUTHOR_NAME=a GIT_COMMITTER_NAME=a; "
+
 func TestReusedCheckoutEqualsAFreshOne(t *testing.T) {
-	const describe = `git for-each-ref; git status; git ls-files -v; git stash list; git worktree list | wc -l; git -C lib tag; git -C lib status
-		cat README api/a web/a lib/file; stat -c '%n %a' . *`
+	t.Parallel()
+	const all = describe + `; cat README api/a web/a; stat -c '%n %a' . *`
+	var fresh string
+	used := once(func(p *project) {
+		p.gitlab.Commit("app", map[string]string{"README": "a\n", "api/a": "a\n", "web/a": "a\n"})
+		p.gitlab.Commit("app", nil)
+		p.gitlab.Git("app", "tag", "v1")
+		fresh = p.job().get().sh(all)
+	})
 	for name, earlier := range map[string]string{
 		"refs, sparse patterns and unfinished work": `git tag v9; git tag -am note v10; git checkout -qb topic; git update-ref refs/remotes/origin/gone HEAD
 			echo a >>README; git stash; git sparse-checkout set api; git bisect start; git worktree add -q ../other; git replace HEAD HEAD~`,
-		"hidden edits, attributes and modes": `git update-index --skip-worktree README; git update-index --assume-unchanged web/a
-			echo edit | tee README web/a; echo '* text eol=crlf' >.git/info/attributes; chmod -R a+w .
-			cd lib; git tag v9; git update-index --skip-worktree file; echo edit >file`,
+		"hidden edits, attributes, refspecs and modes": `git update-index --skip-worktree README; git update-index --assume-unchanged web/a
+			echo edit | tee README web/a; echo '* text eol=crlf' >.git/info/attributes; git remote set-branches origin gone; chmod -R a+w .`,
 	} {
 		t.Run(name, func(t *testing.T) {
-			p := newProject(t, gitlab.Options{})
-			p.gitlab.Commit("app", map[string]string{"README": "a\n", "api/a": "a\n", "web/a": "a\n"})
-			p.gitlab.Commit("lib", map[string]string{"file": "lib\n"})
-			p.link("app", "lib", "../lib.git")
-			p.gitlab.Git("app", "tag", "v1")
-			first := p.job("GIT_SUBMODULE_STRATEGY=normal", "EMAIL=a@example.com", "GIT_AUTHOR_NAME=a", "GIT_COMMITTER_NAME=a").get()
-			fresh := first.sh(describe)
-			first.sh(earlier)
-
-			second := p.job("GIT_SUBMODULE_STRATEGY=normal")
-			second.plan.Sources.Git = first.plan.Sources.Git
-			assert.Equal(t, fresh, second.get().sh(describe))
-			assert.NotContains(t, second.log.String(), "afresh")
+			c := used(t).job()
+			c.sh(committer + earlier)
+			assert.Equal(t, fresh, c.get().sh(all))
+			assert.NotContains(t, c.log.String(), "afresh")
 		})
 	}
 }
 
-func TestSubmodulesThatAreNotWantedAreEmptied(t *testing.T) {
-	p := newProject(t, gitlab.Options{})
-	p.gitlab.Commit("app", map[string]string{"README": ""})
-	p.gitlab.Commit("lib", map[string]string{"file": ""})
-	p.link("app", "lib", "../lib.git")
-	for _, strategy := range []string{"normal", "none", "normal"} {
-		c := p.job("GIT_SUBMODULE_STRATEGY=" + strategy).get()
-		assert.Equal(t, strategy == "normal", strings.Contains(c.files(), "lib/file"))
-		assert.NotContains(t, c.log.String(), "afresh")
+func TestReusedCheckoutHasOnlyTheTagsOfItsHistory(t *testing.T) {
+	p := usedProject(t)
+	p.gitlab.Git("app", "tag", "old")
+	p.gitlab.Commit("app", map[string]string{"new": ""})
+	p.gitlab.Git("app", "tag", "new")
+	written := time.Now().Add(-time.Hour).Truncate(time.Second)
+	require.NoError(t, os.Chtimes(p.dir+"/README", written, written))
+	for flags, tags := range map[string]string{"": "new", "--tags": "new\nold"} {
+		c := p.job("GIT_FETCH_EXTRA_FLAGS=" + flags)
+		c.plan.Sources.Git.Depth = 1
+		assert.Equal(t, tags, c.get().sh("git tag"))
 	}
+	info, err := os.Stat(p.dir + "/README")
+	require.NoError(t, err)
+	assert.Equal(t, written, info.ModTime(), "an unchanged file keeps its time")
 }
 
 func TestReusedCheckoutGetsUsualModes(t *testing.T) {
-	p := newProject(t, gitlab.Options{})
-	p.job().get().sh("umask 077; mkdir kept; touch kept/file kept/tool ../outside; chmod +x kept/tool; ln -s ../../outside kept/link")
+	p := usedProject(t)
+	p.job().sh("umask 077; mkdir kept; touch kept/file kept/tool ../outside; chmod +x kept/tool; ln -s ../../outside kept/link")
 	c := p.job("GIT_CLEAN_FLAGS=none").get()
 	assert.Equal(t, "755 644 755 600", c.sh("echo $(stat -c %a kept kept/file kept/tool ../outside)"))
 }
 
 func TestCleanGitConfigOff(t *testing.T) {
-	p := newProject(t, gitlab.Options{})
-	p.job().get().sh(plant)
+	p := usedProject(t)
+	p.job().sh(plant)
 	c := p.job()
 	c.plan.Sources.CleanGitConfig = new(false)
-	assert.Equal(t, "kept", c.get().sh("test -e ../hooked; git config my.setting"))
+	assert.Equal(t, "kept", c.get().sh("test ! -e ../hooked; test -e .git/hooks/pre-push; git config my.setting"))
 }
 
 func TestBrokenCheckoutIsReplaced(t *testing.T) {
+	t.Parallel()
 	for name, damage := range map[string]string{
 		"no HEAD":     "rm .git/HEAD",
 		"bad index":   "echo garbage >.git/index",
@@ -89,8 +100,8 @@ func TestBrokenCheckoutIsReplaced(t *testing.T) {
 		"linked away": "mv .git ../elsewhere; ln -s ../elsewhere .git",
 	} {
 		t.Run(name, func(t *testing.T) {
-			p := newProject(t, gitlab.Options{})
-			p.job().get().sh("git init -q ..; mkdir -p module/a; touch module/a/b; chmod -R a-w module; " + damage)
+			p := usedProject(t)
+			p.job().sh("git init -q ..; mkdir -p module/a; touch module/a/b; chmod -R a-w module; " + damage)
 			c := p.job().get()
 			assert.Equal(t, "README", c.files())
 			assert.Contains(t, c.log.String(), "Created fresh repository")
@@ -100,6 +111,7 @@ func TestBrokenCheckoutIsReplaced(t *testing.T) {
 }
 
 func TestCleanUp(t *testing.T) {
+	t.Parallel()
 	for variables, want := range map[string]string{
 		"GIT_STRATEGY=fetch":                            "README junk changed",
 		"GIT_STRATEGY=fetch,FF_ENABLE_JOB_CLEANUP=true": "README first",

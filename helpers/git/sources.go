@@ -5,106 +5,128 @@ package git
 
 import (
 	"context"
+	"errors"
+	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
 	"strconv"
+	"strings"
 
+	"github.com/podrunner/gitlab-runner/common/job"
 	"github.com/podrunner/gitlab-runner/helpers/internal/projectfiles"
 	"github.com/podrunner/gitlab-runner/helpers/jobenv"
 )
 
-// startingAfresh keeps one killed job from failing every later job in its folder.
-const startingAfresh = "The checkout that an earlier job left cannot be used (%v). Starting afresh."
+// allBranches is the refspec of a usual clone.
+const allBranches = "+refs/heads/*:refs/remotes/origin/*"
+
+// errUnusable keeps one killed job from failing every later job in its folder.
+var errUnusable = errors.New("the checkout that an earlier job left cannot be used")
 
 // Sources is one job's checkout.
 type Sources struct {
 	jobenv.Job
 	options
-	dir string
-	env []string // of git and the hooks
+	dir      string
+	files    scriptFiles
+	patience patience
+
+	env        environment // of git and the hooks
+	connection settings    // those that connect has put in env
 }
 
 // New reads the job's GIT_* variables. It warns of those that it can do without.
-func New(j jobenv.Job) (*Sources, error) {
+// scriptsDir is a folder that scripts can read at the same path, and that goes with the pod.
+func New(j jobenv.Job, scriptsDir string) (*Sources, error) {
 	options, err := readOptions(j)
 	if err != nil {
 		return nil, err
 	}
-	return &Sources{Job: j, options: options, dir: j.Plan.ProjectDir}, nil
+	return &Sources{Job: j, options: options, dir: j.Plan.ProjectDir, files: scriptFiles(scriptsDir), patience: usualPatience}, nil
 }
 
 // Get makes one attempt at the checkout, with the hooks around it.
 func (s *Sources) Get(ctx context.Context) error {
-	switch s.strategy {
-	case strategyNone:
+	if err := s.writeScriptFiles(); err != nil {
+		return err
+	}
+	switch {
+	case s.strategy == strategyNone:
 		s.Log.Noticef("Skipping Git repository setup")
 		return nil
-	case strategyEmpty:
+	case s.strategy == strategyEmpty:
 		s.Log.Noticef("Skipping Git repository setup and creating an empty build directory")
 		return s.Wipe()
+	case s.strategy == strategyFetch && !exists(s.gitDir()):
+		return s.get(ctx, false)
+	case s.strategy == strategyFetch && isDir(s.gitDir()):
+		err := s.get(ctx, true)
+		if !errors.Is(err, errUnusable) {
+			return err
+		}
+		s.Log.Warnf("Starting afresh, because %v.", err)
+	}
+	if err := s.Wipe(); err != nil {
+		return err
+	}
+	projectfiles.ResetModes(s.dir)
+	return s.get(ctx, false)
+}
+
+// get deals with earlier jobs before the hook, so that what this job puts in the repository stays.
+func (s *Sources) get(ctx context.Context, reused bool) error {
+	blame := func(err error) error {
+		why := faultOf(err)
+		if err == nil || !reused || ctx.Err() != nil || why != unknown && why != noRoom || job.AsFailure(err).Reason == job.ConfigurationError {
+			return err
+		}
+		return fmt.Errorf("%w (%w)", errUnusable, err)
 	}
 	if err := s.configure(); err != nil {
 		return err
 	}
-	// Before the hook, so that what this job puts in the repository stays.
-	if s.strategy == strategyFetch && isDir(s.gitDir()) {
-		if err := s.forgetEarlierJobs(ctx); ctx.Err() != nil {
-			return context.Cause(ctx)
-		} else if err != nil {
-			s.Log.Warnf(startingAfresh, err)
-			if err := s.Wipe(); err != nil {
-				return err
-			}
+	if err := s.connect(trust{hookPending: len(s.Plan.Sources.Before) > 0}); err != nil {
+		return err
+	}
+	if reused {
+		if err := s.forgetEarlierJobs(ctx); err != nil {
+			return blame(err)
 		}
 	}
-	if err := s.runHook(ctx, "pre_get_sources_script", s.Plan.Sources.Before); err != nil {
-		return err
-	}
-	if err := s.obtain(ctx); err != nil {
-		return err
-	}
-	return s.runHook(ctx, "post_get_sources_script", s.Plan.Sources.After)
-}
-
-func (s *Sources) obtain(ctx context.Context) error {
-	if s.Plan.Sources.ArchiveURL != "" {
-		return receiveArchive(ctx, s.Job)
-	}
-	if err := validate(s.Plan.Sources.Git); err != nil {
-		return err
-	}
-	if s.strategy == strategyFetch && isDir(s.gitDir()) {
-		err := s.update(ctx)
-		if err == nil || ctx.Err() != nil || blamesRemote(err) {
+	return s.betweenHooks(ctx, s.Plan.Sources.Before, func() error {
+		if s.Plan.Sources.ArchiveURL != "" {
+			return receiveArchive(ctx, s.Job)
+		}
+		if err := validate(s.Plan.Sources.Git); err != nil {
 			return err
 		}
-		s.Log.Warnf(startingAfresh, err)
-	}
-	if _, err := os.Lstat(s.gitDir()); err == nil || s.strategy == strategyClone {
-		if err := s.Wipe(); err != nil {
-			return err
+		if isDir(s.gitDir()) && isRepository(s.gitDir()) {
+			return blame(s.update(ctx, reused))
 		}
-		projectfiles.ResetModes(s.dir)
-	}
-	return s.create(ctx)
+		return s.create(ctx)
+	})
 }
 
 // create makes a new repository. Each git that it need not start is time saved for every job.
 func (s *Sources) create(ctx context.Context) error {
+	// Of what a hook has left, only a folder .git is meant to stay.
+	begun := isDir(s.gitDir())
+	if !begun && (s.strategy == strategyClone || exists(s.gitDir())) {
+		if err := s.Wipe(); err != nil {
+			return err
+		}
+	}
 	leftovers, _ := os.ReadDir(s.dir)
 	start := s.initialize
-	if s.nativeClone {
+	if s.nativeClone && !begun {
 		start = s.clone
 	}
 	if err := start(ctx); err != nil {
 		return err
 	}
-	// The empty template has left these out, and scripts write to them.
-	for _, name := range []string{"hooks", "info"} {
-		if err := os.MkdirAll(filepath.Join(s.gitDir(), name), 0o777); err != nil {
-			return err
-		}
+	if err := s.furnish(); err != nil {
+		return err
 	}
 	s.Log.Noticef("Created fresh repository.")
 	if err := s.fetch(ctx, "-c", "gc.auto=0", "-c", "maintenance.auto=false"); err != nil {
@@ -114,32 +136,74 @@ func (s *Sources) create(ctx context.Context) error {
 }
 
 func (s *Sources) initialize(ctx context.Context) error {
-	args := []string{"init", "--quiet", "--template="}
+	s.warnOfCloneFlags()
+	args := []string{"init", "--quiet", "--template=" + s.template()}
 	if s.Plan.Sources.Git.ObjectFormat == "sha256" {
 		args = append(args, "--object-format=sha256")
 	}
-	return s.gitEach(ctx, args, []string{"remote", "add", "--", "origin", s.Plan.Sources.Git.RepoURL})
+	if err := s.git(ctx, args...); err != nil {
+		return err
+	}
+	return addConfig(s.gitDir(), settings{{"remote.origin.url", s.Plan.Sources.Git.RepoURL}}.text())
+}
+
+func (s *Sources) warnOfCloneFlags() {
+	if s.nativeClone && len(s.cloneFlags) > 0 {
+		s.Log.Warnf("GIT_CLONE_EXTRA_FLAGS has no effect, because %s has begun the repository.", hookBefore)
+	}
+}
+
+// template is where GitLab Runner's manual has hooks put a repository's first files. It is empty if there are none.
+func (s *Sources) template() string {
+	if dir := filepath.Join(s.dir+".tmp", "git-template"); isDir(dir) {
+		return dir
+	}
+	return ""
+}
+
+// furnish adds what scripts expect of a repository.
+func (s *Sources) furnish() error {
+	text := s.files.include()
+	if config, _ := readFile(filepath.Join(s.gitDir(), "config")); !strings.Contains(config, ":refs/remotes/origin/") {
+		text = settings{{"remote.origin.fetch", allBranches}}.text() + text
+	}
+	return errors.Join(addConfig(s.gitDir(), text),
+		os.MkdirAll(filepath.Join(s.gitDir(), "hooks"), 0o777), os.MkdirAll(filepath.Join(s.gitDir(), "info"), 0o777))
 }
 
 // clone gains bundle URIs and GIT_CLONE_EXTRA_FLAGS. The fetch that follows adds the pipeline's own refs.
 func (s *Sources) clone(ctx context.Context) error {
 	return s.gitEach(ctx,
-		slices.Concat([]string{"clone", "--quiet", "--no-checkout", "--template="}, depthFlag(s.Plan.Sources.Git.Depth),
+		slices.Concat([]string{"clone", "--no-checkout", "--template=" + s.template()}, depthFlag(s.Plan.Sources.Git.Depth),
 			s.cloneFlags, []string{"--", s.Plan.Sources.Git.RepoURL, "."}),
 		// A shallow clone tracks only the default branch.
 		[]string{"remote", "set-branches", "origin", "*"})
 }
 
-func (s *Sources) update(ctx context.Context) error {
+// update works on the repository of an earlier job, or of a hook.
+func (s *Sources) update(ctx context.Context, reused bool) error {
+	s.warnOfCloneFlags()
 	s.Log.Noticef("Reusing the existing repository.")
+	if template := s.template(); template != "" {
+		// Git copies the template's files that are missing, and so not its config.
+		config, _ := readFile(filepath.Join(template, "config"))
+		if err := errors.Join(s.git(ctx, "init", "--quiet", "--template="+template), addConfig(s.gitDir(), config)); err != nil {
+			return err
+		}
+	}
 	if err := s.git(ctx, "config", "--replace-all", "remote.origin.url", s.Plan.Sources.Git.RepoURL); err != nil {
+		return err
+	}
+	if err := s.furnish(); err != nil {
 		return err
 	}
 	if err := s.fetch(ctx); err != nil {
 		return err
 	}
-	if err := s.dropEarlierRefs(ctx); err != nil {
-		return err
+	if reused {
+		if err := s.dropEarlierRefs(ctx, ".", s.tips()); err != nil {
+			return err
+		}
 	}
 	return s.checkOut(ctx, true)
 }
@@ -151,7 +215,7 @@ func (s *Sources) fetch(ctx context.Context, gitFlags ...string) error {
 		s.Log.Noticef("Fetching changes with git depth set to %d...", wanted.Depth)
 	} else {
 		s.Log.Noticef("Fetching changes...")
-		if _, err := os.Stat(filepath.Join(s.gitDir(), "shallow")); err == nil {
+		if isShallow(s.gitDir()) {
 			depth = []string{"--unshallow"}
 		}
 	}
@@ -201,4 +265,11 @@ func depthFlag(depth int) []string {
 func isDir(path string) bool {
 	info, err := os.Lstat(path)
 	return err == nil && info.IsDir()
+}
+
+func isShallow(gitDir string) bool { return exists(filepath.Join(gitDir, "shallow")) }
+
+func exists(path string) bool {
+	_, err := os.Lstat(path)
+	return err == nil
 }

@@ -4,70 +4,147 @@ package git
 
 import (
 	"context"
+	"fmt"
 	"path/filepath"
 	"slices"
 	"strings"
 )
 
+// submodule is one that is checked out.
+type submodule struct {
+	// dir and parent are relative to the project folder.
+	dir, parent string
+	gitDir      string
+}
+
 func (s *Sources) updateSubmodules(ctx context.Context, used bool) error {
 	o := s.submodules
 	if !o.wanted {
 		s.Log.Noticef("Skipping Git submodules setup")
-		if used && len(s.cleanFlags) > 0 && isDir(filepath.Join(s.gitDir(), "modules")) {
-			// An earlier job's would stay at that job's commits.
-			return s.git(ctx, "submodule", "--quiet", "deinit", "--all", "--force")
+		if used && len(s.cleanFlags) > 0 {
+			return s.parkSubmodules(ctx)
 		}
 		return nil
 	}
-	s.Log.Noticef("Updating submodules...")
-	paths := append([]string{"--"}, o.paths...)
-	update := slices.Concat(o.command("update"), []string{"--init", "--force"}, depthFlag(o.depth))
-	if o.depth > 0 && slices.Contains(o.flags, "--remote") {
-		// A shallow clone would have only the default branch, which need not be the one tracked.
-		update = append(update, "--no-single-branch")
-	}
-	commands := [][]string{slices.Concat(update, o.flags, paths)}
+	s.Log.Noticef("%s", o.heading())
+	update := s.cloneSubmodules
 	if used {
-		// sync passes over inactive submodules, and tidy has made all of them so.
-		sync := slices.Concat([]string{"-c", "submodule.active=."}, o.command("sync"), paths)
-		commands = [][]string{sync, commands[0], s.cleanSubmodules()}
+		update = s.reuseSubmodules
 	}
-	if o.forceHTTPS {
-		// Scripts do not get the rewrite, so store its result for them.
-		commands = append(commands, o.forEach(`git config remote.origin.url "$(git remote get-url origin)"`))
+	all, err := update(ctx)
+	for _, sub := range all {
+		if err == nil {
+			err = s.finishSubmodule(ctx, sub)
+		}
 	}
-	if err := s.gitEach(ctx, commands...); err != nil {
-		return err
-	}
+	return err
+}
 
-	dirs, err := s.ask(ctx, o.forEach(`printf '%s\0' "$displaypath"`)...)
-	if err != nil {
+func (s *Sources) cloneSubmodules(ctx context.Context) ([]submodule, error) {
+	if err := s.git(ctx, s.submodules.update()...); err != nil {
+		return nil, err
+	}
+	return s.listSubmodules(ctx)
+}
+
+func (s *Sources) finishSubmodule(ctx context.Context, sub submodule) error {
+	if err := addConfig(sub.gitDir, s.files.include()); err != nil {
 		return err
 	}
-	for dir := range strings.FieldsFuncSeq(dirs, func(r rune) bool { return r == 0 }) {
-		if err := s.pullLFS(ctx, dir); err != nil {
+	if s.forceHTTPS {
+		// The rewritten URL is stored, for a script that pushes to origin. A hook's own rewrite may hold a login.
+		address, err := s.ask(ctx, "-C", sub.dir, "remote", "get-url", "origin")
+		if err == nil && origin(strings.TrimSpace(address)) != "" && !strings.Contains(address, "@") {
+			err = s.git(ctx, "-C", sub.dir, "config", "remote.origin.url", strings.TrimSpace(address))
+		}
+		if err != nil {
 			return err
 		}
 	}
-	return nil
+	return s.pullLFS(ctx, sub.dir)
 }
 
-// cleanSubmodules cleans even under GIT_CLEAN_FLAGS=none, as GitLab Runner does.
-func (s *Sources) cleanSubmodules() []string {
-	if len(s.cleanFlags) == 0 {
-		return s.submodules.forEach("git", "clean", "-ffdx")
+// listSubmodules goes as deep as the job's strategy.
+func (s *Sources) listSubmodules(ctx context.Context) (all []submodule, err error) {
+	for parents := []string{"."}; len(parents) > 0; parents = parents[1:] {
+		dirs, err := s.gitlinks(ctx, parents[0])
+		if err != nil {
+			return nil, err
+		}
+		for _, dir := range dirs {
+			if gitDir := s.gitDirOf(dir); gitDir != "" {
+				all = append(all, submodule{dir: dir, parent: parents[0], gitDir: gitDir})
+				if s.submodules.recursive || slices.Contains(s.submodules.flags, "--recursive") {
+					parents = append(parents, dir)
+				}
+			}
+		}
 	}
-	return s.submodules.forEach(append([]string{"git", "clean"}, s.cleanFlags...)...)
+	return all, nil
 }
 
-// forEach takes a line for the shell, or the words of a command.
-func (o submoduleOptions) forEach(command ...string) []string {
-	return slices.Concat(o.command("foreach"), []string{"--quiet"}, command)
+// gitlinks gives the folders that the commit of the repository at parent has for submodules.
+func (s *Sources) gitlinks(ctx context.Context, parent string, pathspecs ...string) (dirs []string, err error) {
+	if !exists(filepath.Join(s.dir, parent, ".gitmodules")) {
+		return nil, nil
+	}
+	listing, err := s.ask(ctx, append([]string{"-C", parent, "ls-files", "--stage", "-z", "--"}, pathspecs...)...)
+	for entry := range strings.SplitSeq(listing, "\x00") {
+		if _, path, _ := strings.Cut(entry, "\t"); strings.HasPrefix(entry, "160000 ") {
+			dirs = append(dirs, filepath.Join(parent, path))
+		}
+	}
+	return dirs, err
 }
 
-func (o submoduleOptions) command(name string) []string {
+// gitDirOf is empty unless dir is checked out from a repository below .git/modules.
+func (s *Sources) gitDirOf(dir string) string {
+	link, _ := readFile(filepath.Join(s.dir, dir, ".git"))
+	gitDir := filepath.Join(s.dir, dir, strings.TrimSpace(strings.TrimPrefix(link, "gitdir: ")))
+	if !strings.HasPrefix(gitDir, filepath.Join(s.gitDir(), "modules")+"/") || !isRepository(gitDir) {
+		return ""
+	}
+	return gitDir
+}
+
+// cleanSubmodule cleans even under GIT_CLEAN_FLAGS=none, as GitLab Runner does.
+func (s *Sources) cleanSubmodule(ctx context.Context, sub submodule) error {
+	flags := s.cleanFlags
+	if len(flags) == 0 {
+		flags = []string{"-ffdx"}
+	}
+	return s.git(ctx, append([]string{"-C", sub.dir, "clean"}, flags...)...)
+}
+
+func (o submoduleOptions) heading() string {
+	heading := "Updating/initializing submodules"
 	if o.recursive {
-		return []string{"submodule", name, "--recursive"}
+		heading += " recursively"
 	}
-	return []string{"submodule", name}
+	if o.depth > 0 {
+		heading += fmt.Sprintf(" with git depth set to %d", o.depth)
+	}
+	return heading + "..."
+}
+
+func (o submoduleOptions) update() []string {
+	return o.command("update", slices.Concat([]string{"--init", "--force"}, o.cloneFlags())...)
+}
+
+// cloneFlags end with the job's own, so that those win.
+func (o submoduleOptions) cloneFlags() []string {
+	flags := depthFlag(o.depth)
+	if o.depth > 0 && slices.Contains(o.flags, "--remote") {
+		// A shallow clone would have only the default branch, which need not be the one tracked.
+		flags = append(flags, "--no-single-branch")
+	}
+	return append(flags, o.flags...)
+}
+
+func (o submoduleOptions) command(name string, flags ...string) []string {
+	command := []string{"submodule", name}
+	if o.recursive {
+		command = append(command, "--recursive")
+	}
+	return slices.Concat(command, flags, []string{"--"}, o.paths)
 }

@@ -22,7 +22,7 @@ func (p *player) getSources(ctx context.Context) (err error) {
 			job.Failf(job.Timeout, "getting the sources took longer than %s, which get_sources_timeout sets", timeout))
 		defer cancel()
 	}
-	if p.sources, err = git.New(p.job()); err != nil {
+	if p.sources, err = git.New(p.job(), p.ScriptsDir); err != nil {
 		return err
 	}
 	attempts := jobenv.Attempts(p.settings(), "GET_SOURCES_ATTEMPTS")

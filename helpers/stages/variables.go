@@ -30,7 +30,7 @@ func (p *player) variables() job.Variables {
 	variables = append(variables,
 		job.Variable{Key: "CI_JOB_STATUS", Value: p.status},
 		job.Variable{Key: "GITLAB_ENV", Value: p.projectDir.envFile()})
-	variables = append(variables, git.ScriptVariables(p.Plan, variables)...)
+	variables = append(variables, git.ScriptVariables(p.Plan, variables, p.ScriptsDir)...)
 
 	text, err := readEnvFile(p.projectDir.envFile())
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
