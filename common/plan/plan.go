@@ -106,6 +106,8 @@ type Sources struct {
 	// Git.RepoURL has clone_url applied, and holds no credentials.
 	Git        job.Git `json:"git"`
 	AllowFetch bool    `json:"allow_fetch,omitempty"`
+	// Protected means that the job's ref is, so it reuses no files of a job whose ref is not.
+	Protected bool `json:"protected,omitempty"`
 	// ArchiveURL, when set, names a tar.gz that takes the place of a checkout.
 	ArchiveURL string `json:"archive_url,omitempty"`
 

@@ -56,7 +56,9 @@ func isProtected(payload *job.Payload) bool {
 	if payload.Git.Protected != nil {
 		return *payload.Git.Protected
 	}
-	return payload.Variables.Get("CI_COMMIT_REF_PROTECTED") == "true"
+	const key = "CI_COMMIT_REF_PROTECTED"
+	return payload.Variables.Get(key) == "true" &&
+		!slices.ContainsFunc(payload.Variables, func(v job.Variable) bool { return v.Key == key && v.Value != "true" })
 }
 
 func (p *planner) useClonePath(custom string) error {

@@ -45,8 +45,12 @@ func TestProtectedRefsHaveFoldersOfTheirOwn(t *testing.T) {
 	for says, slot := range map[*bool]string{nil: "1-protected", new(true): "1-protected", new(false): "1"} {
 		in := input(t, "[[runners.kubernetes.volumes.pvc]]\nname = 'v'\nmount_path = '/builds'", public("CI_COMMIT_REF_PROTECTED", "true"))
 		in.Payload.Git.Protected = says
-		assert.Equal(t, "/builds/AbCdEfGhI/"+slot+"/group/app", planned(t, in).Plan.ProjectDir)
+		p := planned(t, in).Plan
+		assert.Equal(t, "/builds/AbCdEfGhI/"+slot+"/group/app", p.ProjectDir)
+		assert.Equal(t, slot != "1", p.Sources.Protected)
 	}
+	redefined := input(t, "", public("CI_COMMIT_REF_PROTECTED", "false"), public("CI_COMMIT_REF_PROTECTED", "true"))
+	assert.False(t, planned(t, redefined).Plan.Sources.Protected)
 }
 
 func TestClonePathIsRefused(t *testing.T) {

@@ -15,6 +15,7 @@ func (p *planner) sources() plan.Sources {
 	return plan.Sources{
 		Git:            git,
 		AllowFetch:     p.Payload.AllowGitFetch,
+		Protected:      isProtected(p.Payload),
 		Before:         before,
 		After:          after,
 		Timeout:        p.Runner.GetSourcesTimeout,

@@ -28,6 +28,9 @@ func (p *player) prepare(ctx context.Context) error {
 		if err := p.projectDir.lock(ctx, p.notices); err != nil {
 			return err
 		}
+		if err := p.projectDir.keepTrustLevelsApart(p.Plan.Sources.Protected); err != nil {
+			return err
+		}
 	}
 	if err := p.projectDir.open(p.Plan.Variables); err != nil {
 		return fmt.Errorf("preparing the project folder, which the helper's user must be able to write: %w", err)
