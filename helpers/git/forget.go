@@ -15,11 +15,28 @@ import (
 )
 
 var (
-	// storage is what a git folder needs. The rest is the state of a merge, a rebase, a bisection and so on.
-	storage = []string{"HEAD", "config", "hooks", "index", "lfs", "logs", "modules", parkedModules, "objects", "packed-refs", "refs", "reftable", "shallow"}
-	// configuration stays too if clean_git_config is off. info holds sparse patterns, excludes, attributes and grafts.
+	// storage is the folders that a repository needs. The rest hold the state of a rebase, a tool's keys and so on.
+	storage = []string{"hooks", "lfs", "logs", "modules", parkedModules, "objects", "refs", "reftable"}
+	// stateFiles are those in which git notes a merge, a bisection and so on.
+	stateFiles = []string{"*_HEAD", "*MSG", "*MERGE*", "BISECT_*", "commondir", "gc.*"}
+	// configuration stays if clean_git_config is off. info holds sparse patterns, excludes, attributes and grafts.
 	configuration = []string{"config.worktree", "info"}
 )
+
+// stays reports whether an entry of a git folder passes to the next job. A file that git does not read is harmless.
+func stays(entry fs.DirEntry, cleansConfig bool) bool {
+	switch name := entry.Name(); {
+	case slices.Contains(configuration, name):
+		return !cleansConfig
+	case !entry.Type().IsRegular():
+		return slices.Contains(storage, name)
+	default:
+		return !slices.ContainsFunc(stateFiles, func(pattern string) bool {
+			matched, _ := filepath.Match(pattern, name)
+			return matched
+		})
+	}
+}
 
 // forgetEarlierJobs leaves of a used repository only what a fetch and a checkout make equal to a fresh one.
 func (s *Sources) forgetEarlierJobs(ctx context.Context) error {
@@ -43,9 +60,8 @@ func (s *Sources) forgetEarlierJobs(ctx context.Context) error {
 func (s *Sources) forgetState(ctx context.Context, gitDir string) error {
 	entries, err := os.ReadDir(gitDir)
 	for _, entry := range entries {
-		name := entry.Name()
-		if !slices.Contains(storage, name) && !strings.HasPrefix(name, "sharedindex.") && (s.cleansConfig() || !slices.Contains(configuration, name)) {
-			err = errors.Join(err, os.RemoveAll(filepath.Join(gitDir, name)))
+		if !stays(entry, s.cleansConfig()) {
+			err = errors.Join(err, os.RemoveAll(filepath.Join(gitDir, entry.Name())))
 		}
 	}
 	return errors.Join(err, os.MkdirAll(filepath.Join(gitDir, "info"), fs.ModePerm), s.forgetIndexMarks(ctx, gitDir))

@@ -21,10 +21,11 @@ const plant = `printf '#!/bin/sh\ntouch ../hooked\n' >.git/hooks/post-checkout; 
 func TestNextJobInheritsNoHooksSettingsOrLocks(t *testing.T) {
 	p := usedProject(t)
 	p.job().sh(plant + `; git update-ref refs/heads/config HEAD; git update-ref refs/heads/hooks/a HEAD
-		touch .git/index.lock .git/shallow.lock .git/refs/remotes/origin/main.lock`)
+		touch .git/notes.txt .git/index.lock .git/shallow.lock .git/refs/remotes/origin/main.lock`)
 	p.gitlab.Commit("app", map[string]string{"new": ""})
 	c := p.job().get()
 	assert.Equal(t, "README new", c.files())
+	assert.FileExists(t, c.dir+"/.git/notes.txt")
 	assert.NotContains(t, c.log.String(), "afresh")
 	assert.Empty(t, c.sh("test ! -e ../hooked; ls .git/hooks; ! git config my.setting; git for-each-ref --format='%(refname:short)' refs/heads"))
 }
@@ -48,7 +49,8 @@ func TestReusedCheckoutEqualsAFreshOne(t *testing.T) {
 		"refs, sparse patterns and unfinished work": `git tag v9; git tag -am note v10; git checkout -qb topic; git update-ref refs/remotes/origin/gone HEAD
 			echo a >>README; git stash; git sparse-checkout set api; git bisect start; git worktree add -q ../other; git replace HEAD HEAD~`,
 		"hidden edits, attributes, refspecs and modes": `git update-index --skip-worktree README; git update-index --assume-unchanged web/a
-			echo edit | tee README web/a; echo '* text eol=crlf' >.git/info/attributes; git remote set-branches origin gone; chmod -R a+w .`,
+			echo edit | tee README web/a; echo '* text eol=crlf' >.git/info/attributes; git remote set-branches origin gone
+			git rev-parse HEAD~ >.git/MERGE_HEAD; mkdir .git/rebase-apply; chmod -R a+w .`,
 	} {
 		t.Run(name, func(t *testing.T) {
 			c := used(t).job()
