@@ -30,7 +30,7 @@ func (s *Sources) writeCertificates(t trust) (config settings, err error) {
 		return s.private(name)
 	}
 	server := s.Plan.Server
-	if added := addedCAs(s.env); server.CA != "" || added != "" {
+	if added := s.addedCAs(); server.CA != "" || added != "" {
 		// sslCAInfo replaces the image's bundle, and submodules or LFS objects may live anywhere.
 		bundle := write("git-ca.crt", server.CA+"\n"+added+readAll(t.chosen)+imageCAs())
 		if added != "" || !t.hookPending {
@@ -66,9 +66,9 @@ func (s *Sources) chosenCAs(ctx context.Context) string {
 }
 
 // addedCAs are those of the operator's volume and of OpenSSL's variables, which git does not read by itself.
-func addedCAs(env environment) string {
-	paths := []string{jobenv.MountedCA, env.get("SSL_CERT_FILE")}
-	for _, dir := range filepath.SplitList(env.get("SSL_CERT_DIR")) {
+func (s *Sources) addedCAs() string {
+	paths := []string{jobenv.MountedCA, s.env.get("SSL_CERT_FILE")}
+	for _, dir := range filepath.SplitList(s.env.get("SSL_CERT_DIR")) {
 		entries, _ := os.ReadDir(dir)
 		for _, entry := range entries {
 			paths = append(paths, filepath.Join(dir, entry.Name()))

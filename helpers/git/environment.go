@@ -78,7 +78,7 @@ func (s *Sources) configure() error {
 		}
 	}
 	// The job's PATH may be meant for another image.
-	if image := os.Getenv("PATH"); env.get("PATH") != image {
+	if image := os.Getenv("PATH"); !strings.HasSuffix(":"+env.get("PATH"), ":"+image) {
 		env = env.with("PATH=" + strings.TrimPrefix(env.get("PATH")+":"+image, ":"))
 	}
 	s.env = env.with(

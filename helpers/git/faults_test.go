@@ -94,7 +94,7 @@ func TestLastingOutageIsThePlatformsFaultAndKeepsTheCheckout(t *testing.T) {
 }
 
 func TestRefusalIsNotRetriedAndKeepsTheCheckout(t *testing.T) {
-	c := usedProject(t).job()
+	c := usedProject(t).withHTTP().job()
 	c.plan.Token = "expired"
 	assert.Equal(t, &job.Failure{Reason: job.ScriptFailure, ExitCode: 128, Message: "git fetch: exit code 128"}, job.AsFailure(c.try(t.Context())))
 	assert.NotContains(t, c.log.String(), "WARNING")

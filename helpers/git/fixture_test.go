@@ -6,6 +6,7 @@ import (
 	"bytes"
 	"context"
 	"crypto/rand"
+	"flag"
 	"io/fs"
 	"os"
 	"os/exec"
@@ -36,7 +37,7 @@ func TestMain(m *testing.M) {
 	path, programs, ci := os.Getenv("PATH"), os.Getenv("PODRUNNER_TEST_HOME"), os.Getenv("CI")
 	os.Clearenv()
 	for key, value := range map[string]string{
-		"PATH": path, "PODRUNNER_TEST_HOME": programs, "CI": ci, "GIT_CONFIG_NOSYSTEM": "1",
+		"PATH": path, "PODRUNNER_TEST_HOME": programs, "CI": ci, "GIT_CONFIG_NOSYSTEM": "1", "GIT_ALLOW_PROTOCOL": "file:http:https:ssh",
 		// These save waits for the disk, sample hooks and a process for each fetch.
 		"GIT_TEMPLATE_DIR": "", "GIT_CONFIG_COUNT": "2",
 		"GIT_CONFIG_KEY_0": "core.fsync", "GIT_CONFIG_VALUE_0": "none", "GIT_CONFIG_KEY_1": "maintenance.auto", "GIT_CONFIG_VALUE_1": "false",
@@ -48,6 +49,10 @@ func TestMain(m *testing.M) {
 		panic(err)
 	}
 	defer os.RemoveAll(snapshots)
+	// A test mostly waits for one process after another, so more of them than there are cores can run.
+	if err := flag.Set("test.parallel", "8"); err != nil {
+		panic(err)
+	}
 	m.Run()
 }
 
@@ -56,6 +61,18 @@ type project struct {
 	t      *testing.T
 	gitlab *gitlab.Server
 	dir    string
+	// onDisk has git read the repositories as file:// URLs, which takes half the processes.
+	onDisk bool
+}
+
+func (p *project) withoutHTTP() *project {
+	p.onDisk = true
+	return p
+}
+
+func (p *project) withHTTP() *project {
+	p.onDisk = false
+	return p
 }
 
 // newProject has no commit yet. A job gives it one, whose README says "first".
@@ -75,9 +92,9 @@ func once(build func(*project)) func(*testing.T) *project {
 	var built sync.Once
 	snapshot := rand.Text()
 	return func(t *testing.T) *project {
-		p, saved := newProject(t, gitlab.Options{}), filepath.Join(snapshots, snapshot)
+		p, saved := newProject(t, gitlab.Options{}).withoutHTTP(), filepath.Join(snapshots, snapshot)
 		built.Do(func() {
-			original := serialProject(t, gitlab.Options{})
+			original := serialProject(t, gitlab.Options{}).withoutHTTP()
 			build(original)
 			require.NoError(t, os.CopyFS(saved+"/group", os.DirFS(original.repositories())))
 			require.NoError(t, os.CopyFS(saved+"/builds", os.DirFS(filepath.Dir(original.dir))))
@@ -110,6 +127,9 @@ func (p *project) job(variables ...string) *checkout {
 		Sources: plan.Sources{Git: payload.Git, AllowFetch: true, SafeDirectory: true},
 	}}
 	c.plan.Sources.Git.RepoURL = p.gitlab.URL + "/group/app.git"
+	if p.onDisk {
+		c.plan.Sources.Git.RepoURL = "file://" + p.gitlab.Dir("app")
+	}
 	for _, variable := range variables {
 		key, value, _ := strings.Cut(variable, "=")
 		c.plan.Variables = append(c.plan.Variables, job.Variable{Key: key, Value: value})

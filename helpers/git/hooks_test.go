@@ -32,7 +32,7 @@ func TestHooksShareOneShellAroundTheCheckout(t *testing.T) {
 }
 
 func TestHooksThatEndEarly(t *testing.T) {
-	p := newProject(t, gitlab.Options{})
+	p := newProject(t, gitlab.Options{}).withoutHTTP()
 	failure := func(c *checkout) *job.Failure { return job.AsFailure(c.try(t.Context())) }
 	assert.Equal(t, &job.Failure{Reason: job.ScriptFailure, ExitCode: 9, Message: "pre_get_sources_script: exit code 9"}, failure(p.job().before("exit 9")))
 	assert.Nil(t, failure(p.job("GIT_STRATEGY=none").before("exit 9")), "no checkout, no hooks")
@@ -74,7 +74,7 @@ func TestWhatAHookPutsInTheRepositoryStays(t *testing.T) {
 }
 
 func TestHookReplacesTheProjectFolder(t *testing.T) {
-	c := usedProject(t).job()
+	c := usedProject(t).withHTTP().job()
 	c.before("dir=$PWD", "rm -rf $dir", "git clone -q $CI_REPOSITORY_URL $dir", "git -C $dir config my.seed kept").get()
 	assert.Equal(t, "kept", c.sh("git config my.seed"))
 }

@@ -63,7 +63,7 @@ func TestLFS(t *testing.T) {
 }
 
 func TestHelperImageWithoutLFSOrGit(t *testing.T) {
-	p := serialProject(t, gitlab.Options{})
+	p := serialProject(t, gitlab.Options{}).withoutHTTP()
 	bin := t.TempDir()
 	require.NoError(t, os.Symlink(programs.Git.Path(t), filepath.Join(bin, "git")))
 	t.Setenv("PATH", bin)

@@ -10,8 +10,6 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-
-	"github.com/podrunner/gitlab-runner/test/gitlab"
 )
 
 const plant = `printf '#!/bin/sh\ntouch ../hooked\n' >.git/hooks/post-checkout; chmod +x .git/hooks/post-checkout
@@ -120,7 +118,7 @@ func TestCleanUp(t *testing.T) {
 		"GIT_STRATEGY=clone,FF_ENABLE_JOB_CLEANUP=true": "",
 	} {
 		t.Run(variables, func(t *testing.T) {
-			c := newProject(t, gitlab.Options{}).job(strings.Split(variables, ",")...).get()
+			c := usedProject(t).job(strings.Split(variables, ",")...).get()
 			c.sh(plant + `; git remote set-url origin "$CI_REPOSITORY_URL"; touch junk; echo changed >README`)
 			require.NoError(t, c.sources.CleanUp(t.Context()))
 			assert.Equal(t, want, c.sh("echo $(ls) $(cat README 2>&-)"))

@@ -38,7 +38,7 @@ func (dir scriptFiles) lastLogin() string {
 	return `!f() { [ "$1" = get ] && [ -z "$PODRUNNER_ASKS_GIT" ] || return 0; ` +
 		`own=$(PODRUNNER_ASKS_GIT=1 GIT_TERMINAL_PROMPT=0 SSH_ASKPASS= git credential fill 2>/dev/null); ` +
 		`case $own in *"password=Password for"*) ;; *password=[![:space:]]*) printf "%s\n" "$own"; return ;; esac; ` +
-		`[ -n "$CI_JOB_TOKEN" ] || read -r CI_JOB_TOKEN <` + shellquote.Word(dir.token()) + `; ` + printLogin + `; }; f`
+		`[ -n "$CI_JOB_TOKEN" ] || read -r CI_JOB_TOKEN 2>/dev/null <` + shellquote.Word(dir.token()) + ` || return 0; ` + printLogin + `; }; f`
 }
 
 // ScriptVariables let a script's git work in the checkout under any uid, and
@@ -57,6 +57,9 @@ func ScriptVariables(p *plan.Plan, variables job.Variables, scriptsDir string) j
 	config.set("includeIf.gitdir:**/.git/modules/.path", files.config())
 	return job.Variables{{Key: parametersVariable, Value: config.after(variables.Get(parametersVariable))}}
 }
+
+// EndLogin takes the job's token from scripts, and from any shell that comes after them.
+func EndLogin(scriptsDir string) { _ = os.Remove(scriptFiles(scriptsDir).token()) } // a job that ends early has none
 
 // access gives the login and the certificates for GitLab.
 func (dir scriptFiles) access(p *plan.Plan, variables job.Variables) (config settings) {

@@ -15,7 +15,7 @@ import (
 	"github.com/podrunner/gitlab-runner/test/gitlab"
 )
 
-func TestAScriptsOwnLoginWins(t *testing.T) {
+func TestWhoGetsTheJobsLogin(t *testing.T) {
 	c := newProject(t, gitlab.Options{}).job().get()
 	const helper = `credential.helper='!f() { echo username=bot; echo password=x; }; f'`
 	require.NoError(t, os.WriteFile(c.dir+"/ask", []byte("#!/bin/sh\necho bot\n"), 0o755))
@@ -45,11 +45,12 @@ func TestAScriptsOwnLoginWins(t *testing.T) {
 		w.WriteHeader(http.StatusUnauthorized)
 	}))
 	defer stranger.Close()
-	t.Run("and the token goes only to GitLab", func(t *testing.T) {
-		require.Error(t, c.sources.git(t.Context(), "ls-remote", stranger.URL))
-		assert.Contains(t, c.log.String(), "could not read Username")
-		assert.Contains(t, c.sh("! git ls-remote "+stranger.URL), "could not read Username")
-	})
+	require.Error(t, c.sources.git(t.Context(), "ls-remote", stranger.URL))
+	assert.Contains(t, c.log.String(), "could not read Username")
+	assert.Contains(t, c.sh("! git ls-remote "+stranger.URL), "could not read Username")
+
+	EndLogin(c.scripts)
+	assert.Contains(t, c.sh("! env -i GIT_TERMINAL_PROMPT=0 git fetch"), "could not read Username", "once the job is over")
 }
 
 func TestGitReadsSettingsAsTheyWereSet(t *testing.T) {

@@ -46,7 +46,7 @@ func TestChecksOutTheJobsCommit(t *testing.T) {
 }
 
 func TestMergeRequestRef(t *testing.T) {
-	p := newProject(t, gitlab.Options{})
+	p := newProject(t, gitlab.Options{}).withoutHTTP()
 	c := p.job()
 	p.gitlab.Git("app", "checkout", "-q", "--detach")
 	sha := p.gitlab.Commit("app", map[string]string{"merged": ""})
@@ -57,7 +57,7 @@ func TestMergeRequestRef(t *testing.T) {
 }
 
 func TestDepth(t *testing.T) {
-	p := newProject(t, gitlab.Options{})
+	p := newProject(t, gitlab.Options{}).withoutHTTP()
 	for range 3 {
 		p.gitlab.Commit("app", nil)
 	}
@@ -101,7 +101,7 @@ func TestSecondJobInAFolder(t *testing.T) {
 }
 
 func TestBadSettings(t *testing.T) {
-	p := newProject(t, gitlab.Options{})
+	p := newProject(t, gitlab.Options{}).withoutHTTP()
 	c := p.job("GIT_STRATEGY=pull", "GIT_CHECKOUT=maybe", "GIT_CLONE_EXTRA_FLAGS=--sparse").get()
 	for _, warning := range []string{"GIT_STRATEGY=pull is not", "GIT_CHECKOUT is ignored", "GIT_CLONE_EXTRA_FLAGS has no effect"} {
 		assert.Contains(t, c.log.String(), "WARNING: "+warning)
@@ -130,7 +130,7 @@ func TestFetchFlags(t *testing.T) {
 }
 
 func TestNativeClone(t *testing.T) {
-	p := newProject(t, gitlab.Options{})
+	p := newProject(t, gitlab.Options{}).withoutHTTP()
 	c := p.job("GIT_STRATEGY=clone", "FF_USE_GIT_NATIVE_CLONE=true", "GIT_CLONE_EXTRA_FLAGS=--config my.mark=set")
 	p.gitlab.Commit("app", map[string]string{"later": ""})
 	assert.Equal(t, "README", c.get().files())

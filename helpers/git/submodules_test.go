@@ -49,7 +49,9 @@ func TestSubmodules(t *testing.T) {
 	} {
 		t.Run(variables, func(t *testing.T) {
 			p := withSubmodules(t)
-			p.link("app", "docs", p.gitlab.URL+"/group/docs.git")
+			if strings.HasPrefix(want, "docs") {
+				p.link("app", "docs", p.gitlab.URL+"/group/docs.git")
+			}
 			c := p.job(strings.Fields("GIT_SUBMODULE_STRATEGY=normal " + variables)...).get()
 			assert.Equal(t, want, c.sourceFiles())
 			assert.Len(t, moduleDirs(c.dir+"/.git"), strings.Count(want, "/"))
@@ -59,7 +61,7 @@ func TestSubmodules(t *testing.T) {
 }
 
 func TestSubmodulesInAReusedFolder(t *testing.T) {
-	p := withSubmodules(t)
+	p := withSubmodules(t).withHTTP()
 	p.job().sh(`touch lib/junk lib/inner/junk .git/modules/lib/index.lock; echo changed >docs/file
 		git -C lib/inner remote set-url origin "$CI_REPOSITORY_URL"; git -C lib config my.setting kept`)
 	p.gitlab.Commit("inner", map[string]string{"file": "second"})
@@ -153,7 +155,7 @@ func TestCloneShape(t *testing.T) {
 }
 
 func TestSSHSubmodulesAreRewritten(t *testing.T) {
-	p := withSubmodules(t)
+	p := withSubmodules(t).withHTTP()
 	p.link("lib", "inner", "ssh://git@ssh.invalid:2222/group/inner.git")
 	p.link("app", "lib", "git@127.0.0.1:group/lib.git")
 	p.link("app", "docs", "ssh://git@ssh.invalid/group/docs.git")

@@ -13,6 +13,7 @@ import (
 	"github.com/podrunner/gitlab-runner/featureflags"
 	"github.com/podrunner/gitlab-runner/helpers/agent"
 	"github.com/podrunner/gitlab-runner/helpers/cache"
+	"github.com/podrunner/gitlab-runner/helpers/git"
 	"github.com/podrunner/gitlab-runner/helpers/internal/projectfiles"
 	"github.com/podrunner/gitlab-runner/helpers/jobenv"
 )
@@ -83,6 +84,7 @@ func (p *player) cleanUp(ctx context.Context, failure *job.Failure) {
 		p.offerShell(p.variables())
 		return
 	}
+	git.EndLogin(p.ScriptsDir)
 	p.offerShell(p.variablesWithoutLogin())
 	// The files of a pod that may be held are on volumes that go with it.
 	if !p.projectDir.opened || p.Plan.MayHold && failure.WorthHolding() {

@@ -19,7 +19,7 @@ func (p *player) offerShell(variables job.Variables) {
 // variablesWithoutLogin are for a job that is over: a shell must not act in its name.
 func (p *player) variablesWithoutLogin() job.Variables {
 	variables := p.variables()
-	login := git.ScriptVariables(p.Plan, variables)
+	login := git.ScriptVariables(p.Plan, variables, p.ScriptsDir)
 	return slices.DeleteFunc(variables, func(v job.Variable) bool {
 		_, isGits := login.Lookup(v.Key)
 		return isGits || strings.Contains(v.Value, p.Plan.Token)
