@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/podrunner/gitlab-runner/common/plan"
+	"github.com/podrunner/gitlab-runner/featureflags"
 )
 
 const fallbackKeyVariable = "CACHE_FALLBACK_KEY"
@@ -29,6 +30,9 @@ func (p *planner) cache() plan.Cache {
 		if !slices.Contains(cachePolicies, entry.Policy) {
 			p.warnf("The cache %.200q is not used: its policy %.200q is none of pull, push and pull-push.", entry.Key, entry.Policy)
 			continue
+		}
+		if clean := plan.CleanCacheKey(entry.Key); clean != entry.Key && clean != "" && !p.flags.On(featureflags.HashCacheKeys) {
+			p.warnf("The cache %.200q is kept under the name %.200q.", entry.Key, clean)
 		}
 		var fallbacks []string
 		for _, key := range entry.FallbackKeys {

@@ -38,15 +38,25 @@ func readings(text string) []string {
 
 // glob visits the matches of the first reading that has any, some more than once. With none, the pattern is tried as a name.
 func (s *selector) glob(ctx context.Context, pattern string, visit func(name string) error) (found bool, err error) {
-	for _, reading := range readings(pattern) {
+	search := func(reading string, options ...doublestar.GlobOption) {
+		if found || err != nil {
+			return
+		}
 		base, _ := doublestar.SplitPattern(reading)
-		err := doublestar.GlobWalk(globFS{ctx, s, base}, reading, func(name string, _ fs.DirEntry) error {
+		err = doublestar.GlobWalk(globFS{ctx, s, base}, reading, func(name string, _ fs.DirEntry) error {
 			found = true
 			return visit(path.Clean(name))
-		}, doublestar.WithNoFollow(), doublestar.WithFailOnIOErrors())
-		if found || err != nil {
-			return found, cmp.Or(context.Cause(ctx), err)
+		}, append(options, doublestar.WithFailOnIOErrors())...)
+	}
+	for _, reading := range readings(pattern) {
+		search(reading, doublestar.WithNoFollow())
+		// Links come second, or a file would be found under each of its names. Under ** they could form a loop.
+		if !strings.Contains(reading, "**") {
+			search(reading)
 		}
+	}
+	if found || err != nil {
+		return found, cmp.Or(context.Cause(ctx), err)
 	}
 	if _, err := os.Lstat(path.Join(s.dir, pattern)); err == nil {
 		return true, visit(pattern)

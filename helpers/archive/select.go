@@ -38,7 +38,7 @@ type Selection struct {
 }
 
 // Select applies rules to the folder dir, which is an absolute path. It follows
-// a symlink only where a pattern spells it out as a folder, or ends in a slash.
+// a symlink only where a pattern goes through it, or ends in a slash.
 func Select(ctx context.Context, dir string, rules Rules) (Selection, error) {
 	s := selector{dir: filepath.Clean(dir), seen: map[string]*File{}, warned: map[string]bool{}}
 	s.private = &privateFolders{project: resolved(s.dir)}

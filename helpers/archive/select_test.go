@@ -58,6 +58,8 @@ func TestSelect(t *testing.T) {
 		{paths: "app", exclude: "app/[id]/*", want: "app app/[id]"},
 		{paths: "**/*.x", want: "[open/a.x caf\xe9/\xff.x"},
 		{paths: "caf\xe9/* self", want: "caf\xe9/\xff.x self"},
+		{paths: "li*/a.o", want: "link/a.o"},
+		{paths: "*/a.o", want: "out/a.o"},
 		{paths: "top.o/*", warning: "no matching files"},
 		{paths: "self/*", warning: "no matching files"},
 	} {
