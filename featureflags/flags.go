@@ -75,7 +75,7 @@ func All() []Definition {
 		{Flag: UseAdvancedPodSpecConfiguration, StaysOn: true, Doc: "Applies the patches in `[[runners.kubernetes.pod_spec]]`. A job cannot turn it off."},
 		{Flag: UseDirectDownload, Default: true, Doc: "Tries the object store first when downloading artifacts."},
 		{Flag: UseDynamicTraceForceSendInterval, TableOnly: true, Doc: "Reports a job that nobody watches once a minute, as GitLab asks, and not every 20 s."},
-		{Flag: UseExponentialBackoffStageRetry, Default: true, Doc: "Waits from 5 s up to 5 min between the attempts of `GET_SOURCES_ATTEMPTS`."},
+		{Flag: UseExponentialBackoffStageRetry, Default: true, Doc: "Waits from 5 s up to 5 min between the attempts of `GET_SOURCES_ATTEMPTS` and of `ARTIFACT_DOWNLOAD_ATTEMPTS`."},
 		{Flag: UseGitBundleURIs, Default: true, Doc: "Lets git start a clone from the bundles that the server offers."},
 		{Flag: UseGitNativeClone, Doc: "Uses `git clone` under `GIT_STRATEGY=clone`, where git is new enough."},
 		{Flag: UseGitProactiveAuth, Doc: "Has git authenticate with its first request."},

@@ -44,6 +44,8 @@ type Options struct {
 	Level  Level
 	// Workers is the number of cores to use; 0 leaves the choice to the package.
 	Workers int
+	// Consume lets Write empty its list of files as it goes, which makes room for a zip's index.
+	Consume bool
 }
 
 // ErrNoContent means that there are no files, or only folders for a format that holds only content.

@@ -38,11 +38,14 @@ type batch struct {
 }
 
 // batches cuts files into the pieces of one batch after another.
-func batches(files []*File) iter.Seq[[]piece] {
+func batches(files []*File, consume bool) iter.Seq[[]piece] {
 	return func(yield func([]piece) bool) {
 		var pieces []piece
 		var size int64
-		for _, f := range files {
+		for i, f := range files {
+			if consume {
+				files[i] = nil
+			}
 			for offset := int64(0); offset == 0 || offset < f.Size; offset += batchBytes {
 				length := min(batchBytes, f.Size-offset)
 				if size+length > batchBytes || len(pieces) == batchPieces {

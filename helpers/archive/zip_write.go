@@ -28,7 +28,7 @@ func writeZip(ctx context.Context, w io.Writer, files []*File, options Options) 
 	group.Go(func() error {
 		defer close(toFill)
 		defer close(toWrite)
-		for pieces := range batches(files) {
+		for pieces := range batches(files, options.Consume) {
 			select {
 			case b := <-free:
 				b.pieces = pieces

@@ -24,6 +24,7 @@ func Save(ctx context.Context, j jobenv.Job, succeeded bool) {
 	}
 	defer s.close()
 	options := projectfiles.Options(j, format(j), "CACHE_COMPRESSION_LEVEL")
+	options.Consume = true
 	for _, c := range due(j.Plan, succeeded) {
 		j.Log.Noticef("Creating cache %s...", c.Key)
 		err := withinMemory(ctx, j, func(ctx context.Context) error { return save(ctx, j, s, c, options) })
