@@ -20,6 +20,7 @@ import (
 
 	"github.com/podrunner/gitlab-runner/common/job"
 	"github.com/podrunner/gitlab-runner/common/plan"
+	"github.com/podrunner/gitlab-runner/common/version"
 	"github.com/podrunner/gitlab-runner/test/gitlab"
 	"github.com/podrunner/gitlab-runner/test/stagetest"
 )
@@ -102,6 +103,9 @@ func TestArtifactsPassBetweenJobs(t *testing.T) {
 	last := start(t, server)
 	require.NoError(t, last.download(t, first, start(t, server), built(t, server, "new")))
 	assert.Equal(t, map[string]string{"out/app": "first", "file": "new"}, last.Files())
+	for _, route := range []gitlab.Route{gitlab.UploadArtifact, gitlab.DownloadArtifact} {
+		assert.Equal(t, version.UserAgent, server.UserAgent(route))
+	}
 }
 
 func TestWhatIsDue(t *testing.T) {

@@ -116,6 +116,7 @@ func formatOf(kind string) string {
 }
 
 func (s *Server) downloadArtifact(r *http.Request, _ []byte) reply {
+	s.checkTokenHeader(r, "JOB-TOKEN", jobToken(r))
 	if !s.isLiveToken(jobToken(r)) {
 		return refusal(http.StatusUnauthorized, "Unauthorized")
 	}
