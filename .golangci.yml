@@ -89,6 +89,7 @@ linters:
             - github.com/podrunner/gitlab-runner/common/retryafter
             - github.com/podrunner/gitlab-runner/common/atomicfile
             - github.com/podrunner/gitlab-runner/common/shellquote
+            - github.com/podrunner/gitlab-runner/common/cgroup
             - github.com/podrunner/gitlab-runner/featureflags
         common:
           list-mode: lax

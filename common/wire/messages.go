@@ -51,6 +51,8 @@ type Report struct {
 	Passed bool `json:"passed,omitempty"`
 	// LogEnd is the size of the whole log, once the result is sealed.
 	LogEnd int64 `json:"log_end,omitempty"`
+	// Usage is final once there is a Result.
+	Usage *job.Usage `json:"usage,omitempty"`
 }
 
 // Result is how the job ended. It is also the helper's termination message.

@@ -16,6 +16,7 @@ import (
 	"github.com/cenkalti/backoff/v5"
 	"golang.org/x/sys/unix"
 
+	"github.com/podrunner/gitlab-runner/common/cgroup"
 	"github.com/podrunner/gitlab-runner/helpers/script"
 )
 
@@ -31,11 +32,14 @@ type agent struct {
 	children chan os.Signal
 	stdin    *os.File
 	outputs  chan int // each arrives before its runRequest
-	cgroup   cgroup
+	cgroup   cgroup.Files
 	tree     tree
 
 	script   int   // the running script's pid, or 0
 	oomKills int64 // when that script started
+
+	meter      *Meter           // from the first script on
+	nextSample <-chan time.Time // nil while no script can be running
 }
 
 // Run is the agent. It takes over the process's signals and children, and
@@ -98,6 +102,8 @@ func (a *agent) serve() {
 		select {
 		case <-a.children:
 			a.reap()
+		case <-a.nextSample:
+			a.sample()
 		case r, connected := <-a.requests:
 			switch {
 			case !connected:
@@ -109,7 +115,9 @@ func (a *agent) serve() {
 				}
 			case r.Stop != nil:
 				a.stop(r.Stop.Grace)
-				a.send(event{Stopped: new(a.cgroup.usage())})
+				a.sample()
+				a.nextSample = nil
+				a.send(event{Stopped: true})
 			case r.List:
 				a.send(event{Listed: new(a.tree.describe())})
 			}
@@ -119,6 +127,14 @@ func (a *agent) serve() {
 
 // send fails only when the helper has gone, which serve learns by reading.
 func (a *agent) send(e event) { _ = a.events.Encode(e) }
+
+// sample tells the helper at once, since a kill for memory may end this process too.
+func (a *agent) sample() {
+	if a.meter != nil {
+		a.send(event{Sample: new(a.meter.Sample())})
+		a.nextSample = time.After(a.meter.Pause())
+	}
+}
 
 func (a *agent) start(r *runRequest) error {
 	output := <-a.outputs
@@ -131,7 +147,11 @@ func (a *agent) start(r *runRequest) error {
 	for i, entry := range r.Env {
 		env[i] = string(entry)
 	}
-	a.oomKills = a.cgroup.oomKills()
+	a.oomKills = a.cgroup.Kills()
+	if a.meter == nil {
+		a.meter = NewMeter()
+	}
+	a.sample()
 	// os/exec would compete with reap for the script's status.
 	a.script, err = syscall.ForkExec(program, []string{program, r.Path}, &syscall.ProcAttr{
 		Env:   script.Overlay(os.Environ(), env),
@@ -153,7 +173,8 @@ func (a *agent) reap() {
 			return
 		case pid == a.script:
 			a.script = 0
-			a.send(event{Exit: &Exit{Code: script.ExitCode(status), OutOfMemory: a.cgroup.oomKills() > a.oomKills, Filters: a.tree.hasFilter()}})
+			a.sample()
+			a.send(event{Exit: &Exit{Code: script.ExitCode(status), OutOfMemory: a.cgroup.Kills() > a.oomKills, Filters: a.tree.hasFilter()}})
 		}
 	}
 }
@@ -176,6 +197,8 @@ func (a *agent) await(limit time.Duration, done func() bool) {
 	for deadline := time.Now().Add(limit); !done() && time.Now().Before(deadline); a.reap() {
 		select {
 		case <-a.children:
+		case <-a.nextSample:
+			a.sample()
 		case <-time.After(pollInterval):
 		}
 	}

@@ -179,7 +179,7 @@ func TestNoisyBackgroundProcessLivesOnAndStallsNothing(t *testing.T) {
 	assert.Contains(t, f.output.String(), "last\n")
 	assert.Zero(t, f.run(`kill -0 "$(cat noisy)"`).Code)
 
-	_, err := f.Stop(t.Context(), 0)
+	err := f.Stop(t.Context(), 0)
 	require.NoError(t, err)
 	assert.False(t, exists(f.pid("noisy")))
 }
@@ -196,7 +196,7 @@ func TestStopTerminatesTheWholeTreeAndWaitsForIt(t *testing.T) {
 	f := start(t, "")
 	f.leave(`worker='sleep 600 & trap "sleep 0.1; echo $0 tidied; exit" TERM; echo ready; wait'
 		(setsid sh -c "$worker" daemon &); sh -c "$worker" child; echo unreachable`, 2)
-	_, err := f.Stop(t.Context(), time.Hour)
+	err := f.Stop(t.Context(), time.Hour)
 	require.NoError(t, err)
 	assert.Contains(t, f.output.String(), "daemon tidied")
 	assert.Contains(t, f.output.String(), "child tidied")
@@ -209,7 +209,7 @@ const stubborn = `trap '' TERM; echo $$ >shell; echo ready; sleep 600`
 func TestStopKillsWhatOutlastsTheGrace(t *testing.T) {
 	f := start(t, "")
 	f.leave(stubborn, 1)
-	_, err := f.Stop(t.Context(), 50*time.Millisecond)
+	err := f.Stop(t.Context(), 50*time.Millisecond)
 	require.NoError(t, err)
 	assert.False(t, exists(f.pid("shell")))
 }
@@ -219,16 +219,16 @@ func TestSecondStopCutsTheGraceShort(t *testing.T) {
 	f.leave(stubborn, 1)
 	ctx, cancel := context.WithTimeout(t.Context(), 50*time.Millisecond)
 	defer cancel()
-	_, err := f.Stop(ctx, time.Hour)
+	err := f.Stop(ctx, time.Hour)
 	require.ErrorIs(t, err, context.DeadlineExceeded)
-	_, err = f.Stop(t.Context(), 0)
+	err = f.Stop(t.Context(), 0)
 	require.NoError(t, err)
 	assert.False(t, exists(f.pid("shell")))
 }
 
 func TestStopSparesTheEntrypointsDaemons(t *testing.T) {
 	f := start(t, "sleep 600 2>&- & echo $! >inherited")
-	_, err := f.Stop(t.Context(), time.Hour)
+	err := f.Stop(t.Context(), time.Hour)
 	require.NoError(t, err)
 	assert.NoError(t, syscall.Kill(f.pid("inherited"), syscall.SIGKILL))
 }
@@ -246,7 +246,7 @@ func TestAgentsDeath(t *testing.T) {
 	_, err := f.try(t.Context(), "echo last words; kill -KILL $PPID")
 	require.ErrorIs(t, err, ErrEnded)
 	assert.Equal(t, "last words\n", f.output.String())
-	_, err = f.Stop(t.Context(), 0)
+	err = f.Stop(t.Context(), 0)
 	assert.ErrorIs(t, err, ErrEnded)
 }
 

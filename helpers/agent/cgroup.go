@@ -6,16 +6,19 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"strconv"
 	"strings"
-	"time"
+
+	"github.com/podrunner/gitlab-runner/common/cgroup"
 )
 
-// cgroup holds the folders of this process's cgroup. The two versions name
-// their files differently, so each figure is looked for under both names.
-type cgroup struct{ memory, cpu string }
+// MemoryLimit is that of this process's container in bytes, or 0. used leaves out what the kernel can free.
+func MemoryLimit() (limit int64, used func() int64) {
+	files := findCgroup("/")
+	return files.MemoryLimit(), files.Memory
+}
 
-func findCgroup(root string) cgroup {
+// findCgroup reads the files of this process's cgroup.
+func findCgroup(root string) cgroup.Files {
 	membership, _ := os.ReadFile(filepath.Join(root, "proc/self/cgroup"))
 	folder := func(controller string) string {
 		var unified string
@@ -30,7 +33,11 @@ func findCgroup(root string) cgroup {
 		}
 		return ownFolder(filepath.Join(root, "sys/fs/cgroup"), unified)
 	}
-	return cgroup{memory: folder("memory"), cpu: folder("cpuacct")}
+	folders := map[string]string{"memory": folder("memory"), "cpu": folder("cpu"), "cpuacct": folder("cpuacct")}
+	return func(controller, name string) string {
+		text, _ := os.ReadFile(filepath.Join(folders[controller], name))
+		return string(text)
+	}
 }
 
 // ownFolder allows for both kinds of mount: of the node's whole hierarchy, as
@@ -40,28 +47,4 @@ func ownFolder(mount, path string) string {
 		return filepath.Join(mount, path)
 	}
 	return mount
-}
-
-func (c cgroup) oomKills() int64 {
-	return figure(c.memory, "memory.events", "oom_kill ") + figure(c.memory, "memory.oom_control", "oom_kill ")
-}
-
-func (c cgroup) usage() Usage {
-	return Usage{
-		PeakMemory: figure(c.memory, "memory.peak", "") + figure(c.memory, "memory.max_usage_in_bytes", ""),
-		CPU: time.Duration(figure(c.cpu, "cpu.stat", "usage_usec "))*time.Microsecond +
-			time.Duration(figure(c.cpu, "cpuacct.usage", "")),
-	}
-}
-
-// figure is the number after a label at the start of a line, or 0.
-func figure(folder, file, label string) int64 {
-	text, _ := os.ReadFile(filepath.Join(folder, file))
-	for line := range strings.Lines(string(text)) {
-		if value, found := strings.CutPrefix(line, label); found {
-			number, _ := strconv.ParseInt(strings.TrimSpace(value), 10, 64)
-			return number
-		}
-	}
-	return 0
 }

@@ -13,6 +13,8 @@ import (
 	"path/filepath"
 	"syscall"
 	"time"
+
+	"github.com/podrunner/gitlab-runner/common/job"
 )
 
 func socketPath(scriptsDir string) string { return filepath.Join(scriptsDir, "agent.sock") }
@@ -38,8 +40,10 @@ type stopRequest struct {
 type event struct {
 	Exit    *Exit      `json:"exit,omitempty"`
 	Error   string     `json:"error,omitempty"`
-	Stopped *Usage     `json:"stopped,omitempty"`
+	Stopped bool       `json:"stopped,omitempty"`
 	Listed  *Processes `json:"listed,omitempty"`
+	// Sample comes unasked, from a script's start until a stop.
+	Sample *job.Use `json:"sample,omitempty"`
 }
 
 // Processes are those that scripts have started, each after its parent. More counts those past maxListed.
@@ -64,12 +68,6 @@ type Exit struct {
 	OutOfMemory bool `json:"out_of_memory,omitempty"`
 	// Filters means that a process that reads a pipe is left, such as the tee of `exec > >(tee log)`.
 	Filters bool `json:"filters,omitempty"`
-}
-
-// Usage is what the build container has used. Zero means that its cgroup does not tell.
-type Usage struct {
-	PeakMemory int64         `json:"peak_memory,omitempty"`
-	CPU        time.Duration `json:"cpu,omitempty"`
 }
 
 // sendDescriptor sends it with a space, which JSON passes over.

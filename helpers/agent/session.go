@@ -10,6 +10,8 @@ import (
 	"net"
 	"syscall"
 	"time"
+
+	"github.com/podrunner/gitlab-runner/common/job"
 )
 
 // ErrEnded means that the agent is gone, and so, as a rule, is its container.
@@ -22,6 +24,8 @@ const sendTimeout = 30 * time.Second
 type Session struct {
 	// UID and GID are those that scripts run with.
 	UID, GID int
+	// OnSample, if set, is told what the build container has used so far, while a call waits.
+	OnSample func(job.Use)
 
 	conn      *net.UnixConn
 	events    chan event
@@ -91,15 +95,12 @@ func (s *Session) sendPipe() error {
 
 // Stop ends every process that scripts have started. With a grace period they
 // get SIGTERM first. More scripts may follow.
-func (s *Session) Stop(ctx context.Context, grace time.Duration) (Usage, error) {
+func (s *Session) Stop(ctx context.Context, grace time.Duration) error {
 	if ctx.Err() != nil {
-		return Usage{}, context.Cause(ctx)
+		return context.Cause(ctx)
 	}
-	answer, err := s.call(ctx, request{Stop: &stopRequest{grace}}, func(e event) bool { return e.Stopped != nil })
-	if err != nil {
-		return Usage{}, err
-	}
-	return *answer.Stopped, nil
+	_, err := s.call(ctx, request{Stop: &stopRequest{grace}}, func(e event) bool { return e.Stopped })
+	return err
 }
 
 // List returns the processes that are running now.
@@ -128,6 +129,9 @@ func (s *Session) call(ctx context.Context, r request, answers func(event) bool)
 		case e, connected := <-s.events:
 			if !connected {
 				return event{}, ErrEnded
+			}
+			if e.Sample != nil && s.OnSample != nil {
+				s.OnSample(*e.Sample)
 			}
 			if answers(e) {
 				return e, nil

@@ -5,11 +5,10 @@ package stages
 import (
 	"cmp"
 	"fmt"
-	"strings"
 	"time"
 
+	"github.com/podrunner/gitlab-runner/common/job"
 	"github.com/podrunner/gitlab-runner/common/plan"
-	"github.com/podrunner/gitlab-runner/helpers/agent"
 )
 
 type stageTime struct {
@@ -17,46 +16,78 @@ type stageTime struct {
 	took time.Duration
 }
 
+// cost is what the log's last section shows.
+type cost struct {
+	times     []stageTime
+	usage     job.Usage
+	resources plan.Resources
+	// buildEnded and diskPartial mean that the true figures may be higher.
+	buildEnded, diskPartial bool
+}
+
 // reportCost helps the job's owner to size its requests and limits.
-func (p *player) reportCost() {
-	if len(p.times) == 0 {
+func (p *player) reportCost(began time.Time, failure *job.Failure) {
+	var waited time.Duration
+	if p.Deadline != nil && p.Plan.Timeout > 0 {
+		waited = max(began.Sub(p.Deadline().Add(-p.Plan.Timeout)), 0)
+	}
+	c := cost{times: p.times, usage: p.measures.finish(waited), resources: p.Plan.Resources}
+	if len(c.times) == 0 {
 		return
 	}
+	c.buildEnded, c.diskPartial = failure != nil && failure.Symptom == job.BuildEnded, p.measures.diskPartial
 	defer p.notices.Section("job_cost", "Time and resources used")()
-	for _, line := range costLines(p.times, p.usage, p.Plan.Resources) {
+	for _, line := range c.lines() {
 		p.notices.Printf("%s", line)
 	}
 }
 
-func costLines(times []stageTime, usage agent.Usage, resources plan.Resources) (lines []string) {
+func (c cost) lines() (lines []string) {
 	row := func(label, format string, args ...any) {
 		lines = append(lines, fmt.Sprintf("%-28s ", label)+fmt.Sprintf(format, args...))
 	}
-	var inScripts time.Duration
-	for _, stage := range times {
+	if c.usage.Waited > 0 {
+		row("Wait for the pod", "%s", round(c.usage.Waited))
+	}
+	for _, stage := range c.times {
 		row(stage.name, "%s", round(stage.took))
-		if stage.name == "after_script" || strings.HasPrefix(stage.name, "step_") {
-			inScripts += stage.took
-		}
 	}
-	if inScripts == 0 {
-		return lines
+	if build, r := c.usage.Build, c.resources; build.Elapsed > 0 {
+		const beside = "%s (request %s, limit %s)"
+		row("Peak memory of build", beside, size(build.PeakMemory, c.buildEnded), cmp.Or(r.MemoryRequest, "none"), cmp.Or(r.MemoryLimit, "none"))
+		row("CPU time of build", beside, cpu(build), cmp.Or(r.CPURequest, "none"), cmp.Or(r.CPULimit, "none"))
 	}
-	memory, cpu := "not known", "not known"
-	if usage.PeakMemory > 0 {
-		memory = fmt.Sprintf("%.1f MiB with file cache", float64(usage.PeakMemory)/(1<<20))
+	row("Peak memory of helper", "%s", size(c.usage.Helper.PeakMemory, false))
+	row("CPU time of helper", "%s", cpu(c.usage.Helper))
+	if c.usage.Disk > 0 {
+		row("Project folder on disk", "%s", size(c.usage.Disk, c.diskPartial))
 	}
-	if usage.CPU > 0 {
-		cpu = round(usage.CPU).String()
-		// In a shorter job, starting the container outweighs the scripts.
-		if inScripts >= time.Second {
-			cpu += fmt.Sprintf(", %.2f cores on average", usage.CPU.Seconds()/inScripts.Seconds())
-		}
-	}
-	const beside = "%s (request %s, limit %s)"
-	row("Peak memory of build", beside, memory, cmp.Or(resources.MemoryRequest, "none"), cmp.Or(resources.MemoryLimit, "none"))
-	row("CPU time of build", beside, cpu, cmp.Or(resources.CPURequest, "none"), cmp.Or(resources.CPULimit, "none"))
 	return lines
+}
+
+func size(bytes int64, orMore bool) string {
+	if bytes <= 0 {
+		return "not known"
+	}
+	text := fmt.Sprintf("%.1f MiB", float64(bytes)/(1<<20))
+	if orMore {
+		text += " or more"
+	}
+	return text
+}
+
+func cpu(use job.Use) string {
+	if use.CPU <= 0 {
+		return "not known"
+	}
+	text := round(use.CPU).String()
+	if use.PeakCores > 0 {
+		text += fmt.Sprintf(", %.2f cores on average, %.2f at most", use.CPU.Seconds()/use.Elapsed.Seconds(), use.PeakCores)
+	}
+	if use.Throttled >= time.Millisecond {
+		text += fmt.Sprintf(", throttled for %s", round(use.Throttled))
+	}
+	return text
 }
 
 func round(d time.Duration) time.Duration {

@@ -36,6 +36,8 @@ type Setup struct {
 	OnStage func(string)
 	// OnPlace is told, as it changes, where a shell would find the job.
 	OnPlace func(shell.Place)
+	// OnUsage, if set, is told what the job has used so far, after each sample.
+	OnUsage func(job.Usage)
 	// OnPassed, if set, is told that the job has succeeded whatever comes now, as only caches are left.
 	OnPassed func()
 	// Terminated is closed when the pod is told to stop.
@@ -58,11 +60,13 @@ func Play(ctx context.Context, setup Setup) *job.Failure {
 		projectDir: projectDir{dir: setup.Plan.ProjectDir, tempVolume: setup.Plan.TempVolume},
 		status:     "running",
 		warned:     map[string]bool{},
+		measures:   startMeasuring(setup.OnUsage),
 	}
+	began := time.Now()
 	failure := job.AsFailure(p.play(ctx))
 	p.endProcesses(ctx)
 	p.cleanUp(ctx, failure)
-	p.reportCost()
+	p.reportCost(began, failure)
 	return failure
 }
 
@@ -73,10 +77,10 @@ type player struct {
 	status          string // CI_JOB_STATUS
 	warned          map[string]bool
 
-	sources *git.Sources   // set by get_sources
-	session *agent.Session // set while scripts can run
-	times   []stageTime
-	usage   agent.Usage
+	sources  *git.Sources   // set by get_sources
+	session  *agent.Session // set while scripts can run
+	times    []stageTime
+	measures *measures
 }
 
 // play is the job's story. An abort, by ctx, ends it wherever it is.

@@ -55,6 +55,7 @@ func (p *player) awaitContainers(ctx context.Context) (err error) {
 	if p.session, err = p.Agent.Open(ctx, func() agent.Output { return p.output.Fork() }); err != nil {
 		return explain(err)
 	}
+	p.session.OnSample = p.measures.noteBuild
 	p.handOver(ctx, p.session.UID, p.session.GID)
 	return context.Cause(ctx)
 }

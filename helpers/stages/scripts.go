@@ -144,7 +144,7 @@ func (p *player) terminate(ctx context.Context, cause error) {
 	p.notices.Warnf("Sending SIGTERM to the job's processes: %v", cause)
 	ctx, cancel := context.WithTimeout(ctx, terminationGrace+agentTimeout)
 	defer cancel()
-	_, _ = p.session.Stop(ctx, terminationGrace) // cause is the result, however this goes
+	_ = p.session.Stop(ctx, terminationGrace) // cause is the result, however this goes
 }
 
 // endProcesses kills what the scripts left running, so that it can neither
@@ -155,9 +155,10 @@ func (p *player) endProcesses(ctx context.Context) {
 	}
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), agentTimeout)
 	defer cancel()
-	p.usage, _ = p.session.Stop(ctx, 0) // without an agent, there is nothing to stop or to tell
+	_ = p.session.Stop(ctx, 0) // without an agent, there is nothing to stop
 	p.session.Close()
 	p.session = nil
+	p.measures.countDisk(p.Plan.ProjectDir)
 }
 
 // explain marks the agent's end, so that the runner looks for its cause.

@@ -51,6 +51,9 @@ type supervisor struct {
 	connections int
 	epoch       int
 	runner      *yamux.Session
+
+	usage         *job.Usage
+	reportedUsage job.Usage
 }
 
 func newSupervisor(log *spool, terminated <-chan struct{}, pod pod) *supervisor {
@@ -114,7 +117,7 @@ func (s *supervisor) play() *job.Failure {
 	}
 	return s.pod.play(s.ctx, stages.Setup{
 		Plan: s.plan, Log: s.log, Cancel: s.canceled.Done, Runner: s.transport(), OnStage: s.setStage,
-		OnPassed: s.setPassed, Terminated: s.terminated, Deadline: s.currentDeadline,
+		OnPassed: s.setPassed, OnUsage: s.setUsage, Terminated: s.terminated, Deadline: s.currentDeadline,
 	})
 }
 

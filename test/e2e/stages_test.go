@@ -41,8 +41,8 @@ func TestStagesInAnImageWithAnotherUserAndNoBash(t *testing.T) {
 	assert.Equal(t, "success", j.Outcome())
 	harness.Printed(t, j, "uid 1234 body", "zombies 0", "next passed")
 	assert.Regexp(t, `(?m)^step_script +\d.*s$`, j.Log())
-	assert.Regexp(t, `Peak memory of build +1\d\d\.\d MiB with file cache \(request 32Mi, limit 256Mi\)`, j.Log())
-	assert.Regexp(t, `CPU time of build +\d.* cores on average \(request 10m, limit none\)`, j.Log())
+	assert.Regexp(t, `Peak memory of build +1\d\d\.\d MiB \(request 32Mi, limit 256Mi\)`, j.Log())
+	assert.Regexp(t, `CPU time of build +\d.* cores on average, .* at most \(request 10m, limit none\)`, j.Log())
 }
 
 func TestStagesSurviveAScriptThatDeletesEverything(t *testing.T) {
