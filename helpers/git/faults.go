@@ -35,13 +35,14 @@ var signs = []struct {
 	{noMemory, `died of signal 9|out of memory|cannot allocate memory`},
 	{noRoom, `no space left on device|disk quota exceeded|out of diskspace`},
 	{untrusted, `ssl certificate problem|certificate verification failed|x509: |subject name .*match|problem with the ssl ca cert`},
-	{outage, `(returned error:|http|http code|response) (5\d\d|408|429)\b|server error|rate limit|currently unable to handle|` +
+	{outage, `(returned error:|http|http code|response) (5\d\d|408|429)\b|server error|(response|lfs): fatal error|rate limit|currently unable to handle|` +
 		`(failed to|couldn't|could not) (connect|resolve (host|proxy))|connection (refused|reset)|timed out|i/o timeout|dial tcp|` +
 		`empty reply from server|(recv|send) failure|network is unreachable|no route to host|` +
 		`ssl_error_syscall|non-properly terminated|unexpected eof|error in the pull function|not closed cleanly|transfer closed`},
 	{refusal, `(returned error:|http) 4\d\d\b|authentication failed|could not read username|couldn't find remote ref|not our ref|` +
 		`repository '.*' not found|could not read from remote repository|remote error|failed to fetch some objects`},
 	{outage, `rpc failed|early eof|unexpected disconnect|remote end hung up|bytes of body are still expected|expected flush after`},
+	{untrusted, `unable to access 'http.*': .*(ssl|tls)`},
 	{refusal, `unable to access 'http`},
 }
 
@@ -63,7 +64,7 @@ func diagnose(exitCode int, said string) fault {
 // platformFaults are not the job's, so they have no exit code for allow_failure to match.
 var platformFaults = map[fault]string{
 	outage:    "the server kept failing, or could not be reached",
-	untrusted: "the server's certificate is not trusted; add its CA with tls-ca-file, or with SSL_CERT_FILE for another host",
+	untrusted: "TLS failed; if the server's certificate is not trusted, add its CA with tls-ca-file, or with SSL_CERT_FILE for another host",
 	noMemory:  "it was killed or denied memory; if the helper container ran out, raise helper_memory_limit",
 	noRoom:    "the volume of builds_dir is full",
 }
@@ -83,6 +84,11 @@ func failed(name string, exitCode int, why fault) error {
 		return &commandError{job.Failf(job.SystemFailure, "%s: %s", message, cause), why}
 	}
 	return &commandError{&job.Failure{Reason: job.ScriptFailure, ExitCode: exitCode, Message: message}, why}
+}
+
+func freshStartMayHelp(err error) bool {
+	why := faultOf(err)
+	return why == noRoom || why == unknown && job.AsFailure(err).Reason != job.ConfigurationError
 }
 
 func faultOf(err error) fault {

@@ -33,6 +33,7 @@ func TestDiagnose(t *testing.T) {
 		"remote: The project you were looking for could not be found.\nfatal: repository 'https://h/a.git/' not found": refusal,
 		"fatal: remote error: upload-pack: not our ref 1111":                                                           refusal,
 		"fatal: unable to access 'https://h/a.git/': SSL certificate problem: self-signed certificate":                 untrusted,
+		"fatal: unable to access 'https://h/a.git/': gnutls_handshake() failed: Certificate is required":               untrusted,
 		"error: index-pack died of signal 9\nfatal: early EOF":                                                         noMemory,
 		"fatal: write error: No space left on device\nfetch-pack: unexpected disconnect":                               noRoom,
 		"warning: unable to access '/root/.config/git/ignore': Permission denied\nfatal: bad object HEAD":              unknown,

@@ -22,7 +22,8 @@ const (
 )
 
 // leaveRemovedFolder lets a hook remove the project folder, in which it starts: git does not run in a folder that is gone.
-const leaveRemovedFolder = `rm() { command rm "$@" || return; [ -d "$PWD" ] || cd /; }`
+const leaveRemovedFolder = `rm() { command rm "$@" || return; [ -d "$PWD" ] || cd /; }
+rmdir() { command rmdir "$@" || return; [ -d "$PWD" ] || cd /; }`
 
 // betweenHooks runs both hooks in one shell, which waits while work runs with what the first has exported.
 func (s *Sources) betweenHooks(ctx context.Context, before []string, work func() error) error {
@@ -65,7 +66,13 @@ func (s *Sources) startHooks(ctx context.Context, commands []string) (*pausingSh
 	if err != nil {
 		return nil, err
 	}
-	first := fmt.Sprintf("%s\ntrap %s EXIT\n. %s", leaveRemovedFolder, shellquote.Word(before.Finally+" || :"), shellquote.Word(s.private(hookBefore)))
+	// The trap is for `exit 0`, and the last line for a syntax error after `set +e`.
+	first := strings.Join([]string{
+		leaveRemovedFolder,
+		"trap " + shellquote.Word(before.Finally+" || :") + " EXIT",
+		". " + shellquote.Word(s.private(hookBefore)),
+		`_status=$?; [ "$_status" -eq 0 ] || exit "$_status"`,
+	}, "\n")
 	return s.startShell(ctx, first, ". "+shellquote.Word(s.private(hookAfter)))
 }
 

@@ -37,6 +37,8 @@ func TestHooksThatEndEarly(t *testing.T) {
 	assert.Equal(t, &job.Failure{Reason: job.ScriptFailure, ExitCode: 9, Message: "pre_get_sources_script: exit code 9"}, failure(p.job().before("exit 9")))
 	assert.Nil(t, failure(p.job("GIT_STRATEGY=none").before("exit 9")), "no checkout, no hooks")
 
+	assert.NotNil(t, failure(p.job().before("set +e", "fi")), "a syntax error")
+
 	killed := failure(p.job().before("kill -9 $$"))
 	assert.Equal(t, job.SystemFailure, killed.Reason)
 	assert.Contains(t, killed.Message, "helper_memory_limit")

@@ -10,6 +10,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -29,8 +30,9 @@ var (
 	}
 )
 
-// withLFS serves the one object by the batch API, to the job's token alone.
+// withLFS serves the one object by the batch API, to the job's token alone. Its first answer is a fault.
 func (c *checkout) withLFS() *checkout {
+	var batches atomic.Int32
 	return c.behind(func(w http.ResponseWriter, r *http.Request) bool {
 		switch _, token, _ := r.BasicAuth(); {
 		case r.URL.Path == "/object":
@@ -39,6 +41,10 @@ func (c *checkout) withLFS() *checkout {
 			return false
 		case token != c.plan.Token:
 			w.WriteHeader(http.StatusUnauthorized)
+		case batches.Add(1) == 1:
+			w.Header().Set("Content-Type", "application/vnd.git-lfs+json")
+			w.WriteHeader(http.StatusInternalServerError)
+			_, _ = io.WriteString(w, `{"message":"Oops"}`)
 		default:
 			w.Header().Set("Content-Type", "application/vnd.git-lfs+json")
 			fmt.Fprintf(w, `{"objects":[{"oid":%q,"size":%d,"actions":{"download":{"href":"http://%s/object"}}}]}`, largeID, len(large), r.Host)
@@ -54,7 +60,7 @@ func TestLFS(t *testing.T) {
 	p.gitlab.Commit("lib", lfsFiles)
 	p.link("app", "lib", "../lib.git")
 
-	assert.Contains(t, p.job("GIT_LFS_SKIP_SMUDGE=1").withLFS().get().read("assets/a.bin"), "oid sha256")
+	assert.Contains(t, p.withoutHTTP().job("GIT_LFS_SKIP_SMUDGE=1").get().read("assets/a.bin"), "oid sha256")
 	for range 2 {
 		c := p.job("GIT_SUBMODULE_STRATEGY=normal").withLFS().get()
 		assert.Equal(t, large+large, c.read("assets/a.bin", "lib/assets/a.bin"))

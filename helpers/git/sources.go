@@ -13,7 +13,6 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/podrunner/gitlab-runner/common/job"
 	"github.com/podrunner/gitlab-runner/helpers/internal/projectfiles"
 	"github.com/podrunner/gitlab-runner/helpers/jobenv"
 )
@@ -77,8 +76,7 @@ func (s *Sources) Get(ctx context.Context) error {
 // get deals with earlier jobs before the hook, so that what this job puts in the repository stays.
 func (s *Sources) get(ctx context.Context, reused bool) error {
 	blame := func(err error) error {
-		why := faultOf(err)
-		if err == nil || !reused || ctx.Err() != nil || why != unknown && why != noRoom || job.AsFailure(err).Reason == job.ConfigurationError {
+		if err == nil || !reused || ctx.Err() != nil || !freshStartMayHelp(err) {
 			return err
 		}
 		return fmt.Errorf("%w (%w)", errUnusable, err)

@@ -85,7 +85,8 @@ func (s *Sources) listSubmodules(ctx context.Context) (all []submodule, err erro
 
 // gitlinks gives the folders that the commit of the repository at parent has for submodules.
 func (s *Sources) gitlinks(ctx context.Context, parent string, pathspecs ...string) (dirs []string, err error) {
-	if !exists(filepath.Join(s.dir, parent, ".gitmodules")) {
+	// A sparse checkout can have submodules without that file.
+	if !exists(filepath.Join(s.dir, parent, ".gitmodules")) && (parent != "." || !exists(s.modules())) {
 		return nil, nil
 	}
 	listing, err := s.ask(ctx, append([]string{"-C", parent, "ls-files", "--stage", "-z", "--"}, pathspecs...)...)

@@ -110,8 +110,8 @@ func TestSubmodulesThatAreNotWantedWaitForTheNextJob(t *testing.T) {
 	assert.Equal(t, "file", c.sourceFiles())
 	assert.NoDirExists(t, c.dir+"/.git/modules")
 
-	c = p.job("GIT_SUBMODULE_STRATEGY=normal", "GIT_SUBMODULE_PATHS=docs").get()
-	assert.Equal(t, "docs/file file", c.sourceFiles())
+	c = p.job("GIT_SUBMODULE_STRATEGY=normal", "GIT_SUBMODULE_PATHS=docs").before("git sparse-checkout set --no-cone /docs").get()
+	assert.Equal(t, "docs/file", c.files())
 	assert.FileExists(t, c.dir+"/.git/modules/docs/objects/marker")
 	assert.NotContains(t, c.log.String(), "afresh")
 }

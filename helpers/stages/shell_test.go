@@ -38,7 +38,9 @@ func TestWhatAShellFindsAfterTheJob(t *testing.T) {
 			env := strings.Join(after.Env, "\n")
 			assert.Equal(t, test.login, strings.Contains(env, p.Plan.Token))
 			assert.Equal(t, test.login, strings.Contains(env, "GIT_CONFIG"))
-			_, err := os.Stat(p.Plan.ProjectDir + ".tmp/KEY")
+			_, err := os.Stat(p.ScriptsDir + "/git-token")
+			assert.Equal(t, test.login, err == nil)
+			_, err = os.Stat(p.Plan.ProjectDir + ".tmp/KEY")
 			assert.Equal(t, test.files, err == nil)
 		})
 	}
