@@ -29,7 +29,7 @@ type Kubernetes struct {
 	Image                             string         `toml:"image" doc:"The image for jobs that name none. Job variables are expanded."`
 	HelperImage                       string         `toml:"helper_image" default:"GitLab's helper image" doc:"The helper container's image: any with sh and git. Job variables are expanded."`
 	HelperImageFlavor                 string         `toml:"helper_image_flavor" default:"alpine" doc:"Which variant of the default helper image to use."`
-	HelperImageAutosetArchAndOS       bool           `toml:"helper_image_autoset_arch_and_os" doc:"Picks the default helper image for the runner's own architecture, not for amd64."`
+	HelperImageAutosetArchAndOS       bool           `toml:"helper_image_autoset_arch_and_os" doc:"Picks the default helper image for the runner's own architecture."`
 	AllowedImages                     []string       `toml:"allowed_images" check:"glob" default:"all" doc:"Patterns for the images that jobs may name. * stops at a slash, and ** does not."`
 	AllowedServices                   []string       `toml:"allowed_services" check:"glob" default:"all" doc:"Patterns for the services that jobs may name."`
 	PullPolicy                        keys.OneOrMore `toml:"pull_policy" oneof:"always if-not-present never" default:"the cluster's" doc:"When images are pulled. With a list, the next is tried after a failed pull."`
@@ -83,6 +83,7 @@ type Kubernetes struct {
 
 	PollInterval                         int            `toml:"poll_interval" default:"3" doc:"Seconds between looks at a pod, where the runner may not watch it."`
 	PollTimeout                          int            `toml:"poll_timeout" default:"180" doc:"Seconds that a pod may take to start, with scheduling and pulls."`
+	NodeTimeout                          time.Duration  `toml:"node_timeout" default:"5m" doc:"How long a running job waits for a node that Kubernetes has lost touch with."`
 	ResourceAvailabilityCheckMaxAttempts int            `toml:"resource_availability_check_max_attempts" doc:"How often to look for the service account and the pull secrets before making the pod. 0 does not look."`
 	RetryLimit                           int            `toml:"retry_limit" default:"until poll_timeout" doc:"How often to try a call to the API server that fails for a passing reason."`
 	RetryLimits                          map[string]int `toml:"retry_limits" doc:"The same for errors that hold a given text, which makes those worth another try."`
@@ -155,3 +156,11 @@ func (k *Kubernetes) EffectivePrintPodWarningEvents() bool {
 
 // EffectiveHoldOnFailurePods is hold_on_failure_pods or its default.
 func (k *Kubernetes) EffectiveHoldOnFailurePods() int { return positiveOr(k.HoldOnFailurePods, 5) }
+
+// DefaultNodeTimeout is also how long Kubernetes keeps the pods of such a node, unless they tolerate more.
+const DefaultNodeTimeout = 5 * time.Minute
+
+// EffectiveNodeTimeout is node_timeout or its default.
+func (k *Kubernetes) EffectiveNodeTimeout() time.Duration {
+	return positiveOr(k.NodeTimeout, DefaultNodeTimeout)
+}

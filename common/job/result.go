@@ -39,6 +39,8 @@ type Failure struct {
 	Message  string  `json:"message"`
 	ExitCode int     `json:"exit_code,omitempty"`
 	Symptom  Symptom `json:"symptom,omitempty"`
+	// Cause is set where it says more than the Reason.
+	Cause Cause `json:"cause,omitempty"`
 }
 
 func (f *Failure) Error() string { return f.Message }

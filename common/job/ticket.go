@@ -13,6 +13,7 @@ type Ticket struct {
 	Name      string `json:"name"`
 	ProjectID int64  `json:"project_id"`
 	Project   string `json:"project"`
+	Pipeline  int64  `json:"pipeline,omitempty"`
 
 	Taken   time.Time     `json:"taken"`
 	Timeout time.Duration `json:"timeout"`

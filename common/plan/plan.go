@@ -18,6 +18,8 @@ type Plan struct {
 	Token    string        `json:"token"`
 	Deadline time.Time     `json:"deadline"`
 	Timeout  time.Duration `json:"timeout"`
+	// TimeLeft is what the job had when it was planned. The helper counts it from its own start, since its node's clock may be wrong.
+	TimeLeft time.Duration `json:"time_left,omitempty"`
 	Server   Server        `json:"server"`
 	Log      Log           `json:"log"`
 	// UserAgent is the runner's, for git and for transfers. The first release's plans have none.

@@ -2,6 +2,8 @@ package planner
 
 import (
 	"math"
+	"slices"
+	"strconv"
 	"time"
 
 	"github.com/podrunner/gitlab-runner/common/job"
@@ -25,9 +27,18 @@ func Ticket(payload *job.Payload, taken time.Time, slot job.Slot) job.Ticket {
 		Name:           payload.Info.Name,
 		ProjectID:      payload.Info.ProjectID,
 		Project:        projectPath(payload),
+		Pipeline:       pipelineID(payload),
 		Taken:          taken,
 		Timeout:        timeout,
 		Slot:           slot,
 		FailureReasons: payload.Features.FailureReasons,
 	}
+}
+
+// pipelineID takes the first variable of that name, which is GitLab's own and not the job's.
+func pipelineID(payload *job.Payload) (id int64) {
+	if i := slices.IndexFunc(payload.Variables, func(v job.Variable) bool { return v.Key == "CI_PIPELINE_ID" }); i >= 0 {
+		id, _ = strconv.ParseInt(payload.Variables[i].Value, 10, 64)
+	}
+	return id
 }

@@ -116,7 +116,7 @@ func (r *run) heartbeatIntact() bool {
 }
 
 func (r *run) Follow(ctx context.Context, io executors.JobIO) (*job.Failure, error) {
-	r.io, r.lines = io, runnerlog.New(io.Log, r.masks, io.Header, r.job.Bound)
+	r.io, r.lines = io, runnerlog.New(io.Log, r.masks, io.Header, r.job.Bound, r.job.Notices...)
 	r.logClosed = r.job.Verdict != nil && r.lines.Size() > r.job.LogSize
 	if !r.adopted() {
 		r.log.WithField("record", r.job.Name().String()).Debug("Storing the job")

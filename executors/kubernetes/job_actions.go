@@ -41,8 +41,8 @@ func (r *run) perform(action lifecycle.Action) {
 	case lifecycle.Look:
 		r.look()
 	case lifecycle.FollowEvents:
-		if p, source := r.pod, r.podInWords(); r.job.PodEvents && e.access.Can(rbac.ReadEvents) {
-			r.spawn(p.ctx, func() { source.FollowEvents(p.ctx, p.started) })
+		if p, source, all := r.pod, r.podInWords(), r.job.PodEvents; e.access.Can(rbac.ReadEvents) && (all || e.settings.EffectivePrintPodWarningEvents()) {
+			r.spawn(p.ctx, func() { source.FollowEvents(p.ctx, p.started, all) })
 		}
 	case lifecycle.FollowContainers:
 		r.followContainers()
@@ -58,6 +58,8 @@ func (r *run) perform(action lifecycle.Action) {
 		}
 	case lifecycle.Say:
 		r.lines.Say(a.Line)
+	case lifecycle.Interject:
+		r.job.Notices = r.lines.Interject(a.Text)
 	case lifecycle.WriteDirectly:
 		r.lines.WriteDirectly()
 	case lifecycle.Announce:
@@ -90,6 +92,7 @@ func (r *run) replacePod(replace lifecycle.Replace) {
 	r.job.Objects, r.job.Suffix = r.job.Objects.WithNextPullPolicy(replace.NextPullPolicyOf), rand.String(pod.SuffixLength)
 	r.namePod()
 	r.lines.WriteDirectly()
+	r.job.Notices = nil
 	if replace.Why != "" {
 		r.lines.Warnf("Nothing of the job has run, so it moves to pod %s: %s", r.job.Pod, replace.Why)
 	}
@@ -234,7 +237,7 @@ func (r *run) closeLog(ctx context.Context, finish lifecycle.Finish) {
 		r.pod.leave()
 	}
 	if finish.ShowEvents && r.job.PodUID != "" && e.settings.EffectivePrintPodWarningEvents() && e.access.Can(rbac.ReadEvents) {
-		r.podInWords().ShowWarnings(ctx)
+		r.podInWords().ShowEvents(ctx, !r.state.Attempt.Started)
 	}
 	r.lines.Conclude(r.printable(finish.Failure))
 }

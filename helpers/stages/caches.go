@@ -50,10 +50,3 @@ func (p *player) besideTheJob(ctx context.Context, done string, limit time.Durat
 	}
 	return context.Cause(ctx)
 }
-
-func (p *player) timeLeft() time.Duration {
-	if p.Deadline == nil {
-		return time.Until(p.Plan.Deadline)
-	}
-	return time.Until(p.Deadline())
-}

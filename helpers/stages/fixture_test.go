@@ -72,13 +72,13 @@ func newPodIn(t *testing.T, builds string, script ...string) *pod {
 	p.ctx, p.abort = context.WithCancelCause(t.Context())
 	p.Setup = Setup{
 		Plan: &plan.Plan{
-			JobID: p.job.ID, Token: p.job.Token, Deadline: time.Now().Add(time.Hour), Server: plan.Server{URL: p.gitlab.URL},
+			JobID: p.job.ID, Token: p.job.Token, Server: plan.Server{URL: p.gitlab.URL},
 			Variables:  p.job.Payload().Variables,
 			Flags:      map[string]bool{},
 			ProjectDir: filepath.Join(builds, "group/app"),
 			Steps:      []job.Step{{Name: "script", Script: script}},
 		},
-		Cancel: canceled, ScriptsDir: scripts, Home: t.TempDir(),
+		Cancel: canceled, ScriptsDir: scripts, Home: t.TempDir(), Deadline: func() time.Time { return time.Now().Add(time.Hour) },
 		OnStage: func(name string) { p.stages = append(p.stages, name) },
 		OnPlace: func(place shell.Place) { p.places = append(p.places, place) },
 	}

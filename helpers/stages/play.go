@@ -42,7 +42,7 @@ type Setup struct {
 	OnPassed func()
 	// Terminated is closed when the pod is told to stop.
 	Terminated <-chan struct{}
-	// Deadline, if set, is more exact than the plan's.
+	// Deadline is the job's by this node's clock, which the plan's is not.
 	Deadline func() time.Time
 	// Private and Memory are those of jobenv.Job.
 	Private []string
@@ -127,7 +127,7 @@ func (p *player) getInputs(ctx context.Context) error {
 		heading = "Getting source from the runner"
 	}
 	if err := p.stage(ctx, "get_sources", heading, p.getSources); err != nil {
-		return err
+		return because(err, job.CauseSources)
 	}
 	if cache.PendingRestore(p.Plan) {
 		if err := p.stage(ctx, "restore_cache", "Restoring cache", p.restoreCaches); err != nil {
@@ -138,7 +138,7 @@ func (p *player) getInputs(ctx context.Context) error {
 		return nil
 	}
 	return p.stage(ctx, "download_artifacts", "Downloading artifacts", func(ctx context.Context) error {
-		return artifacts.Download(ctx, p.job())
+		return because(artifacts.Download(ctx, p.job()), job.CauseArtifacts)
 	})
 }
 
@@ -157,7 +157,7 @@ func (p *player) saveOutputs(ctx context.Context, result error) error {
 	}
 	if artifacts.PendingUpload(p.Plan, succeeded) {
 		err = p.stage(ctx, uploadStage, "Uploading artifacts for "+outcome+" job", func(ctx context.Context) error {
-			return artifacts.Upload(ctx, p.job(), succeeded)
+			return because(artifacts.Upload(ctx, p.job(), succeeded), job.CauseArtifacts)
 		})
 	}
 	if succeeded {
@@ -167,6 +167,14 @@ func (p *player) saveOutputs(ctx context.Context, result error) error {
 		p.notices.Errorf("%v", err)
 	}
 	return result
+}
+
+// because names the stage in a failure that would pass for a script's or the platform's.
+func because(err error, cause job.Cause) error {
+	if failure := job.AsFailure(err); failure != nil && failure.Cause == "" && (failure.Reason == job.ScriptFailure || failure.Reason == job.SystemFailure) {
+		return failure.Because(cause)
+	}
+	return err
 }
 
 // stage runs work as one section of the log. If ctx cuts it short, the error is ctx's cause.

@@ -97,7 +97,7 @@ func (p *player) withTimeout(ctx context.Context, key string, fallback time.Dura
 	timeout := fallback
 	switch wanted := jobenv.Duration(p.settings(), key); {
 	case wanted == 0:
-	case !p.Plan.Deadline.IsZero() && wanted > time.Until(p.Plan.Deadline):
+	case wanted > p.timeLeft():
 		p.notices.Warnf("%s is ignored: %s would end after the job's own timeout", key, wanted)
 	default:
 		timeout = wanted

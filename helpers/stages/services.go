@@ -50,7 +50,7 @@ func (p *player) awaitServices(ctx context.Context, listening func() map[int]boo
 		return context.Cause(ctx)
 	})
 	if failure := job.AsFailure(err); closed != nil && failure.Reason == job.Timeout {
-		failure.Symptom = job.PortClosed
+		failure.Symptom, failure.Cause = job.PortClosed, job.CauseService
 		failure.Message += fmt.Sprintf("; the service %s never opened port %d, which its %s names", closed.Service, closed.Port, plan.PortVariable)
 		return failure
 	}

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/podrunner/gitlab-runner/common/job"
 	"github.com/podrunner/gitlab-runner/common/joblog"
@@ -17,6 +18,8 @@ import (
 const shortestHidden = 4
 
 func timedOut(err error) bool { return err != nil && job.AsFailure(err).Reason == job.Timeout }
+
+func (p *player) timeLeft() time.Duration { return time.Until(p.Deadline()) }
 
 // listProcesses shows what a script was waiting for. No script chose to print these
 // commands, so they hide the value of every private variable, masked or not.

@@ -3,6 +3,7 @@
 package supervisor
 
 import (
+	"cmp"
 	"time"
 
 	"github.com/podrunner/gitlab-runner/common/job"
@@ -62,12 +63,12 @@ func (s *supervisor) setPlan(encoded []byte) {
 	}
 	s.plan, s.log = p, joblog.New(s.spool, p.Log)
 	if s.deadline.IsZero() {
-		s.deadline = p.Deadline
+		s.deadline = time.Now().Add(cmp.Or(p.TimeLeft, p.Timeout))
 	}
 	s.timeout = time.AfterFunc(time.Until(s.deadline), func() { s.abort(job.TimedOut(p.Timeout)) })
 }
 
-// moveDeadline puts the runner's clock above the node's.
+// moveDeadline corrects for the time that the pod took to start.
 func (s *supervisor) moveDeadline(remaining time.Duration) {
 	s.deadline = time.Now().Add(remaining)
 	if s.timeout != nil {

@@ -69,7 +69,7 @@ func newWorld(t *testing.T, warm bool) *world {
 }
 
 func (w *world) planned(start bool) *world {
-	encoded, err := (&plan.Plan{Deadline: time.Now().Add(timeout), Timeout: timeout, Log: plan.Log{Masks: []string{"secret"}}}).Encode()
+	encoded, err := (&plan.Plan{Deadline: time.Now().Add(-time.Hour), TimeLeft: timeout, Timeout: timeout, Log: plan.Log{Masks: []string{"secret"}}}).Encode()
 	require.NoError(w.t, err)
 	w.execute(wire.Command{Plan: encoded, Start: start})
 	synctest.Wait()

@@ -9,6 +9,8 @@ import (
 	"runtime/debug"
 	"time"
 
+	"github.com/sirupsen/logrus"
+
 	"github.com/podrunner/gitlab-runner/common/job"
 	"github.com/podrunner/gitlab-runner/common/joblog"
 	"github.com/podrunner/gitlab-runner/common/plan"
@@ -141,24 +143,37 @@ func (j *activeJob) report(ctx context.Context, trace *gitlab.Trace, failure *jo
 	}
 	took := time.Since(j.ticket.Taken)
 	j.runner.metrics.JobEnded(failure, took)
-	// The failure's message is for the job's log alone, where it is masked.
-	switch log := j.log.WithField("duration_s", took.Round(time.Millisecond).Seconds()); {
+	switch log := j.log.WithFields(resultFields(j.ticket, failure, took)); {
 	case errors.Is(err, gitlab.ErrJobClosed):
 		log.Warnf("The job's result came too late: %v", err)
 	case err != nil:
 		log.Errorf("The job's result is lost: %v", err)
 	case failure != nil:
-		log.WithField("failure_reason", failure.Reason).Info("Job failed")
+		log.Info("Job failed")
 	default:
 		log.Info("Job succeeded")
 	}
 	return true
 }
 
+// resultFields leave out the failure's message, which is for the job's log alone, where it is masked.
+func resultFields(ticket job.Ticket, failure *job.Failure, took time.Duration) logrus.Fields {
+	fields := logrus.Fields{"project_path": ticket.Project, "pipeline": ticket.Pipeline, "duration_s": took.Round(time.Millisecond).Seconds()}
+	if failure == nil {
+		fields["exit_code"] = 0
+		return fields
+	}
+	if fields["failure_reason"], fields["cause"] = failure.Reason, failure.EffectiveCause(); failure.ExitCode != 0 {
+		fields["exit_code"] = failure.ExitCode
+	}
+	return fields
+}
+
 // drop ends a job that GitLab wants no more of.
 func (j *activeJob) drop(run executors.Run, why error) {
-	j.log.Infof("Job stopped: %v", why)
-	j.runner.metrics.JobEnded(job.Failf(job.Canceled, "%v", why), time.Since(j.ticket.Taken))
+	failure, took := job.Failf(job.Canceled, "%v", why), time.Since(j.ticket.Taken)
+	j.log.WithFields(resultFields(j.ticket, failure, took)).Infof("Job stopped: %v", why)
+	j.runner.metrics.JobEnded(failure, took)
 	j.release(run)
 }
 

@@ -82,6 +82,7 @@ func (r *Runner) JobEnded(failure *job.Failure, took time.Duration) {
 	if failure != nil {
 		r.all.setbacks.WithLabelValues(r.labels("job_failure")...).Inc()
 		r.all.failedJobs.WithLabelValues(r.short, r.name, text(string(failure.Reason)), mode).Inc()
+		r.all.causes.WithLabelValues(r.labels(string(failure.EffectiveCause()))...).Inc()
 	}
 }
 

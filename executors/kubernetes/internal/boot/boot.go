@@ -11,9 +11,10 @@ import (
 
 // Words of the dialogue between RelayCommand and the runner, one to a line.
 const (
-	// NeedBinary is followed by `uname -m`. The runner answers with the binary's
-	// size on a line, then the binary.
+	// NeedBinary is followed by `uname -m`, and by Gzip if the image has that. The runner
+	// answers with the binary's size on a line, then the binary, compressed in that case.
 	NeedBinary = "podrunner-need "
+	Gzip       = " gzip"
 	// GotBinary asks for one more line, which proves that the binary was not cut short.
 	GotBinary = "podrunner-got"
 )
@@ -62,9 +63,10 @@ func HelperCommand(dirs wire.Dirs) []string { return []string{"sh", "-c", Helper
 func RelayCommand(dirs wire.Dirs) []string {
 	relay := "relay " + shellquote.Word(dirs.Logs)
 	return []string{"sh", "-c", fmt.Sprintf(`b=%s; [ -x "$b" ] && exec "$b" %s; %s && exec podrunner-helper %[2]s; `+
-		`echo "%[4]s$(uname -m)" && read -r size && head -c "$size" >"$b.$$" && echo %[5]s && read -r whole && `+
+		`z=; command -v gzip >/dev/null && z="%[6]s"; echo "%[4]s$(uname -m)$z" && read -r size && `+
+		`if [ -n "$z" ]; then head -c "$size" | gzip -d; else head -c "$size"; fi >"$b.$$" && echo %[5]s && read -r whole && `+
 		`chmod 755 "$b.$$" && mv "$b.$$" "$b" && exec "$b" %[2]s`,
-		shellquote.Word(dirs.Binary()), relay, imageHasHelper(), NeedBinary, GotBinary)}
+		shellquote.Word(dirs.Binary()), relay, imageHasHelper(), NeedBinary, GotBinary, Gzip)}
 }
 
 // ConfirmCommand is the helper's postStart hook, in a pod that starts its job by itself.

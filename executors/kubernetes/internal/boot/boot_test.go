@@ -2,6 +2,7 @@ package boot
 
 import (
 	"bufio"
+	"compress/gzip"
 	"fmt"
 	"io"
 	"os"
@@ -56,7 +57,7 @@ func TestASentBinaryStartsAllThree(t *testing.T) {
 	relay, toRelay, fromRelay := start(t, RelayCommand(dirs))
 
 	expectLine(t, fromRelay, NeedBinary)
-	fmt.Fprintf(toRelay, "%d\n%s", len(echoingHelper), echoingHelper)
+	fmt.Fprintf(toRelay, "%d\n%s", len(zippedHelper(t)), zippedHelper(t))
 	expectLine(t, fromRelay, GotBinary)
 	fmt.Fprintln(toRelay)
 
@@ -69,9 +70,46 @@ func TestABinaryCutShortIsNotInstalled(t *testing.T) {
 	dirs := awkwardDirs(t)
 	relay, toRelay, fromRelay := start(t, RelayCommand(dirs))
 	expectLine(t, fromRelay, NeedBinary)
-	fmt.Fprintf(toRelay, "%d\n%s", len(echoingHelper)+1, echoingHelper)
+	fmt.Fprintf(toRelay, "%d\n%s", len(zippedHelper(t)), zippedHelper(t)[:30])
 	require.NoError(t, toRelay.Close())
-	expectLine(t, fromRelay, GotBinary)
 	require.Error(t, relay.Wait())
 	assert.NoFileExists(t, dirs.Binary())
+}
+
+func zippedHelper(t *testing.T) string {
+	var zipped strings.Builder
+	zip := gzip.NewWriter(&zipped)
+	fmt.Fprint(zip, echoingHelper)
+	require.NoError(t, zip.Close())
+	return zipped.String()
+}
+
+func TestAnImageWithoutGzipGetsTheBinaryAsItIs(t *testing.T) {
+	bin := t.TempDir()
+	for _, name := range []string{"uname", "head", "chmod", "mv"} {
+		path, err := exec.LookPath(name)
+		require.NoError(t, err)
+		require.NoError(t, os.Symlink(path, filepath.Join(bin, name)))
+	}
+	for missing, installed := range []bool{true, false} {
+		dirs := awkwardDirs(t)
+		cmd := exec.Command("sh", RelayCommand(dirs)[1:]...)
+		cmd.Env = []string{"PATH=" + bin}
+		toRelay, _ := cmd.StdinPipe()
+		out, _ := cmd.StdoutPipe()
+		require.NoError(t, cmd.Start())
+		fromRelay := bufio.NewReader(out)
+		line, _ := fromRelay.ReadString('\n')
+		assert.NotContains(t, line, Gzip)
+		fmt.Fprintf(toRelay, "%d\n%s", len(echoingHelper)+missing, echoingHelper)
+		if installed {
+			expectLine(t, fromRelay, GotBinary)
+			fmt.Fprintln(toRelay)
+		}
+		require.NoError(t, toRelay.Close())
+		_, _ = io.Copy(io.Discard, fromRelay)
+		assert.Equal(t, installed, cmd.Wait() == nil)
+		_, err := os.Stat(dirs.Binary())
+		assert.Equal(t, installed, err == nil)
+	}
 }

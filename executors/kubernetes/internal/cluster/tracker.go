@@ -111,7 +111,10 @@ func (t *Tracker) tell(object any, gone bool) {
 
 // Slim drops the bulk of a pod that no diagnosis needs.
 func Slim(pod *corev1.Pod) *corev1.Pod {
-	pod.ManagedFields, pod.Annotations, pod.Spec.Volumes = nil, nil, nil
+	pod.ManagedFields, pod.Annotations = nil, nil
+	if pod.Status.Phase != corev1.PodPending {
+		pod.Spec.Volumes = nil
+	}
 	for i := range pod.Spec.Containers {
 		container := &pod.Spec.Containers[i]
 		container.Env, container.Command, container.Args, container.VolumeMounts = nil, nil, nil, nil

@@ -18,6 +18,7 @@ import (
 	"github.com/podrunner/gitlab-runner/common/plan"
 	"github.com/podrunner/gitlab-runner/common/wire"
 	"github.com/podrunner/gitlab-runner/executors/kubernetes/internal/pod"
+	"github.com/podrunner/gitlab-runner/executors/kubernetes/internal/runnerlog"
 )
 
 // This release reads the formats from oldestVersion to version, and writes the last.
@@ -46,7 +47,8 @@ type Record struct {
 	OwnsNamespace bool `json:"owns_namespace,omitempty"`
 	Progress
 	// LogSize is what the log had before the Verdict. In a longer one, the closing line has been written.
-	LogSize int64 `json:"log_size,omitempty"`
+	LogSize int64              `json:"log_size,omitempty"`
+	Notices []runnerlog.Notice `json:"notices,omitempty"`
 
 	// Hooks are user code that runs without the build container, so such a job waits for the runner.
 	Hooks       bool `json:"hooks,omitempty"`

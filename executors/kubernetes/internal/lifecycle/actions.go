@@ -80,6 +80,8 @@ type (
 	HangUp struct{}
 	// Say writes a line in the job's log.
 	Say struct{ Line wire.Line }
+	// Interject writes a warning at once, in a log whose helper cannot be reached. A Save follows.
+	Interject struct{ Text string }
 	// WriteDirectly makes the runner the log's author.
 	WriteDirectly struct{}
 	// Announce says what the job waits for, and counts that.
@@ -144,3 +146,4 @@ func (Leave) action()            {}
 func (FollowEvents) action()     {}
 func (WriteDirectly) action()    {}
 func (AskToHold) action()        {}
+func (Interject) action()        {}

@@ -5,9 +5,11 @@ package lifecycle
 
 import (
 	"cmp"
+	"time"
 
 	"github.com/podrunner/gitlab-runner/common/job"
 	"github.com/podrunner/gitlab-runner/common/wire"
+	"github.com/podrunner/gitlab-runner/executors/kubernetes/internal/podstatus"
 )
 
 // finishWithHelper is the usual end: the helper has closed the log, and all of it has been passed on.
@@ -63,7 +65,7 @@ func (t *turn) leave(how Leave) {
 
 // checkEndings looks for a reason to end the job. The first that it finds counts.
 func (t *turn) checkEndings() {
-	for _, check := range []func(*turn){(*turn).checkPodLost, (*turn).checkAbort, (*turn).checkCancel, (*turn).checkStart, (*turn).checkResultOverdue} {
+	for _, check := range []func(*turn){(*turn).checkPodLost, (*turn).checkAbort, (*turn).checkCancel, (*turn).checkStart, (*turn).checkNodeLost, (*turn).checkResultOverdue} {
 		if check(t); t.s.Phase >= Ending {
 			return
 		}
@@ -136,7 +138,7 @@ func (t *turn) checkStart() {
 	if a.Started && !t.awaitsProbe() {
 		// An inherited job may have run for hours, and has until its timeout.
 		if !a.Inherited && t.overdue(later(t.startDeadline(), later(a.Stream.DownSince, a.Looks.Failed).Add(resultPatience))) {
-			t.end(t.startTimeoutError(t.streamWait()))
+			t.end(t.startTimeoutError(podstatus.Wait{For: t.streamWait()}))
 		}
 		return
 	}
@@ -151,7 +153,19 @@ func (t *turn) checkStart() {
 			t.end(obstacle.Failure)
 		}
 	} else if t.overdue(t.startDeadline()) {
-		t.end(t.startTimeoutError(a.Pod.Pending().For))
+		t.end(t.startTimeoutError(a.Pod.Pending()))
+	}
+}
+
+// checkNodeLost: neither Kubernetes nor the runner has reached the job's node for node_timeout.
+func (t *turn) checkNodeLost() {
+	a := &t.s.Attempt
+	if t.s.Phase < Running || a.Stream.Phase == Attached || !a.Pod.NodeLost() {
+		a.NodeLostAt = time.Time{}
+		return
+	}
+	if t.once(&a.NodeLostAt); t.overdue(a.NodeLostAt.Add(t.limits.NodeTimeout)) {
+		t.end(job.Failf(job.SystemFailure, "node %s was lost: it did not answer within node_timeout (%s)", a.Pod.Node(), t.limits.NodeTimeout).Because(job.CauseNodeLost))
 	}
 }
 
@@ -201,7 +215,7 @@ func (t *turn) giveUpOnCall(call Call, failed CallFailed, mayPass bool) bool {
 	case !mayPass, problem.MaxTries > 0 && s.Calls.Tries.Retry.Count >= problem.MaxTries:
 		t.end(problem.Failure)
 	case problem.Wait.Cause != "" && !t.now.Before(t.startDeadline()):
-		t.end(t.startTimeoutError(problem.Wait.For))
+		t.end(t.startTimeoutError(problem.Wait))
 	default:
 		return false
 	}

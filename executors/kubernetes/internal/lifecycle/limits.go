@@ -5,6 +5,7 @@ import (
 
 	"github.com/podrunner/gitlab-runner/common/config"
 	"github.com/podrunner/gitlab-runner/common/job"
+	"github.com/podrunner/gitlab-runner/executors/kubernetes/internal/podstatus"
 )
 
 // Every time limit of a job that the config does not set.
@@ -30,6 +31,8 @@ const (
 	// outputLag is how long the last lines of other containers may be on their way.
 	outputLag = time.Second
 
+	// quietOutage is how long a running job may have no stream before its log says so.
+	quietOutage = time.Minute
 	// cancelPatience is how long a cancel waits for a stream before the pod is deleted.
 	cancelPatience = 10 * time.Second
 	// abortPatience is how long an attached helper has to answer an abort.
@@ -48,7 +51,7 @@ const (
 
 // Limits are those that the config sets.
 type Limits struct {
-	PollTimeout, PrepareTimeout, PollInterval, MaxRetryPause, CleanupTimeout time.Duration
+	PollTimeout, PrepareTimeout, PollInterval, MaxRetryPause, CleanupTimeout, NodeTimeout time.Duration
 }
 
 // LimitsOf reads an entry.
@@ -56,7 +59,7 @@ func LimitsOf(runner *config.Runner) Limits {
 	k := &runner.Kubernetes
 	return Limits{
 		PollTimeout: k.EffectivePollTimeout(), PrepareTimeout: runner.PrepareTimeout, PollInterval: k.EffectivePollInterval(),
-		MaxRetryPause: k.EffectiveRetryBackoffMax(), CleanupTimeout: k.EffectiveCleanupResourcesTimeout(),
+		MaxRetryPause: k.EffectiveRetryBackoffMax(), CleanupTimeout: k.EffectiveCleanupResourcesTimeout(), NodeTimeout: k.EffectiveNodeTimeout(),
 	}
 }
 
@@ -70,7 +73,7 @@ func (t *turn) startDeadline() time.Time {
 }
 
 // startTimeoutError names the limit that set the startDeadline, and what the job was waiting for.
-func (t *turn) startTimeoutError(waitingFor string) *job.Failure {
+func (t *turn) startTimeoutError(wait podstatus.Wait) *job.Failure {
 	failure := job.Failf(job.Timeout, "the job did not start within prepare_timeout (%s)", t.limits.PrepareTimeout)
 	switch deadline := t.startDeadline(); {
 	case deadline.Equal(t.s.Began.Add(t.limits.PollTimeout)):
@@ -78,8 +81,8 @@ func (t *turn) startTimeoutError(waitingFor string) *job.Failure {
 	case deadline.Equal(t.s.Ticket.Deadline()):
 		failure = job.TimedOut(t.s.Ticket.Timeout)
 	}
-	failure.Message += "; it was waiting for " + waitingFor
-	return failure
+	failure.Message += "; it was waiting for " + wait.For
+	return failure.Because(wait.FailureCause())
 }
 
 // reportDeadline is when the job must be reported, whatever the cluster does.

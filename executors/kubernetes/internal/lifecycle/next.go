@@ -76,6 +76,7 @@ func (t *turn) decide() {
 	if t.s.Phase == Running || t.s.Phase == Explaining {
 		t.followServices()
 		t.explain()
+		t.tellOfOutage()
 		t.keepStream()
 	}
 	if t.s.Phase == Held {

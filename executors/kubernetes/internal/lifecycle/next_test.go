@@ -51,7 +51,7 @@ func TestTheUsualWay(t *testing.T) {
 			s.sees(accepted).on(PodSeen{Pod: podstatus.Of(old)}).expect("")
 		},
 		"a broken stream is opened again, for as long as it takes": func(t *testing.T) {
-			running(t).keepFailing(30*time.Minute, StreamDown{noStream}).expect("Dial").keepFailing(time.Minute, StreamDown{noRight}).expect("Dial")
+			running(t).keepFailing(30*time.Minute, StreamDown{noStream}).expect("Dial Interject Save:bound Dial").keepFailing(time.Minute, StreamDown{noRight}).expect("Dial")
 		},
 		"the end of the build container is passed on": func(t *testing.T) {
 			running(t).sees(podtest.Ended("build", "Error", 1, "")).expect("Send:buildended").sees().expect("")
@@ -250,8 +250,15 @@ func TestGitLabIsAlwaysTold(t *testing.T) {
 			running(t).pass(time.Hour).expect("Send:abort").pass(resultPatience).endsAs(job.Timeout, "1h0m0s")
 		},
 		"of a lost node, whose pod no kubelet will confirm": func(t *testing.T) {
-			s := running(t).sees(podtest.NodeLost).keepFailing(2*time.Hour, StreamDown{noStream}).on(Saved{})
-			s.expect("Dial Save:bound:verdict DeletePod:force").endsAs(job.SystemFailure, "node n1 was lost, and the job's pod with it; the runner was waiting for a stream")
+			s := running(t).on(StreamDown{noStream}).sees(podtest.NodeLost).expect("Interject Save:bound").on(Saved{})
+			s.keepFailing(time.Hour, StreamDown{noStream}).on(Saved{}).expect("Dial Save:bound:verdict DeletePod:force")
+			s.endsAs(job.SystemFailure, "node n1 was lost: it did not answer within node_timeout (5m0s)")
+			assert.Equal(t, 5*time.Minute, s.now.Sub(start).Round(time.Second))
+			assert.Equal(t, job.CauseNodeLost, s.finish.Failure.Cause)
+		},
+		"not of one that the runner can still reach, or can again": func(t *testing.T) {
+			s := running(t).sees(podtest.NodeLost).pass(10*time.Minute).expect("").on(StreamDown{noStream}, Saved{}).pass(4 * time.Minute)
+			s.forget().on(streamUp).reports(wire.Report{}).pass(10 * time.Minute).expect("Send:hello").hasSaid("can reach the job's pod again")
 		},
 		"of a silent pod past its grace period": func(t *testing.T) {
 			running(t).sees(podtest.Deleting(start)).keepFailing(time.Minute, StreamDown{noStream}).endsAs(job.SystemFailure, "pod was deleted")

@@ -2,6 +2,7 @@ package lifecycle
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
 	"time"
 
@@ -44,6 +45,10 @@ func (t *turn) noteReport(report wire.Report) {
 		return
 	}
 	a.Stream.Phase, a.Stream.Retry, a.Stream.Problem, a.Stream.NeedsPlan = Attached, Retry{}, nil, report.NeedsPlan
+	if a.ToldOfOutage {
+		t.do(Say{wire.Line{Text: "The runner can reach the job's pod again"}})
+	}
+	a.ToldOfOutage, a.NodeLostAt = false, time.Time{}
 	if !a.EverAttached {
 		a.EverAttached = true
 		t.countStep("attached")
@@ -93,6 +98,26 @@ func (t *turn) keepStream() {
 			t.do(Send{command})
 		}
 	}
+}
+
+// tellOfOutage explains a log that has stopped.
+func (t *turn) tellOfOutage() {
+	a := &t.s.Attempt
+	if a.Stream.Phase >= Greeted || a.ToldOfOutage || !a.EverAttached && !a.Inherited {
+		return
+	}
+	var text string
+	switch {
+	case a.Pod.NodeLost():
+		text = fmt.Sprintf("Node %s does not answer. The job waits for it for up to %s, which node_timeout sets", a.Pod.Node(), t.limits.NodeTimeout)
+	case t.overdue(later(a.Stream.DownSince, a.Looks.Failed).Add(quietOutage)):
+		text = fmt.Sprintf("The job's pod on node %s does not answer. The job may still be running, and its log will follow", a.Pod.Node())
+	default:
+		return
+	}
+	a.ToldOfOutage = true
+	t.do(Interject{text})
+	t.checkOwnership() // which stores the line's place
 }
 
 // mayGreet holds the hello back, since it carries the word to start.
@@ -150,7 +175,7 @@ func (t *turn) abortReason() *job.Failure {
 func (t *turn) followServices() {
 	a := &t.s.Attempt
 	if disruption := a.Pod.Disruption(); disruption != nil {
-		if ends := a.Pod.GraceEnds(); !ends.IsZero() && !a.WarnedOfDeletion {
+		if ends := a.Pod.GraceEnds(); ends.After(t.now) && a.Stream.Phase == Attached && !a.WarnedOfDeletion {
 			a.WarnedOfDeletion = true
 			t.warn("The job has until %s to finish: %s", ends.UTC().Format(time.RFC3339), disruption.Message)
 		}
@@ -163,7 +188,7 @@ func (t *turn) followServices() {
 		a.EndedServices = slices.Concat(a.EndedServices, []string{service.Name})
 		t.enqueue(ReportService{service.Name, a.Pod.Exit(service.Name)})
 		if service.HasPort {
-			a.Unhealthy = cmp.Or(a.Unhealthy, job.Failf(job.ScriptFailure, "the service %s ended before its %s was open", service.Name, plan.PortVariable))
+			a.Unhealthy = cmp.Or(a.Unhealthy, job.Failf(job.ScriptFailure, "the service %s ended before its %s was open", service.Name, plan.PortVariable).Because(job.CauseService))
 		}
 	}
 }

@@ -148,8 +148,11 @@ type Attempt struct {
 	// EverAttached and HelperHasPlan outlast a stream.
 	EverAttached, HelperHasPlan bool
 	Stage                       string
-	WarnedOfDeletion            bool
-	EndedServices               []string
+	// ToldOfOutage and NodeLostAt last until the next stream.
+	ToldOfOutage     bool
+	NodeLostAt       time.Time
+	WarnedOfDeletion bool
+	EndedServices    []string
 	// Unhealthy ends a job that waits for the port of a service that has ended.
 	Unhealthy *job.Failure
 

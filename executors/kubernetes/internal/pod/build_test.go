@@ -38,7 +38,7 @@ func TestWhatIsUnsetIsAbsent(t *testing.T) {
 				VolumeMounts: []corev1.VolumeMount{{Name: "scripts", MountPath: "/scripts-podrunner", ReadOnly: true}, {Name: "repo", MountPath: "/builds"}},
 			},
 			{
-				Name: "helper", Image: helperRepository + ":x86_64-v19.3.0", Command: verbatim(boot.HelperCommand(objects.Dirs)), Stdin: true, SecurityContext: security,
+				Name: "helper", Image: helperRepository + ":v19.3.0", Command: verbatim(boot.HelperCommand(objects.Dirs)), Stdin: true, SecurityContext: security,
 				VolumeMounts: []corev1.VolumeMount{
 					{Name: "scripts", MountPath: "/scripts-podrunner"}, {Name: "logs", MountPath: "/logs-podrunner"},
 					{Name: "repo", MountPath: "/builds"}, {Name: "podrunner-plan", MountPath: "/plan-podrunner", ReadOnly: true},

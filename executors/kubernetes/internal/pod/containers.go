@@ -47,6 +47,10 @@ func (b *builder) containers(roles []role, mounts []corev1.VolumeMount) (contain
 		if !r.isInit {
 			c.Stdin, c.Lifecycle = true, unlessEmpty(b.config.ContainerLifecycle)
 		}
+		if r.name == BuildContainer || r.name == HelperContainer {
+			// If one dies at its start, its status then says why, with no right to read logs.
+			c.TerminationMessagePolicy = corev1.TerminationMessageFallbackToLogsOnError
+		}
 		containers = append(containers, *c.DeepCopy())
 	}
 	return containers

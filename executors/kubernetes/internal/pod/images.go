@@ -1,7 +1,6 @@
 package pod
 
 import (
-	"cmp"
 	"regexp"
 	"runtime"
 	"slices"
@@ -50,17 +49,19 @@ func (b *builder) helperImage(nodeSelector map[string]string) string {
 		return image
 	}
 
-	arch := "amd64"
-	if k.HelperImageAutosetArchAndOS {
+	arch, flavor := nodeSelector[corev1.LabelArchStable], b.expander.Expand(k.HelperImageFlavor)
+	if flavor == "alpine" {
+		flavor = ""
+	}
+	switch {
+	case arch == "" && k.HelperImageAutosetArchAndOS:
 		arch = runtime.GOARCH
+	case arch == "" && flavor != "":
+		arch = "amd64"
 	}
-	if arch = cmp.Or(nodeSelector[corev1.LabelArchStable], arch); arch == "amd64" {
-		arch = "x86_64"
-	}
-	tag := arch + "-v" + version.GitLabRunner
-	if flavor := b.expander.Expand(k.HelperImageFlavor); flavor != "" && flavor != "alpine" {
-		tag = flavor + "-" + tag
-	}
+	// The version alone names an image for every architecture.
+	parts := []string{flavor, strings.Replace(arch, "amd64", "x86_64", 1), "v" + version.GitLabRunner}
+	tag := strings.Join(slices.DeleteFunc(parts, func(part string) bool { return part == "" }), "-")
 	if !imageTag.MatchString(tag) {
 		b.failf("helper_image_flavor and the node's architecture give %.200q, which is not an image tag", tag)
 	}

@@ -209,7 +209,7 @@ func TestNoVariablesGetPastTheGates(t *testing.T) {
 		require.True(t, limit.Sign() > 0 && limit.Value() <= 2<<30, "memory limit %s", limit)
 		require.Regexp(t, `^ci-\d$`, objects.Pod.Namespace)
 		require.NotEmpty(t, objects.Pod.Labels["size"])
-		require.Contains(t, []string{"alpine", helperRepository + ":x86_64-v19.3.0"}, objects.container(HelperContainer).Image)
+		require.Contains(t, []string{"alpine", helperRepository + ":v19.3.0"}, objects.container(HelperContainer).Image)
 		subPath := build.VolumeMounts[1].SubPath
 		require.Regexp(t, `^jobs/.*[^/]`, subPath)
 		require.NotContains(t, strings.Split(subPath, "/"), "..")

@@ -5,6 +5,8 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+
+	"github.com/podrunner/gitlab-runner/common/config"
 )
 
 func (b *builder) nodeSelector() map[string]string {
@@ -38,6 +40,19 @@ func (b *builder) tolerations() (tolerations []corev1.Toleration) {
 			toleration.Operator, toleration.Value = corev1.TolerationOpEqual, value
 		}
 		tolerations = append(tolerations, toleration)
+	}
+	return append(tolerations, b.waitForLostNode(effects)...)
+}
+
+// waitForLostNode keeps Kubernetes from giving the pod up before node_timeout.
+func (b *builder) waitForLostNode(tolerated map[string]string) (tolerations []corev1.Toleration) {
+	timeout := b.config.EffectiveNodeTimeout()
+	for _, taint := range []string{corev1.TaintNodeNotReady, corev1.TaintNodeUnreachable} {
+		if _, set := tolerated[taint]; !set && timeout > config.DefaultNodeTimeout {
+			tolerations = append(tolerations, corev1.Toleration{
+				Key: taint, Operator: corev1.TolerationOpExists, Effect: corev1.TaintEffectNoExecute, TolerationSeconds: new(int64(timeout.Seconds())),
+			})
+		}
 	}
 	return tolerations
 }

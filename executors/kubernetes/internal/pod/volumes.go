@@ -111,3 +111,8 @@ func (b *builder) sizeLimit(v config.EmptyDirVolume) *resource.Quantity {
 	}
 	return &limit
 }
+
+// MayBeSlow reports a volume of the config or of a patch, for which a pod can wait.
+func MayBeSlow(v corev1.Volume) bool {
+	return v.Name != planVolume && v.EmptyDir == nil && v.Projected == nil && v.DownwardAPI == nil
+}

@@ -77,7 +77,7 @@ func OfStream(err error) *Problem {
 }
 
 func lacksRight(doing string, err error) *job.Failure {
-	return job.Failf(job.SystemFailure, "the runner lacks a right for %s, which its Role must grant: %v", doing, err)
+	return job.Failf(job.SystemFailure, "the runner lacks a right for %s, which its Role must grant: %v", doing, err).Because(job.CauseMissingRight)
 }
 
 // Delay returns what a failed call to the API server waits for: nothing, if trying again is of no use.

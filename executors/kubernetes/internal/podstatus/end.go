@@ -56,39 +56,46 @@ func (f Facts) Lost(ticket job.Ticket, now time.Time) *job.Failure {
 	}
 	for _, status := range append([]corev1.ContainerStatus{f.status(Helper)}, f.pod.Status.InitContainerStatuses...) {
 		if ended := status.State.Terminated; ended != nil && (ended.ExitCode != 0 || status.Name == Helper) {
-			return job.Failf(job.SystemFailure, "the %s container ended before the job: %s", status.Name, f.Exit(status.Name))
+			return f.endedEarly(status.Name)
 		}
 	}
 	return job.Failf(job.SystemFailure, "%s", detail("the job's pod ended before the job", f.pod.Status.Message))
 }
 
+func (f Facts) endedEarly(name string) *job.Failure {
+	if obstacle := f.obstacle(name, "", f.status(name).State.Terminated.Message); obstacle != nil && obstacle.Failure.Cause == job.CauseArchitecture {
+		return obstacle.Failure
+	}
+	return job.Failf(job.SystemFailure, "the %s container ended before the job: %s", name, f.Exit(name)).Because(job.CauseContainer)
+}
+
 // Deleted says why a pod has gone since this reading.
 func (f Facts) Deleted() *job.Failure {
-	return cmp.Or(f.Disruption(), job.Failf(job.SystemFailure, "the job's pod was deleted"))
+	return cmp.Or(f.Disruption(), job.Failf(job.SystemFailure, "the job's pod was deleted").Because(job.CausePodDeleted))
 }
 
 // Disruption returns what the platform did to the pod, or nil.
 func (f Facts) Disruption() *job.Failure {
 	target := cmp.Or(f.condition(corev1.DisruptionTarget, corev1.ConditionTrue), &corev1.PodCondition{})
 	node, status := f.pod.Spec.NodeName, &f.pod.Status
-	var text string
+	text, cause := "", job.CauseEvicted
 	switch {
 	case target.Reason == corev1.PodReasonPreemptionByScheduler:
-		text = detail("the job's pod was preempted by one of a higher priority", target.Message)
+		text, cause = detail("the job's pod was preempted by one of a higher priority", target.Message), job.CausePreempted
 	case target.Reason == "EvictionByEvictionAPI":
 		text = fmt.Sprintf("the job's pod was evicted, as in a drain of node %s", node)
 	case target.Reason == "DeletionByTaintManager", target.Reason == "DeletionByPodGC", status.Reason == "NodeLost":
-		text = detail(fmt.Sprintf("node %s was lost or tainted, and the job's pod with it", node), target.Message)
+		text, cause = detail(fmt.Sprintf("node %s was lost or tainted, and the job's pod with it", node), target.Message), job.CauseNodeLost
 	case status.Reason == "Evicted", target.Reason == corev1.PodReasonTerminationByKubelet:
 		text = detail(fmt.Sprintf("node %s evicted the job's pod", node), cmp.Or(status.Message, target.Message))
 	case status.Phase == corev1.PodFailed && status.Reason != "" && status.Reason != deadlineExceeded:
 		text = detail(fmt.Sprintf("node %s gave up the job's pod (%s)", node, status.Reason), status.Message)
 	case f.pod.DeletionTimestamp != nil:
-		text = "the job's pod was deleted"
+		text, cause = "the job's pod was deleted", job.CausePodDeleted
 	default:
 		return nil
 	}
-	return &job.Failure{Reason: job.SystemFailure, Message: text}
+	return &job.Failure{Reason: job.SystemFailure, Message: text, Cause: cause}
 }
 
 // NodeLost reports that the pod's node has stopped reporting. Only the node
@@ -101,7 +108,7 @@ func (f Facts) NodeLost() bool {
 // Unreachable says why a started pod never delivered a result in time.
 func (f Facts) Unreachable(timeout time.Duration) *job.Failure {
 	if f.NodeLost() {
-		return job.Failf(job.SystemFailure, "node %s was lost, and the job's pod with it", f.pod.Spec.NodeName)
+		return job.Failf(job.SystemFailure, "node %s was lost, and the job's pod with it", f.pod.Spec.NodeName).Because(job.CauseNodeLost)
 	}
 	return cmp.Or(f.Disruption(), job.TimedOut(timeout))
 }
@@ -130,18 +137,19 @@ func (f Facts) Explain(result *wire.Result, ticket job.Ticket, now time.Time) *j
 	if disruption := cmp.Or(f.overStorage(), f.Disruption()); disruption != nil {
 		return disruption
 	}
-	ended := f.status(Build).State.Terminated
-	switch {
-	case failure.Symptom == job.OutOfMemory, failure.Symptom == job.BuildEnded && ended != nil && ended.Reason == "OOMKilled":
+	switch died := failure.Symptom == job.BuildEnded; {
+	case died && !result.Disrupted && f.killedAtLimit() != nil:
+		return f.killedAtLimit()
+	case failure.Symptom == job.OutOfMemory:
 		memory := f.outOfMemory(Build)
 		memory.ExitCode = cmp.Or(failure.ExitCode, killedExitCode)
 		return memory
 	case result.Disrupted && f.deadlinePassed(now):
 		return f.pastDeadline(ticket, now)
 	case result.Disrupted:
-		return job.Failf(job.SystemFailure, "node %s stopped the job's pod: %s", f.pod.Spec.NodeName, failure.Message)
-	case failure.Symptom == job.BuildEnded && ended != nil:
-		return job.Failf(job.SystemFailure, "the build container ended before the job: %s", f.Exit(Build))
+		return job.Failf(job.SystemFailure, "node %s stopped the job's pod: %s", f.pod.Spec.NodeName, failure.Message).Because(job.CauseEvicted)
+	case died && f.Ended(Build):
+		return f.endedEarly(Build)
 	}
 	return failure
 }

@@ -48,20 +48,31 @@ func (f Facts) GraceEnds() time.Time {
 	return f.pod.DeletionTimestamp.Time
 }
 
-// TimeOnNode is how long ago a kubelet first saw the pod, by that node's clock.
+// Node is empty until the pod is scheduled.
+func (f Facts) Node() string { return f.pod.Spec.NodeName }
+
+// startTime is when a kubelet first saw the pod. A node whose clock is behind dates that before the pod was made.
+func (f Facts) startTime() time.Time {
+	if created := f.pod.CreationTimestamp.Time; f.pod.Status.StartTime.Time.Before(created) {
+		return created
+	}
+	return f.pod.Status.StartTime.Time
+}
+
+// TimeOnNode is how long ago a kubelet first saw the pod.
 func (f Facts) TimeOnNode(now time.Time) time.Duration {
 	if f.pod.Status.StartTime == nil {
 		return 0
 	}
-	return now.Sub(f.pod.Status.StartTime.Time)
+	return now.Sub(f.startTime())
 }
 
-// Deadline is when the kubelet ends the pod, by that node's clock. It is zero if there is none yet.
+// Deadline is when the kubelet ends the pod. It is zero if there is none yet.
 func (f Facts) Deadline() time.Time {
 	if f.pod.Status.StartTime == nil || f.pod.Spec.ActiveDeadlineSeconds == nil {
 		return time.Time{}
 	}
-	return f.pod.Status.StartTime.Add(time.Duration(*f.pod.Spec.ActiveDeadlineSeconds) * time.Second)
+	return f.startTime().Add(time.Duration(*f.pod.Spec.ActiveDeadlineSeconds) * time.Second)
 }
 
 // Unclaimed reports that this is a warm pod which no job has been given.

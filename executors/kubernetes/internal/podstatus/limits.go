@@ -28,11 +28,27 @@ func (f Facts) outOfMemory(name string) *job.Failure {
 	if !limited {
 		return job.Failf(job.SystemFailure,
 			"the %s container was killed because node %s ran out of memory: reserve what it needs with %s",
-			name, pod.Spec.NodeName, strings.Replace(setting, "limit", "request", 1))
+			name, pod.Spec.NodeName, strings.Replace(setting, "limit", "request", 1)).Because(job.CauseOutOfMemory)
 	}
 	failure := job.Failf(reason,
 		"the %s container ran out of memory at its limit of %s: raise %s in config.toml, or the job's KUBERNETES_%s where that is allowed",
 		name, &limit, setting, strings.ToUpper(setting))
+	failure.ExitCode, failure.Cause = killedExitCode, job.CauseOutOfMemory
+	return failure
+}
+
+// killedAtLimit is for a build container that died under its job. The runtime may lose the kernel's word, or the
+// kubelet be slow to pass it on, but the agent ignores every signal that it can: with a limit, memory is the likely cause.
+func (f Facts) killedAtLimit() *job.Failure {
+	ended := f.status(Build).State.Terminated
+	failure := f.outOfMemory(Build)
+	switch {
+	case ended != nil && ended.Reason == "OOMKilled":
+	case failure.Reason == job.ScriptFailure && (ended == nil || ended.ExitCode == killedExitCode):
+		failure.Message = "most likely, " + failure.Message
+	default:
+		return nil
+	}
 	failure.ExitCode = killedExitCode
 	return failure
 }
@@ -45,7 +61,7 @@ func (f Facts) overStorage() *job.Failure {
 	}
 	return job.Failf(job.ScriptFailure,
 		"the job's pod was evicted for writing too much: %s Raise ephemeral_storage_limit, or the volume's size_limit",
-		strings.TrimSpace(pod.Status.Message))
+		strings.TrimSpace(pod.Status.Message)).Because(job.CauseOutOfDisk)
 }
 
 // deadlinePassed is known before the status says so, which it does only once the pod has stopped.
@@ -61,5 +77,5 @@ func (f Facts) pastDeadline(ticket job.Ticket, now time.Time) *job.Failure {
 		return job.TimedOut(ticket.Timeout)
 	}
 	return job.Failf(job.Timeout, "the pod reached its deadline (activeDeadlineSeconds=%d) before the job's timeout of %s: "+
-		"a pod_spec patch or the cluster has shortened it, so ask the runner's owner to raise that limit", *seconds, ticket.Timeout)
+		"a pod_spec patch or the cluster has shortened it, so ask the runner's owner to raise that limit", *seconds, ticket.Timeout).Because(job.CauseShortDeadline)
 }

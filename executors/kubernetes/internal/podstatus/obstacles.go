@@ -24,9 +24,11 @@ var (
 )
 
 const (
-	cannotPull  = "cannot pull the image {image} for the {container} container: "
-	cannotStart = "the {container} container cannot start from {image}: {message}"
-	noShell     = "the image {image} has no shell: the {container} container needs sh on its PATH; use a variant with one, such as a debug tag"
+	cannotPull        = "cannot pull the image {image} for the {container} container: "
+	cannotStart       = "the {container} container cannot start from {image}: {message}"
+	otherArchitecture = "the image {image} of the {container} container is built for another architecture than its node's: " +
+		"use another image, or pick nodes with kubernetes.io/arch in node_selector ({message})"
+	noShell = "the image {image} has no shell: the {container} container needs sh on its PATH; use a variant with one, such as a debug tag"
 )
 
 // obstacles says what each state of a container means. The first row that matches counts.
@@ -38,6 +40,7 @@ var obstacles = []struct {
 	grace time.Duration
 	text  string
 }{
+	{nil, []string{"exec format error", "no match for platform", "no image found in manifest list"}, job.ConfigurationError, 0, otherArchitecture},
 	// Registries, as the runtime quotes them.
 	{reasons: pullReasons, phrases: rateLimits},
 	{
@@ -45,7 +48,7 @@ var obstacles = []struct {
 		job.ConfigurationError, 0, cannotPull + "the registry denied it; check its name, and DOCKER_AUTH_CONFIG or image_pull_secrets ({message})",
 	},
 	{
-		pullReasons, []string{"not found", "manifest unknown", "no match for platform"},
+		pullReasons, []string{"not found", "manifest unknown"},
 		job.ConfigurationError, 0, cannotPull + "it does not exist; check its name and tag ({message})",
 	},
 	// The node's resolver and disk.
@@ -104,8 +107,14 @@ func (f Facts) obstacle(container, reason, message string) *Obstacle {
 		if row.blame == "" {
 			return nil
 		}
-		fill := strings.NewReplacer("{image}", f.container(container).Image, "{container}", container, "{message}", message)
-		return &Obstacle{container, &job.Failure{Reason: row.blame, Message: fill.Replace(row.text)}, row.grace}
+		cause := job.CauseContainer
+		if row.text == otherArchitecture {
+			cause = job.CauseArchitecture
+		} else if strings.Contains(reason, "Image") {
+			cause = job.CauseImagePull
+		}
+		fill := strings.NewReplacer("{image}", f.container(container).Image, "{container}", container, "{message}", strings.TrimSpace(message))
+		return &Obstacle{container, &job.Failure{Reason: row.blame, Message: fill.Replace(row.text), Cause: cause}, row.grace}
 	}
 	return nil
 }

@@ -45,7 +45,7 @@ func (f Facts) NeverStarted() bool {
 func (f Facts) StartInterrupted() *job.Failure {
 	for _, c := range f.statuses() {
 		if interrupted(c) {
-			return job.Failf(job.SystemFailure, "node %s broke off the start of the %s container: %s", f.pod.Spec.NodeName, c.Name, c.State.Terminated.Message)
+			return job.Failf(job.SystemFailure, "node %s broke off the start of the %s container: %s", f.pod.Spec.NodeName, c.Name, c.State.Terminated.Message).Because(job.CauseContainer)
 		}
 	}
 	return nil

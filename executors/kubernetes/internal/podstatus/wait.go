@@ -1,9 +1,15 @@
 package podstatus
 
 import (
+	"cmp"
 	"fmt"
+	"slices"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+
+	"github.com/podrunner/gitlab-runner/common/job"
+	jobpod "github.com/podrunner/gitlab-runner/executors/kubernetes/internal/pod"
 )
 
 // Cause is a kind of wait. It is a metric's label.
@@ -31,6 +37,11 @@ type Wait struct {
 	NeedsRoom bool
 }
 
+// FailureCause is that of a job which has waited too long.
+func (w Wait) FailureCause() job.Cause {
+	return cmp.Or(map[Cause]job.Cause{Quota: job.CauseQuota, Scheduling: job.CauseNoNode, RegistryRate: job.CauseImagePull}[w.Cause], job.CauseSlowStart)
+}
+
 // Pending says what a pod that has not Started, or whose build is not ready, is waiting for.
 func (f Facts) Pending() Wait {
 	if unscheduled := f.condition(corev1.PodScheduled, corev1.ConditionFalse); unscheduled != nil {
@@ -53,5 +64,25 @@ func (f Facts) Pending() Wait {
 			return Wait{Cause: Dependency, For: detail("the "+status.Name+" container", waiting.Message)}
 		}
 	}
-	return Wait{Cause: Startup, For: "node " + f.pod.Spec.NodeName + " to pull images, mount volumes and start the pod"}
+	return Wait{Cause: Startup, For: "node " + f.pod.Spec.NodeName + " to " + f.nodesTasks()}
+}
+
+// nodesTasks names all that may take time, since a kubelet does not update the status while it mounts or pulls.
+func (f Facts) nodesTasks() string {
+	var volumes, images []string
+	for _, volume := range f.pod.Spec.Volumes {
+		if jobpod.MayBeSlow(volume) && !slices.ContainsFunc(f.statuses(), created) {
+			volumes = append(volumes, volume.Name)
+		}
+	}
+	for _, c := range slices.Concat(f.pod.Spec.InitContainers, f.pod.Spec.Containers) {
+		if !created(f.status(c.Name)) && !slices.Contains(images, c.Image) {
+			images = append(images, c.Image)
+		}
+	}
+	tasks := "pull and start " + strings.Join(images, ", ")
+	if len(volumes) > 0 {
+		tasks = "mount " + strings.Join(volumes, ", ") + ", and to " + tasks
+	}
+	return tasks
 }

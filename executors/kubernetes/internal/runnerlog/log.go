@@ -3,13 +3,14 @@
 // The log has one author at a time: the runner until a helper may have heard from
 // it, then the helper, and the runner again if the helper dies. While the helper is
 // the author, the runner's lines go through it, so that every runner that attaches
-// finds the same bytes at the same offset.
+// finds the same bytes at the same offset. A Notice is the one exception.
 package runnerlog
 
 import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"sync"
 	"sync/atomic"
 
@@ -45,11 +46,13 @@ type Log struct {
 	// end is the log's size, once a helper has added to it.
 	end     atomic.Int64
 	midLine bool
+	notices []Notice
 }
 
 // New writes nothing yet. The header opens a log that is empty, unless a helper is its author.
-func New(to executors.Log, settings plan.Log, header []string, viaHelper bool) *Log {
-	l := &Log{Waiting: make(chan struct{}, 1), Output: make(chan wire.Line), to: to, viaHelper: viaHelper}
+// The notices are those of earlier runners.
+func New(to executors.Log, settings plan.Log, header []string, viaHelper bool, notices ...Notice) *Log {
+	l := &Log{Waiting: make(chan struct{}, 1), Output: make(chan wire.Line), to: to, viaHelper: viaHelper, notices: notices}
 	if offset, unsent := to.Unsent(); offset == 0 && len(unsent) == 0 && !viaHelper {
 		l.header = header
 	}
@@ -110,7 +113,7 @@ func (l *Log) write(lines []wire.Line) *joblog.Log {
 	for _, line := range append(l.pending, lines...) {
 		line.Print(log.Stream(joblog.Runner))
 	}
-	l.viaHelper, l.pending, l.header, l.author, l.midLine = false, nil, nil, nil, false
+	l.viaHelper, l.pending, l.header, l.author, l.midLine, l.notices = false, nil, nil, nil, false, nil
 	l.end.Store(0)
 	return log
 }
@@ -180,27 +183,43 @@ func (l *Log) Attach(hello *wire.Hello) io.Writer {
 	if hello.Offset = l.end.Load(); hello.Offset == 0 {
 		hello.Offset, hello.Unsent = l.to.Unsent()
 	}
-	l.author = &helperWriter{log: l, end: hello.Offset + int64(len(hello.Unsent))}
+	l.author = &helperWriter{log: l, size: hello.Offset + int64(len(hello.Unsent))}
+	if l.author.offset, l.author.due = locate(l.author.size, l.notices); len(l.notices) > 0 {
+		hello.Offset, hello.Unsent = l.author.offset, nil
+	}
 	return l.author
 }
 
 type helperWriter struct {
 	log *Log
-	end int64
+	// size is the log's, and offset the helper's.
+	size, offset int64
+	// due are the notices that an earlier runner stored, and the log does not have yet.
+	due []Notice
 }
 
 func (w *helperWriter) Write(piece []byte) (int, error) {
-	l := w.log
-	l.writing.Lock()
-	defer l.writing.Unlock()
-	if l.author != w {
+	w.log.writing.Lock()
+	defer w.log.writing.Unlock()
+	if w.log.author != w {
 		return 0, errNewAuthor
 	}
-	n, err := l.to.Write(piece)
-	if n > 0 {
-		w.end += int64(n)
-		l.end.Store(w.end)
-		l.midLine = piece[n-1] != '\n'
+	var text []byte
+	rest := piece
+	for len(w.due) > 0 && w.due[0].At-w.offset < int64(len(rest)) {
+		before := w.due[0].At - w.offset
+		text, rest = slices.Concat(text, rest[:before], w.due[0].Text), rest[before:]
+		w.offset, w.due = w.due[0].At, w.due[1:]
 	}
-	return n, err
+	w.offset += int64(len(rest))
+	if text != nil {
+		rest = append(text, rest...)
+	}
+	n, err := w.log.to.Write(rest)
+	if n > 0 {
+		w.size += int64(n)
+		w.log.end.Store(w.size)
+		w.log.midLine = rest[n-1] != '\n'
+	}
+	return min(n, len(piece)), err
 }

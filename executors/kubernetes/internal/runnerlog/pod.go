@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -19,6 +20,7 @@ import (
 const (
 	// callTimeout bounds a call that only adds detail to the log.
 	callTimeout   = 5 * time.Second
+	slowStart     = 10 * time.Second
 	eventPoll     = time.Second
 	lastLines     = 20
 	maxLineLength = 1 << 20
@@ -38,19 +40,26 @@ type Pod struct {
 	UID  types.UID
 }
 
-// FollowEvents is FF_PRINT_POD_EVENTS. It reads them a last time once the pod has started.
-func (p Pod) FollowEvents(ctx context.Context, started <-chan struct{}) {
-	printed := map[types.UID]bool{}
+// FollowEvents prints a pod's events until it has started. With all, which is FF_PRINT_POD_EVENTS, it reads them a last
+// time then. Without, it prints only what holds up a slow start, and costs a quick one no call.
+func (p Pod) FollowEvents(ctx context.Context, started <-chan struct{}, all bool) {
+	printed, pause := map[types.UID]bool{}, slowStart
+	if all {
+		pause = eventPoll
+	}
 	for last := false; !last; {
 		select {
-		case <-time.After(eventPoll):
+		case <-time.After(pause):
 		case <-started:
-			last = true
+			if last = true; !all {
+				return
+			}
 		case <-ctx.Done():
 			return
 		}
-		for _, event := range p.events(ctx) {
-			if !printed[event.UID] {
+		events := p.events(ctx)
+		for _, event := range events {
+			if !printed[event.UID] && (all || holdsUp(event, events)) {
 				printed[event.UID] = true
 				p.Log.Sayf("Event (%s) %s: %s", event.Type, event.Reason, event.Message)
 			}
@@ -58,11 +67,19 @@ func (p Pod) FollowEvents(ctx context.Context, started <-chan struct{}) {
 	}
 }
 
-// ShowWarnings is print_pod_warning_events.
-func (p Pod) ShowWarnings(ctx context.Context) {
+// holdsUp finds a volume's or the network's trouble, and a pull that has not ended. The pod's status tells of the rest.
+func holdsUp(event corev1.Event, all []corev1.Event) bool {
+	return slices.Contains([]string{"FailedMount", "FailedAttachVolume", "FailedCreatePodSandBox"}, event.Reason) ||
+		event.Reason == "Pulling" && !slices.ContainsFunc(all, func(other corev1.Event) bool {
+			return other.Reason == "Pulled" && other.InvolvedObject.FieldPath == event.InvolvedObject.FieldPath
+		})
+}
+
+// ShowEvents is print_pod_warning_events. Of a pod that never started, the other events say how far it got.
+func (p Pod) ShowEvents(ctx context.Context, all bool) {
 	for _, event := range p.events(ctx) {
-		if event.Type == corev1.EventTypeWarning {
-			p.Log.Warnf("Event %s: %s", event.Reason, event.Message)
+		if warning := event.Type == corev1.EventTypeWarning; warning || all {
+			p.Log.Say(wire.Line{Text: fmt.Sprintf("Event %s: %s", event.Reason, event.Message), Warning: warning})
 		}
 	}
 }

@@ -7,7 +7,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"io"
 	"io/fs"
 	"strconv"
@@ -34,7 +33,8 @@ type Dialer struct {
 	// Program opens the helper for a node whose `uname -m` prints machine.
 	Program func(machine string) (fs.File, error)
 
-	bare sync.Map // the images that have asked for the program
+	bare       sync.Map // the images that have asked for the program
+	compressed sync.Map // a func() ([]byte, error) for each machine
 }
 
 // Lacks reports whether an image has been seen to lack the helper's program.
@@ -99,23 +99,6 @@ func awaitGreeting(from *bufio.Reader, to io.Writer, sendProgram func(machine st
 			return err
 		}
 	}
-}
-
-func (d *Dialer) sendProgram(to io.Writer, machine string) error {
-	program, err := d.Program(machine)
-	if err != nil {
-		return job.Failf(job.ConfigurationError, "%v", err)
-	}
-	defer program.Close()
-	info, err := program.Stat()
-	if err != nil {
-		return err
-	}
-	if _, err := fmt.Fprintln(to, info.Size()); err != nil {
-		return err
-	}
-	_, err = io.Copy(to, program)
-	return err
 }
 
 // progressWriter tells of each write that has gone through.

@@ -2,6 +2,8 @@ package stream
 
 import (
 	"bufio"
+	"bytes"
+	"compress/gzip"
 	"context"
 	"fmt"
 	"io"
@@ -75,6 +77,22 @@ func TestTheHelpersProgramIsSent(t *testing.T) {
 			require.NoError(t, err, name)
 			connection.Close()
 		})
+	}
+}
+
+func TestTheProgramIsCompressedForAnImageWithGzip(t *testing.T) {
+	files := fstest.MapFS{"x86_64": {Data: make([]byte, programSize)}}
+	dialer := &Dialer{Program: func(machine string) (fs.File, error) { return files.Open(machine) }}
+	for range 2 {
+		var sent bytes.Buffer
+		require.NoError(t, dialer.sendProgram(&sent, "x86_64"+boot.Gzip))
+		size, _ := sent.ReadString('\n')
+		assert.Equal(t, fmt.Sprintln(sent.Len()), size)
+		zip, err := gzip.NewReader(&sent)
+		require.NoError(t, err)
+		program, err := io.ReadAll(zip)
+		require.NoError(t, err)
+		assert.Len(t, program, programSize)
 	}
 }
 
