@@ -7,6 +7,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -59,6 +60,7 @@ type executor struct {
 	mu sync.Mutex
 	// lapses has a channel for each job that is followed.
 	lapses map[chan struct{}]bool
+	warned []string
 }
 
 // NewConstructor returns the maker of one process's executors. Those that use the same
@@ -244,6 +246,19 @@ func (e *executor) tellJobsOfLapse() {
 		case tokens <- struct{}{}:
 		default:
 		}
+	}
+}
+
+// maxWarnings is above what a config gives, and bounds those that quote a job's variables.
+const maxWarnings = 100
+
+// warnOnce is for what every job would find again.
+func (e *executor) warnOnce(warning string) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if !slices.Contains(e.warned, warning) && len(e.warned) < maxWarnings {
+		e.warned = append(e.warned, warning)
+		e.log.Warn(warning)
 	}
 }
 

@@ -86,6 +86,9 @@ func (r *run) takePlan(planned jobstore.Job) error {
 	for _, warning := range r.job.Objects.Warnings {
 		r.lines.Warnf("%s", warning)
 	}
+	for _, warning := range r.job.Objects.ForOperator {
+		r.executor.warnOnce(r.lines.Mask(warning))
+	}
 	r.namePod()
 	return r.connect()
 }

@@ -35,6 +35,6 @@ func SamplePod(ctx context.Context, runner *config.Runner, payload *job.Payload)
 	if sample.objects, err = pod.Build(runner, planned.Spec, files); err != nil {
 		return sample, err
 	}
-	sample.Pod, sample.Warnings = sample.objects.Named("sample").Pod, slices.Concat(planned.Warnings, sample.objects.Warnings)
+	sample.Pod, sample.Warnings = sample.objects.Named("sample").Pod, slices.Concat(planned.Warnings, sample.objects.Warnings, sample.objects.ForOperator)
 	return sample, unreadable
 }

@@ -43,7 +43,7 @@ func TestEndings(t *testing.T) {
 		},
 		"upload fails": {
 			script: ":", arrange: refuseUploads, stages: "step_script after_script " + onSuccess, status: "success",
-			want: &job.Failure{Reason: job.ScriptFailure, ExitCode: 1},
+			want: &job.Failure{Reason: job.ScriptFailure, ExitCode: 1, Cause: job.CauseArtifacts},
 		},
 		"upload fails after the script": {
 			script: "exit 3", arrange: refuseUploads, stages: "step_script after_script " + onFailure, status: "failed",
@@ -55,10 +55,10 @@ func TestEndings(t *testing.T) {
 		},
 		"sources fail": {
 			script: ":", arrange: func(p *pod) { p.withCheckout().Plan.Sources.Git.Refspecs = []string{"refs/missing"} },
-			stages: onFailure, want: &job.Failure{Reason: job.ScriptFailure, ExitCode: 128},
+			stages: onFailure, want: &job.Failure{Reason: job.ScriptFailure, ExitCode: 128, Cause: job.CauseSources},
 		},
 		"download fails": {
-			script: ":", stages: "download_artifacts " + onFailure, want: &job.Failure{Reason: job.ScriptFailure, ExitCode: 1},
+			script: ":", stages: "download_artifacts " + onFailure, want: &job.Failure{Reason: job.ScriptFailure, ExitCode: 1, Cause: job.CauseArtifacts},
 			arrange: func(p *pod) {
 				p.Plan.Artifacts.Dependencies = []job.Dependency{{ID: 1, Name: "gone", Token: p.job.Token, File: &job.ArtifactFile{Name: "artifacts.zip", Size: 1}}}
 			},

@@ -6,6 +6,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/sirupsen/logrus"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
@@ -178,4 +179,11 @@ func TestJobAdoptedOnlyToBeRemovedIsNotCounted(t *testing.T) {
 		assert.Zero(w, w.cluster.podCount())
 		assert.NotContains(w, w.metricsPage(second), "job_canceled")
 	})
+}
+
+func TestTheLineOfAFinishedJobSaysWhyWithoutItsText(t *testing.T) {
+	failure := &job.Failure{Reason: job.ScriptFailure, Cause: job.CauseOutOfMemory, ExitCode: 137, Message: "a secret"}
+	assert.Equal(t, logrus.Fields{
+		"project_path": "group/app", "pipeline": int64(7), "duration_s": 1.5, "failure_reason": job.ScriptFailure, "cause": job.CauseOutOfMemory, "exit_code": 137,
+	}, resultFields(job.Ticket{Project: "group/app", Pipeline: 7}, failure, 1500*time.Millisecond))
 }

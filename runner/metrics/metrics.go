@@ -80,7 +80,7 @@ func New(systemID string) *Metrics {
 		jobs:       define.counter("gitlab_runner_jobs_total", "Jobs taken from GitLab.", perRunner()...),
 		modes:      define.counter("gitlab_runner_job_execution_mode_total", "Jobs taken, by executor.", "mode", "executor"),
 		failedJobs: define.counter("gitlab_runner_failed_jobs_total", "Jobs that failed.", "runner", "runner_name", "failure_reason", "mode"),
-		causes:     define.counter("gitlab_runner_job_failure_causes_total", "Jobs that failed, by cause.", perRunner("cause")...),
+		causes:     define.counter("podrunner_failed_jobs_total", "Jobs that failed, by cause.", perRunner("cause")...),
 		queueSize:  define.gauge("gitlab_runner_job_queue_size", "Jobs in GitLab's queue at the last hand-out.", perRunner()...),
 		queueDepth: define.gauge("gitlab_runner_job_queue_depth", "The last job's place in GitLab's queue.", perRunner()...),
 		jobTime:    define.histogram("gitlab_runner_job_duration_seconds", "Time from hand-out to result.", jobBuckets, perRunner("mode")...),

@@ -21,5 +21,5 @@ func (b *builder) withholdRunnersToken(pod *corev1.Pod, unpatched string) {
 		return
 	}
 	pod.Spec.AutomountServiceAccountToken = new(false)
-	b.notef("The pod gets no token for the service account %s, which is the runner's own. Name the jobs' account in service_account", account)
+	b.tellOperator("Jobs get no token for the service account %s, which is the runner's own. Name the jobs' account in service_account", account)
 }

@@ -142,6 +142,10 @@ func (b *builder) warnf(format string, args ...any) {
 	b.out.Warnings = appendOnce(b.out.Warnings, fmt.Sprintf(format, args...))
 }
 
+func (b *builder) tellOperator(format string, args ...any) {
+	b.out.ForOperator = appendOnce(b.out.ForOperator, fmt.Sprintf(format, args...))
+}
+
 func (b *builder) notef(format string, args ...any) {
 	b.out.Notes = appendOnce(b.out.Notes, fmt.Sprintf(format, args...))
 }

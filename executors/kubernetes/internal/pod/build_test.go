@@ -35,10 +35,12 @@ func TestWhatIsUnsetIsAbsent(t *testing.T) {
 		Containers: []corev1.Container{
 			{
 				Name: "build", Image: "alpine", Command: verbatim(boot.BuildCommand(objects.Dirs)), Stdin: true, SecurityContext: security,
-				VolumeMounts: []corev1.VolumeMount{{Name: "scripts", MountPath: "/scripts-podrunner", ReadOnly: true}, {Name: "repo", MountPath: "/builds"}},
+				TerminationMessagePolicy: corev1.TerminationMessageFallbackToLogsOnError,
+				VolumeMounts:             []corev1.VolumeMount{{Name: "scripts", MountPath: "/scripts-podrunner", ReadOnly: true}, {Name: "repo", MountPath: "/builds"}},
 			},
 			{
 				Name: "helper", Image: helperRepository + ":v19.3.0", Command: verbatim(boot.HelperCommand(objects.Dirs)), Stdin: true, SecurityContext: security,
+				TerminationMessagePolicy: corev1.TerminationMessageFallbackToLogsOnError,
 				VolumeMounts: []corev1.VolumeMount{
 					{Name: "scripts", MountPath: "/scripts-podrunner"}, {Name: "logs", MountPath: "/logs-podrunner"},
 					{Name: "repo", MountPath: "/builds"}, {Name: "podrunner-plan", MountPath: "/plan-podrunner", ReadOnly: true},
@@ -137,7 +139,7 @@ func TestTheJobsAddressHoldsNoLogin(t *testing.T) {
 func TestUnknownDNSPolicyWarns(t *testing.T) {
 	objects := scene{kubernetes: `dns_policy = "elsewhere"`}.build(t)
 	assert.Equal(t, corev1.DNSClusterFirst, objects.Pod.Spec.DNSPolicy)
-	assert.Contains(t, objects.warned(), `dns_policy "elsewhere"`)
+	assert.Contains(t, objects.toldOperator(), `dns_policy "elsewhere"`)
 }
 
 func TestAnyNameIsValid(t *testing.T) {
@@ -158,4 +160,11 @@ func FuzzLabelValue(f *testing.F) {
 			assert.Equal(t, text, value)
 		}
 	})
+}
+
+func TestAPodOutlastsItsNodeForNodeTimeout(t *testing.T) {
+	assert.Empty(t, scene{kubernetes: `node_timeout = "1m"`}.build(t).Pod.Spec.Tolerations)
+	tolerations := scene{kubernetes: `node_timeout = "20m"`}.build(t).Pod.Spec.Tolerations
+	require.Len(t, tolerations, 2)
+	assert.Equal(t, corev1.Toleration{Key: corev1.TaintNodeUnreachable, Operator: "Exists", Effect: "NoExecute", TolerationSeconds: new(int64(1200))}, tolerations[1])
 }

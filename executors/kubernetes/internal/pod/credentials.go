@@ -63,7 +63,7 @@ func (b *builder) findLogins() {
 		return
 	}
 	if b.files.dockerErr != nil {
-		b.warnf("The runner's Docker config is not used: %v.", b.files.dockerErr)
+		b.tellOperator("The runner's Docker config is not used: %v.", b.files.dockerErr)
 	}
 	runners, runnersHelpers := b.readLogins(loginSource{name: "The runner's Docker config", text: b.files.docker})
 	variables, variablesHelpers := b.readLogins(loginSource{

@@ -38,14 +38,14 @@ func TestTheConfigsImagesAreExemptUntilAJobChangesThem(t *testing.T) {
 
 func TestDefaultHelperImage(t *testing.T) {
 	for toml, want := range map[string]string{
-		`helper_image_flavor = "alpine"`:               "x86_64",
+		`helper_image_flavor = "alpine"`:               "",
 		`helper_image_flavor = "$FLAVOR"`:              "ubuntu-x86_64",
 		`node_selector."kubernetes.io/arch" = "arm64"`: "arm64",
 		`node_selector_overwrite_allowed = "arch"`:     "s390x",
 		`helper_image_autoset_arch_and_os = true`:      strings.Replace(runtime.GOARCH, "amd64", "x86_64", 1),
 	} {
 		s := scene{kubernetes: toml, variables: []string{"FLAVOR=ubuntu", "KUBERNETES_NODE_SELECTOR_1=kubernetes.io/arch=s390x"}}
-		assert.Equal(t, helperRepository+":"+want+"-v19.3.0", s.build(t).container(HelperContainer).Image, toml)
+		assert.Equal(t, helperRepository+":"+strings.TrimPrefix(want+"-v19.3.0", "-"), s.build(t).container(HelperContainer).Image, toml)
 	}
 	scene{kubernetes: `helper_image_flavor = "$FLAVOR"`, variables: []string{"FLAVOR=1/other:a"}}.isRefused(t, "is not an image tag")
 }

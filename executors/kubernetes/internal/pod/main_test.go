@@ -105,6 +105,8 @@ func patchEntry(kind, text string) string {
 
 func (o *Objects) container(name string) *corev1.Container { return findContainer(&o.Pod.Spec, name) }
 
+func (o *Objects) toldOperator() string { return strings.Join(o.ForOperator, "\n") }
+
 func (o *Objects) warned() string { return strings.Join(o.Warnings, "\n") }
 
 func containerNames(containers []corev1.Container) (names []string) {

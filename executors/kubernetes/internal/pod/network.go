@@ -20,7 +20,7 @@ var dnsPolicies = map[string]corev1.DNSPolicy{
 func (b *builder) dnsPolicy() corev1.DNSPolicy {
 	policy, known := dnsPolicies[b.config.DNSPolicy]
 	if !known {
-		b.warnf("The runner's dns_policy %q is unknown, so the pod gets cluster-first.", b.config.DNSPolicy)
+		b.tellOperator("The runner's dns_policy %q is unknown, so the pod gets cluster-first.", b.config.DNSPolicy)
 		return corev1.DNSClusterFirst
 	}
 	return policy

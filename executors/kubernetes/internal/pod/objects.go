@@ -42,6 +42,8 @@ type Objects struct {
 	// Notes and Warnings are for the job's log.
 	Notes    []string `json:"notes,omitempty"`
 	Warnings []string `json:"warnings,omitempty"`
+	// ForOperator are warnings about the config, which the job's owner cannot act on.
+	ForOperator []string `json:"-"`
 
 	warmth warmth
 }

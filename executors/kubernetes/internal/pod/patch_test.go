@@ -54,7 +54,7 @@ func TestReplaceSetsAFieldThatIsUnset(t *testing.T) {
 
 func TestPatchForAContainerThatIsNotThereWarns(t *testing.T) {
 	s := patched(patchEntry("strategic", "containers: [{name: biuld, workingDir: /}]"))
-	assert.Contains(t, s.build(t).warned(), `no container of that name, and the patch gives it no image: "biuld"`)
+	assert.Contains(t, s.build(t).toldOperator(), `no container of that name, and the patch gives it no image: "biuld"`)
 	runner, spec := s.plan(t)
 	assert.ErrorIs(t, CheckPatches(runner, spec, Files{})[0], errNoImage)
 }
@@ -110,7 +110,7 @@ func TestBadPatches(t *testing.T) {
 func TestUnknownFieldInAPatchWarns(t *testing.T) {
 	objects := patched(patchEntry("strategic", "hostname: a\nhostnme: b")).build(t)
 	assert.Equal(t, "a", objects.Pod.Spec.Hostname)
-	assert.Contains(t, objects.warned(), `no such field: "hostnme"`)
+	assert.Contains(t, objects.toldOperator(), `no such field: "hostnme"`)
 }
 
 func TestPatchFiles(t *testing.T) {

@@ -65,9 +65,9 @@ func (b *builder) applyPatches(spec *corev1.PodSpec, patches []patch) {
 func (b *builder) reportPatch(index int, err error) {
 	switch name := b.config.PodSpec[index].Name; {
 	case errors.Is(err, errUnknownField):
-		b.warnf("Part of the runner's pod_spec patch %d (%q) has no effect: %v.", index+1, name, err)
+		b.tellOperator("Part of the runner's pod_spec patch %d (%q) has no effect: %v.", index+1, name, err)
 	case errors.Is(err, errNoImage):
-		b.warnf("The cluster may refuse the runner's pod_spec patch %d (%q): %v.", index+1, name, err)
+		b.tellOperator("The cluster may refuse the runner's pod_spec patch %d (%q): %v.", index+1, name, err)
 	case err != nil:
 		b.failf("the runner's pod_spec patch %d (%q) cannot be applied: %.500v", index+1, name, err)
 	}

@@ -106,7 +106,7 @@ func (b *builder) procMount(name string) *corev1.ProcMountType {
 		}
 	}
 	if name != "" {
-		b.warnf("The runner's proc_mount %q is left out: it is neither Default nor Unmasked.", name)
+		b.tellOperator("The runner's proc_mount %q is left out: it is neither Default nor Unmasked.", name)
 	}
 	return nil
 }

@@ -86,5 +86,5 @@ func TestHarmlessMistakesInASecurityContextPass(t *testing.T) {
 
 	assert.Equal(t, &corev1.PodSecurityContext{AppArmorProfile: &corev1.AppArmorProfile{Type: "RuntimeDefault"}}, objects.Pod.Spec.SecurityContext)
 	assert.Nil(t, objects.container(BuildContainer).SecurityContext.ProcMount)
-	assert.Len(t, objects.Warnings, 1)
+	assert.Len(t, objects.ForOperator, 1)
 }

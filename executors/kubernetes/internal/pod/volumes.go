@@ -106,7 +106,7 @@ func (b *builder) sizeLimit(v config.EmptyDirVolume) *resource.Quantity {
 	}
 	limit, err := config.ParseQuantity(v.SizeLimit)
 	if err != nil {
-		b.warnf("The volume %s has no size limit: its size_limit, %q, is %v.", v.Name, v.SizeLimit, err)
+		b.tellOperator("The volume %s has no size limit: its size_limit, %q, is %v.", v.Name, v.SizeLimit, err)
 		return nil
 	}
 	return &limit

@@ -28,7 +28,7 @@ func TestVolumeAtBuildsDirReplacesRepo(t *testing.T) {
 		{Name: "tmp", MountPath: "/tmp"},
 		{Name: tempVolume, MountPath: "/temp-podrunner"},
 	}, objects.container(BuildContainer).VolumeMounts[1:])
-	assert.Contains(t, objects.warned(), "The volume tmp has no size limit")
+	assert.Contains(t, objects.toldOperator(), "The volume tmp has no size limit")
 }
 
 func TestVolumesAreRefused(t *testing.T) {

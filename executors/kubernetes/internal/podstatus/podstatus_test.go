@@ -100,7 +100,9 @@ func TestPending(t *testing.T) {
 	for pod, wanted := range map[string]Wait{
 		`status: {conditions: [{type: PodScheduled, status: "False", message: "0/3 nodes"}]}`: {Cause: Scheduling, For: "a node that can take the pod: 0/3 nodes"},
 		`spec: {nodeName: ""}`: {Cause: Startup, For: "the scheduler"},
-		`{}`:                   {Cause: Startup, For: "node n1 to pull images, mount volumes and start the pod"},
+		`{}`:                   {Cause: Startup, For: "node n1 to pull and start app:1, helper:1, db:1"},
+		`spec: {volumes: [{name: repo, emptyDir: {}}, {name: data, nfs: {}}]}`: {Cause: Startup, For: "node n1 to mount data, and to pull and start app:1, helper:1, db:1"},
+		state(Build, `running: {}`): {Cause: Startup, For: "node n1 to pull and start helper:1, db:1"},
 		state("db", `waiting: {reason: ErrImagePull, message: toomanyrequests}`):           {Cause: RegistryRate, For: "the registry of db:1, which has a rate limit"},
 		state("db", `waiting: {reason: CreateContainerConfigError, message: "no Secret"}`): {Cause: Dependency, For: "the db container: no Secret"},
 	} {
@@ -161,7 +163,13 @@ func TestExplain(t *testing.T) {
 			wire.Result{Failure: script, Disrupted: true}, `{spec: {activeDeadlineSeconds: 15}, status: {startTime: "1970-01-01T00:16:40Z"}}`,
 			true, job.Timeout, "activeDeadlineSeconds=15",
 		},
-		"died, cause due":   {wire.Result{Failure: died}, `{}`, true, job.SystemFailure, "build went"},
+		"died, cause due":     {wire.Result{Failure: died}, `{}`, true, job.ScriptFailure, "most likely, the build container ran out of memory at its limit of 48Mi"},
+		"a kill with no name": {wire.Result{Failure: died}, state(Build, `terminated: {reason: Error, exitCode: 137}`), false, job.ScriptFailure, "48Mi"},
+		"another architecture": {
+			wire.Result{Failure: died}, state(Build, `terminated: {reason: Error, exitCode: 1, message: "exec /bin/sh: exec format error"}`),
+			false, job.ConfigurationError, "app:1 of the build container is built for another architecture",
+		},
+		"its own output":    {wire.Result{Failure: died}, state(Build, `terminated: {reason: Error, exitCode: 127, message: "no libc.so"}`), false, job.SystemFailure, "no libc.so"},
 		"cgroup v2 kill":    {wire.Result{Failure: died}, state(Build, `terminated: {reason: OOMKilled}`), false, job.ScriptFailure, "48Mi: raise memory_limit"},
 		"cgroup v1 kill":    {wire.Result{Failure: &job.Failure{Reason: job.ScriptFailure, Symptom: job.OutOfMemory}}, `{}`, false, job.ScriptFailure, "KUBERNETES_MEMORY_LIMIT"},
 		"entrypoint's exit": {wire.Result{Failure: died}, state(Build, `terminated: {reason: Error, exitCode: 9}`), false, job.SystemFailure, "exit code 9"},
@@ -286,4 +294,27 @@ func TestExit(t *testing.T) {
 	} {
 		assert.Equal(t, c.wanted, podWith(t, state(c.container, "terminated: {"+c.ended+"}")).Exit(c.container), name)
 	}
+}
+
+func TestCauses(t *testing.T) {
+	for want, failure := range map[job.Cause]*job.Failure{
+		job.CauseEvicted:      podWith(t, disrupted("EvictionByEvictionAPI")).Deleted(),
+		job.CausePreempted:    podWith(t, disrupted("PreemptionByScheduler")).Deleted(),
+		job.CauseNodeLost:     podWith(t, disrupted("DeletionByTaintManager")).Deleted(),
+		job.CausePodDeleted:   podWith(t, `{}`).Deleted(),
+		job.CauseOutOfMemory:  podWith(t, state(Helper, `terminated: {reason: OOMKilled}`)).Lost(ticket, ticket.Taken),
+		job.CauseContainer:    podWith(t, state(Helper, `terminated: {reason: Error, exitCode: 2}`)).Lost(ticket, ticket.Taken),
+		job.CauseArchitecture: podWith(t, state(Helper, `terminated: {exitCode: 1, message: "exec format error"}`)).Lost(ticket, ticket.Taken),
+		job.CauseImagePull:    podWith(t, state(Build, `waiting: {reason: ErrImagePull, message: "not found"}`)).Obstacle().Failure,
+		job.CauseTimeout:      job.TimedOut(time.Minute),
+	} {
+		assert.Equal(t, want, failure.EffectiveCause(), failure)
+	}
+	assert.Equal(t, job.CauseNoNode, Wait{Cause: Scheduling}.FailureCause())
+}
+
+func TestANodeWhoseClockIsBehindDoesNotAgeItsPods(t *testing.T) {
+	pod := podWith(t, `{metadata: {creationTimestamp: "1970-01-01T00:16:40Z"}, spec: {activeDeadlineSeconds: 61}, status: {startTime: "1970-01-01T00:06:40Z"}}`)
+	assert.Equal(t, time.Second, pod.TimeOnNode(ticket.Taken.Add(time.Second)))
+	assert.Equal(t, 61*time.Second, pod.Deadline().Sub(ticket.Taken))
 }

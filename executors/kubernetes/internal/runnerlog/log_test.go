@@ -3,6 +3,7 @@ package runnerlog
 import (
 	"context"
 	"io"
+	"slices"
 	"strings"
 	"testing"
 
@@ -80,4 +81,12 @@ func TestALongLineDoesNotEndAServicesOutput(t *testing.T) {
 	long := strings.Repeat("x", maxLineLength)
 	Pod{Log: New(&to, plan.Log{}, nil, false), API: output{text: "first\n" + long + "x\nlast"}}.ShowLastLines(t.Context(), "db")
 	assert.Equal(t, "[service:db] first\n[service:db] (a line of over 1 MiB is left out)\n[service:db] last\n", to.String())
+}
+
+func TestEventsThatHoldAStartUp(t *testing.T) {
+	of := func(reason, container string) corev1.Event {
+		return corev1.Event{Reason: reason, InvolvedObject: corev1.ObjectReference{FieldPath: container}}
+	}
+	events := []corev1.Event{of("Scheduled", ""), of("FailedMount", ""), of("Pulling", "build"), of("Pulled", "build"), of("Pulling", "db")}
+	assert.Equal(t, []corev1.Event{events[1], events[4]}, slices.DeleteFunc(slices.Clone(events), func(e corev1.Event) bool { return !holdsUp(e, events) }))
 }

@@ -176,6 +176,7 @@ pod:
           localhostProfile: build.json
           type: Localhost
       stdin: true
+      terminationMessagePolicy: FallbackToLogsOnError
       volumeMounts:
       - mountPath: /opt/scripts-podrunner
         name: scripts
@@ -263,6 +264,7 @@ pod:
           localhostProfile: helper.json
           type: Localhost
       stdin: true
+      terminationMessagePolicy: FallbackToLogsOnError
       volumeMounts:
       - mountPath: /opt/scripts-podrunner
         name: scripts
