@@ -110,6 +110,7 @@ type Observer interface {
 	// "created", "scheduled", "running" or "attached".
 	Started(phase string, after time.Duration)
 	Adopted()
+	Rerun()
 	Reaped(kind string)
 	Waited(cause string)
 	WarmPool(hit bool)
@@ -123,6 +124,9 @@ func (Unobserved) Started(string, time.Duration) {}
 
 // Adopted implements Observer.
 func (Unobserved) Adopted() {}
+
+// Rerun implements Observer.
+func (Unobserved) Rerun() {}
 
 // Reaped implements Observer.
 func (Unobserved) Reaped(string) {}

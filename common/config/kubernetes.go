@@ -96,6 +96,9 @@ type Kubernetes struct {
 	HoldOnFailureMax  time.Duration `toml:"hold_on_failure_max" default:"0, which holds none" doc:"The longest that a failed job's pod stays for a shell, if the job sets PODRUNNER_HOLD."`
 	HoldOnFailurePods int           `toml:"hold_on_failure_pods" default:"5" doc:"How many such pods each replica keeps at once."`
 
+	Notice time.Duration `toml:"notice" default:"the pod's grace period" doc:"How long a pod really has once it is told to stop, on nodes that go sooner than its grace period says."`
+	Rerun  Rerun         `toml:"rerun" doc:"Starts a job again in a new pod when the platform takes its pod away, if the job sets PODRUNNER_RERUN."`
+
 	_ keys.Unchecked `toml:"autoscaler" unsupported:"No placeholder pods are made. [runners.kubernetes.warm_pool] keeps pods ready instead."`
 	_ string         `toml:"suspend_pvc_size" unsupported:"A job's files go with its pod."`
 	_ string         `toml:"suspend_pvc_storage_class" unsupported:"A job's files go with its pod."`
@@ -118,6 +121,13 @@ type PodSpecPatch struct {
 	Patch     string `toml:"patch" doc:"The patch, in YAML or JSON."`
 	PatchPath string `toml:"patch_path" doc:"A file on the runner that holds the patch instead."`
 	PatchType string `toml:"patch_type" default:"strategic" oneof:"strategic merge json" doc:"The kind of patch."`
+}
+
+// Rerun is [runners.kubernetes.rerun].
+type Rerun struct {
+	Max             int               `toml:"max" max:"10" doc:"How many times a job may start again, up to 10. 0 allows none."`
+	NodeSelector    map[string]string `toml:"node_selector" doc:"Labels that the new pod's node must have, on top of the first pod's."`
+	NodeTolerations map[string]string `toml:"node_tolerations" doc:"Taints that the new pod tolerates too: from key or key=value to the effect."`
 }
 
 // WarmPool is [runners.kubernetes.warm_pool].

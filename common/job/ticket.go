@@ -23,6 +23,8 @@ type Ticket struct {
 	FailureReasons []Reason `json:"failure_reasons,omitempty"`
 	// Hold is how long the pod stays after a failure, for a shell.
 	Hold time.Duration `json:"hold,omitempty"`
+	// MaxReruns is how often the job may start again after the platform has taken its pod.
+	MaxReruns int `json:"max_reruns,omitempty"`
 	// CacheObjects are the only objects for which the pod may ask for fresh URLs.
 	CacheObjects []string `json:"cache_objects,omitempty"`
 	// CacheUploads are those of them that it may also write.

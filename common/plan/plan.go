@@ -42,6 +42,10 @@ type Plan struct {
 	KeepShell bool `json:"keep_shell,omitempty"`
 	// MayHold leaves the file variables in place after a failure that is worth holding.
 	MayHold bool `json:"may_hold,omitempty"`
+	// MayRerun makes the helper ask the runner before it uploads: GitLab would refuse the artifacts of a second run.
+	MayRerun bool `json:"may_rerun,omitempty"`
+	// Notice is how long the pod has after SIGTERM.
+	Notice time.Duration `json:"notice,omitempty"`
 
 	// ServicePorts must accept connections on localhost before scripts start.
 	ServicePorts []ServicePort `json:"service_ports,omitempty"`

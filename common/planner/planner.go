@@ -80,7 +80,7 @@ func (p *planner) build(ctx context.Context) (Output, error) {
 		return Output{}, err
 	}
 	p.variables = expandAll(p.definitions())
-	p.ticket.DebugTrace, p.ticket.Hold = p.debugSwitch("CI_DEBUG_TRACE"), p.hold()
+	p.ticket.DebugTrace, p.ticket.Hold, p.ticket.MaxReruns = p.debugSwitch("CI_DEBUG_TRACE"), p.hold(), p.maxReruns()
 
 	spec, err := p.spec()
 	if err != nil {
@@ -132,6 +132,7 @@ func (p *planner) plan(spec *job.Spec) (*plan.Plan, error) {
 		SharedBuildsDir: p.dirs.shared,
 		DebugTrace:      p.ticket.DebugTrace,
 		MayHold:         p.ticket.Hold > 0,
+		MayRerun:        p.ticket.MaxReruns > 0,
 		ServicePorts:    ports,
 		OtherServices:   otherServices,
 		Sources:         p.sources(),

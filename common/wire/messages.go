@@ -20,6 +20,10 @@ type Command struct {
 	BuildEnded bool         `json:"build_ended,omitempty"`
 	Cancel     bool         `json:"cancel,omitempty"`
 	Abort      *job.Failure `json:"abort,omitempty"`
+	// Notice is the grace period of the pod's deletion.
+	Notice time.Duration `json:"notice,omitempty"`
+	// Upload answers Report.Uploading. It is false for a job that will run again.
+	Upload *bool `json:"upload,omitempty"`
 	// Seal answers a Result with the one that stands, and closes the log with it.
 	Seal *Result `json:"seal,omitempty"`
 	// Hold says that GitLab has the result, and that the pod is to stay for this long.
@@ -49,6 +53,8 @@ type Report struct {
 	Result    *Result `json:"result,omitempty"`
 	// Passed means that only caches are left to save, so the job has succeeded even if the pod is lost now.
 	Passed bool `json:"passed,omitempty"`
+	// Uploading is the result so far of a job that waits for Command.Upload.
+	Uploading *Result `json:"uploading,omitempty"`
 	// LogEnd is the size of the whole log, once the result is sealed.
 	LogEnd int64 `json:"log_end,omitempty"`
 	// Usage is final once there is a Result.
@@ -61,6 +67,8 @@ type Result struct {
 	// Disrupted means that the pod had been told to stop.
 	Disrupted bool `json:"disrupted,omitempty"`
 	Sealed    bool `json:"sealed,omitempty"`
+	// Rerun means that the job goes on in another pod, so this one's log has no closing line.
+	Rerun bool `json:"rerun,omitempty"`
 }
 
 // Line is a line of the job's log that comes from the runner.

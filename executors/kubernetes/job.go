@@ -90,7 +90,7 @@ type run struct {
 	counted struct{ starting, waitingForQuota, held bool }
 
 	// shell is set before shellKnown. It stays nil if the job has ended without beginning.
-	shell      executors.Shell
+	shell      atomic.Pointer[executors.Shell]
 	shellKnown latch.Latch
 
 	// These two are for MaySend. ownedAt is when the job was last known to be ours.

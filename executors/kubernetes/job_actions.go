@@ -90,10 +90,17 @@ func (r *run) replacePod(replace lifecycle.Replace) {
 	r.pod.leave()
 	r.replaced = append(r.replaced, r.pod)
 	r.job.Objects, r.job.Suffix = r.job.Objects.WithNextPullPolicy(replace.NextPullPolicyOf), rand.String(pod.SuffixLength)
+	if replace.Rerun {
+		r.job.Objects = r.job.Objects.ForRerun(r.executor.settings.Rerun, time.Until(r.job.Ticket.Deadline()))
+	}
 	r.namePod()
 	r.lines.WriteDirectly()
 	r.job.Notices = nil
-	if replace.Why != "" {
+	if replace.Rerun {
+		r.executor.observer.Rerun()
+		r.log.WithField("reruns", r.state.Reruns).Info("The job runs again, as its pod was lost")
+		r.lines.Warnf("The job starts again from its beginning, in pod %s, as PODRUNNER_RERUN allows: %s", r.job.Pod, replace.Why)
+	} else if replace.Why != "" {
 		r.lines.Warnf("Nothing of the job has run, so it moves to pod %s: %s", r.job.Pod, replace.Why)
 	}
 }

@@ -49,7 +49,7 @@ func (r *run) workOf(call lifecycle.Call) work {
 	case lifecycle.ReportService:
 		return r.simple("", r.reportService(c))
 	case lifecycle.DeleteOldPods:
-		return r.deletePods(lifecycle.Short, false)
+		return r.deletePods(c.Grace, false)
 	case lifecycle.DeletePod:
 		return r.deletePods(c.Grace, true)
 	case lifecycle.DeleteRecord:

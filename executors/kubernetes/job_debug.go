@@ -10,10 +10,11 @@ import (
 	"github.com/podrunner/gitlab-runner/executors/kubernetes/internal/podstatus"
 )
 
-// offerShell waits until the helper has the plan, since the pod is never replaced after that.
+// offerShell waits until the helper has the plan. After that, only a rerun replaces the pod.
 func (r *run) offerShell() {
-	if r.state.Attempt.HelperHasPlan && !r.shellKnown.IsSet() {
-		r.shell = shellIn(r.helpers, r.container(podstatus.Build), r.job.Objects.Dirs, nil)
+	if r.state.Attempt.HelperHasPlan && !r.pod.hasShell {
+		r.pod.hasShell = true
+		r.shell.Store(new(shellIn(r.helpers, r.container(podstatus.Build), r.job.Objects.Dirs, nil)))
 		r.shellKnown.Set()
 	}
 }
@@ -24,10 +25,11 @@ func (r *run) AwaitShell(ctx context.Context) (executors.Shell, error) {
 	case <-ctx.Done():
 		return nil, errors.New("the job's pod has not started yet")
 	}
-	if r.shell == nil {
+	shell := r.shell.Load()
+	if shell == nil {
 		return nil, errors.New("the job's pod never started")
 	}
-	return r.shell, nil
+	return *shell, nil
 }
 
 // reserveHold returns why the pod cannot be held, if so.

@@ -68,7 +68,7 @@ func (e *executor) withPlan(ctx context.Context, j jobstore.Job, prepared execut
 	j.ServiceLogs, j.PodEvents = spec.ServiceLogs, spec.Flags.On(featureflags.PrintPodEvents)
 	p.Resources, p.TempVolume = buildResources(j.Objects.Pod), j.Objects.TempVolume
 	p.HelperMounts = pod.HelperMounts(j.Objects.Pod)
-	p.TimeLeft = time.Until(j.Ticket.Deadline())
+	p.TimeLeft, p.Notice = time.Until(j.Ticket.Deadline()), pod.Notice(j.Objects.Pod, e.settings)
 	if j.Plan, err = p.Encode(); len(j.Plan) < corev1.MaxSecretSize/2 {
 		j.Payload, j.Server = nil, plan.Server{} // they are kept for a plan that may not fit in the record
 	}

@@ -103,7 +103,7 @@ type podInHand struct {
 	letGo func(deleted bool)
 	// hasSecret means one of its own, beside the job's record.
 	hasSecret, secretBound bool
-	mayExist               bool
+	mayExist, hasShell     bool
 
 	// ctx ends when the job leaves the pod.
 	ctx     context.Context

@@ -78,7 +78,7 @@ func newPodIn(t *testing.T, builds string, script ...string) *pod {
 			ProjectDir: filepath.Join(builds, "group/app"),
 			Steps:      []job.Step{{Name: "script", Script: script}},
 		},
-		Cancel: canceled, ScriptsDir: scripts, Home: t.TempDir(), Deadline: func() time.Time { return time.Now().Add(time.Hour) },
+		Cancel: canceled, ScriptsDir: scripts, Home: t.TempDir(), Notice: NewNotice(), Deadline: func() time.Time { return time.Now().Add(time.Hour) },
 		OnStage: func(name string) { p.stages = append(p.stages, name) },
 		OnPlace: func(place shell.Place) { p.places = append(p.places, place) },
 	}

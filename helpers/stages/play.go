@@ -42,6 +42,9 @@ type Setup struct {
 	OnPassed func()
 	// Terminated is closed when the pod is told to stop.
 	Terminated <-chan struct{}
+	Notice     *Notice
+	// MayUpload is asked under Plan.MayRerun, with the result so far. It is false for a job that will run again.
+	MayUpload func(context.Context, *job.Failure) bool
 	// Deadline is the job's by this node's clock, which the plan's is not.
 	Deadline func() time.Time
 	// Private and Memory are those of jobenv.Job.
@@ -86,6 +89,8 @@ type player struct {
 // play is the job's story. An abort, by ctx, ends it wherever it is.
 func (p *player) play(ctx context.Context) error {
 	cancelable, stop := p.untilCanceled(ctx)
+	defer stop()
+	cancelable, stop = p.Notice.until(cancelable, scriptStops)
 	defer stop()
 
 	if err := p.stage(cancelable, "prepare_script", "Preparing environment", p.prepare); err != nil {
@@ -157,6 +162,12 @@ func (p *player) saveOutputs(ctx context.Context, result error) error {
 	}
 	if artifacts.PendingUpload(p.Plan, succeeded) {
 		err = p.stage(ctx, uploadStage, "Uploading artifacts for "+outcome+" job", func(ctx context.Context) error {
+			if p.Plan.MayRerun && !p.MayUpload(ctx, job.AsFailure(result)) {
+				if ctx.Err() == nil {
+					p.notices.Printf("Nothing is uploaded from this pod, as the job will run again")
+				}
+				return context.Cause(ctx)
+			}
 			return because(artifacts.Upload(ctx, p.job(), succeeded), job.CauseArtifacts)
 		})
 	}

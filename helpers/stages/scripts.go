@@ -66,6 +66,8 @@ func (p *player) runAfterScript(ctx context.Context, result error) error {
 	_ = p.stage(ctx, "after_script", "Running after_script", func(ctx context.Context) error {
 		limit, cancel := p.withTimeout(ctx, "RUNNER_AFTER_SCRIPT_TIMEOUT", defaultAfterScriptTimeout)
 		defer cancel()
+		limit, cancel = p.Notice.until(limit, afterScriptIsKilled)
+		defer cancel()
 		err := p.runScript(ctx, limit, "after_script", p.Plan.AfterScript)
 		switch {
 		case err == nil || ctx.Err() != nil:
@@ -144,7 +146,11 @@ func (p *player) terminate(ctx context.Context, cause error) {
 	p.notices.Warnf("Sending SIGTERM to the job's processes: %v", cause)
 	ctx, cancel := context.WithTimeout(ctx, terminationGrace+agentTimeout)
 	defer cancel()
-	_ = p.session.Stop(ctx, terminationGrace) // cause is the result, however this goes
+	patience, cancel := p.Notice.until(ctx, scriptIsKilled)
+	defer cancel()
+	if p.session.Stop(patience, terminationGrace) != nil {
+		_ = p.session.Stop(ctx, 0) // cause is the result, however this goes
+	}
 }
 
 // endProcesses kills what the scripts left running, so that it can neither

@@ -31,8 +31,14 @@ func (s *supervisor) execute(command wire.Command) {
 	if command.Start {
 		s.started.Set()
 	}
+	if command.Notice > 0 {
+		s.notice.Give(command.Notice)
+	}
+	if command.Upload != nil {
+		s.update(func() { s.upload = command.Upload })
+	}
 	if command.Seal != nil {
-		s.update(func() { s.seal(command.Seal.Failure) })
+		s.update(func() { s.seal(*command.Seal) })
 	}
 	if command.Hold > 0 {
 		s.hold(command.Hold)
@@ -76,14 +82,15 @@ func (s *supervisor) moveDeadline(remaining time.Duration) {
 	}
 }
 
-func (s *supervisor) seal(failure *job.Failure) {
+func (s *supervisor) seal(result wire.Result) {
 	if s.result == nil || s.result.Sealed {
 		return
 	}
-	s.result = &wire.Result{Failure: failure, Sealed: true}
+	s.result = &wire.Result{Failure: result.Failure, Rerun: result.Rerun, Sealed: true}
 	s.pod.recordResult(*s.result)
-	s.log.Close()
-	s.log.Verdict(failure)
+	if s.log.Close(); !result.Rerun {
+		s.log.Verdict(result.Failure)
+	}
 	s.spool.seal()
 }
 

@@ -90,7 +90,7 @@ func (s *supervisor) checkEpoch(session *yamux.Session, hello *wire.Hello) bool 
 func (s *supervisor) report(ctx context.Context, to *controlStream) {
 	for {
 		s.mu.Lock()
-		report := wire.Report{NeedsPlan: s.plan == nil, Stage: s.stage, Passed: s.passed, Result: s.result, LogEnd: s.spool.end(), Usage: s.usage}
+		report := wire.Report{NeedsPlan: s.plan == nil, Stage: s.stage, Uploading: s.uploading, Passed: s.passed, Result: s.result, LogEnd: s.spool.end(), Usage: s.usage}
 		changed := s.changed.wait()
 		s.mu.Unlock()
 		if to.Send(report) != nil {

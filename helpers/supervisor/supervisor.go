@@ -33,6 +33,7 @@ type supervisor struct {
 	pod        pod
 	spool      *spool
 	terminated <-chan struct{}
+	notice     *stages.Notice
 
 	ctx                        context.Context // ends the job, with a *job.Failure as its cause
 	abort                      context.CancelCauseFunc
@@ -47,6 +48,8 @@ type supervisor struct {
 	timeout     *time.Timer
 	stage       string
 	passed      bool
+	uploading   *wire.Result
+	upload      *bool
 	result      *wire.Result
 	connections int
 	epoch       int
@@ -58,7 +61,7 @@ type supervisor struct {
 
 func newSupervisor(log *spool, terminated <-chan struct{}, pod pod) *supervisor {
 	s := &supervisor{
-		pod: pod, spool: log, terminated: terminated,
+		pod: pod, spool: log, terminated: terminated, notice: stages.NewNotice(),
 		started: latch.New(), canceled: latch.New(), release: latch.New(),
 		log: joblog.New(log, plan.Log{}), printed: map[string]bool{},
 	}
@@ -115,10 +118,39 @@ func (s *supervisor) play() *job.Failure {
 	case s.canceled.IsSet():
 		return job.Failf(job.Canceled, "canceled")
 	}
+	playing, stop := context.WithCancel(s.ctx)
+	defer stop()
+	go func() {
+		select {
+		case <-s.terminated:
+			s.notice.Give(s.plan.Notice)
+		case <-playing.Done():
+		}
+	}()
 	return s.pod.play(s.ctx, stages.Setup{
+		Notice: s.notice, MayUpload: s.askToUpload,
 		Plan: s.plan, Log: s.log, Cancel: s.canceled.Done, Runner: s.transport(), OnStage: s.setStage,
 		OnPassed: s.setPassed, OnUsage: s.setUsage, Terminated: s.terminated, Deadline: s.currentDeadline,
 	})
+}
+
+// askToUpload waits for a runner, however long: only that can know whether another pod has the job by now.
+func (s *supervisor) askToUpload(ctx context.Context, soFar *job.Failure) bool {
+	s.update(func() { s.uploading = &wire.Result{Failure: soFar, Disrupted: latch.Closed(s.terminated)} })
+	defer s.update(func() { s.uploading = nil })
+	for {
+		s.mu.Lock()
+		answer, changed := s.upload, s.changed.wait()
+		s.mu.Unlock()
+		if answer != nil {
+			return *answer
+		}
+		select {
+		case <-changed:
+		case <-ctx.Done():
+			return false
+		}
+	}
 }
 
 func (s *supervisor) currentDeadline() time.Time {

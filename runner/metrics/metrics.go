@@ -27,21 +27,21 @@ type Metrics struct {
 	registry *prometheus.Registry
 	systemID string
 
-	logged                                 *prometheus.CounterVec
-	configsLoaded, configsNotLoaded        prometheus.Counter
-	configsSaved, configsNotSaved          prometheus.Counter
-	calls, retries                         *prometheus.CounterVec
-	callTime                               *prometheus.HistogramVec
-	polls, failedPolls, concurrencyReached *prometheus.CounterVec
-	rests, setbacks, slotChanges           *prometheus.CounterVec
-	expressions                            prometheus.Counter
-	badExpressions                         *prometheus.CounterVec
-	roles                                  *Roles
-	jobs, modes, failedJobs, causes        *prometheus.CounterVec
-	queueSize, queueDepth                  *prometheus.GaugeVec
-	jobTime, queueTime, stageTime          *prometheus.HistogramVec
-	startTime                              *prometheus.HistogramVec
-	adoptions, reaped, waits, poolTries    *prometheus.CounterVec
+	logged                                  *prometheus.CounterVec
+	configsLoaded, configsNotLoaded         prometheus.Counter
+	configsSaved, configsNotSaved           prometheus.Counter
+	calls, retries                          *prometheus.CounterVec
+	callTime                                *prometheus.HistogramVec
+	polls, failedPolls, concurrencyReached  *prometheus.CounterVec
+	rests, setbacks, slotChanges            *prometheus.CounterVec
+	expressions                             prometheus.Counter
+	badExpressions                          *prometheus.CounterVec
+	roles                                   *Roles
+	jobs, modes, failedJobs, causes, reruns *prometheus.CounterVec
+	queueSize, queueDepth                   *prometheus.GaugeVec
+	jobTime, queueTime, stageTime           *prometheus.HistogramVec
+	startTime                               *prometheus.HistogramVec
+	adoptions, reaped, waits, poolTries     *prometheus.CounterVec
 }
 
 // New starts all counts at zero.
@@ -81,6 +81,7 @@ func New(systemID string) *Metrics {
 		modes:      define.counter("gitlab_runner_job_execution_mode_total", "Jobs taken, by executor.", "mode", "executor"),
 		failedJobs: define.counter("gitlab_runner_failed_jobs_total", "Jobs that failed.", "runner", "runner_name", "failure_reason", "mode"),
 		causes:     define.counter("podrunner_failed_jobs_total", "Jobs that failed, by cause.", perRunner("cause")...),
+		reruns:     define.counter("podrunner_reruns_total", "Times that a job started again after its pod was lost.", perRunner()...),
 		queueSize:  define.gauge("gitlab_runner_job_queue_size", "Jobs in GitLab's queue at the last hand-out.", perRunner()...),
 		queueDepth: define.gauge("gitlab_runner_job_queue_depth", "The last job's place in GitLab's queue.", perRunner()...),
 		jobTime:    define.histogram("gitlab_runner_job_duration_seconds", "Time from hand-out to result.", jobBuckets, perRunner("mode")...),

@@ -108,6 +108,9 @@ func (r *Runner) Started(phase string, after time.Duration) {
 // Adopted implements executors.Observer.
 func (r *Runner) Adopted() { r.all.adoptions.WithLabelValues(r.labels()...).Inc() }
 
+// Rerun implements executors.Observer.
+func (r *Runner) Rerun() { r.all.reruns.WithLabelValues(r.labels()...).Inc() }
+
 // Reaped implements executors.Observer.
 func (r *Runner) Reaped(kind string) { r.all.reaped.WithLabelValues(r.labels(kind)...).Inc() }
 

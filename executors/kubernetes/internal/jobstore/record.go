@@ -64,6 +64,9 @@ type Progress struct {
 	// SelfStart means that the pod starts the job before a runner connects.
 	SelfStart    bool `json:"self_start,omitempty"`
 	Replacements int  `json:"replacements,omitempty"`
+	Reruns       int  `json:"reruns,omitempty"`
+	// Uploads means that the pod has been allowed to upload, so the job cannot run again.
+	Uploads bool `json:"uploads,omitempty"`
 	// Verdict is set once a runner has ended the job without its helper.
 	Verdict *wire.Result `json:"verdict,omitempty"`
 	// HeldUntil is set once GitLab has the result of a job whose pod stays for a shell.

@@ -34,7 +34,7 @@ type (
 	// ReportService writes a service's last lines, and its Exit if it has ended.
 	ReportService struct{ Name, Exit string }
 	// DeleteOldPods removes the pods that were replaced.
-	DeleteOldPods struct{}
+	DeleteOldPods struct{ Grace Grace }
 	// DeletePod removes all that the job has but its record.
 	DeletePod struct{ Grace Grace }
 	// DeleteRecord is the last call.
@@ -61,6 +61,8 @@ type (
 		Why string
 		// NextPullPolicyOf names a container, or is empty.
 		NextPullPolicyOf string
+		// Rerun means that the old pod has run the job, or a part of it.
+		Rerun bool
 	}
 	// Watch starts the delivery of PodSeen and PodGone.
 	Watch struct{}

@@ -22,14 +22,14 @@ func Resume(j jobstore.Job, watched bool, now time.Time) State {
 	s := State{
 		Phase: Stored, Ticket: new(j.Ticket), Epoch: j.Epoch, Began: now, Attempt: newAttempt(now),
 		HasPlan: len(j.Plan) > 0, HasPayload: len(j.Payload) > 0, Recoverable: true, Replacements: j.Replacements,
-		Debug: Debug{HeldUntil: j.HeldUntil},
+		Reruns: j.Reruns, Debug: Debug{HeldUntil: j.HeldUntil},
 	}
 	if j.Objects != nil {
 		s.Phase, s.Traits = Placing, TraitsOf(j, watched)
 	}
 	if a := &s.Attempt; j.Bound {
 		s.Phase, a.Ran, a.Inherited = Waiting, Maybe, true
-		a.Bound, a.BoundSaved, a.SelfStart = true, true, j.SelfStart
+		a.Bound, a.BoundSaved, a.SelfStart, a.Uploads = true, true, j.SelfStart, j.Uploads
 	}
 	switch {
 	case j.Verdict != nil:
@@ -58,7 +58,7 @@ func newAttempt(now time.Time) Attempt { return Attempt{Pod: podstatus.Unknown, 
 // TraitsOf reads a job that has been planned.
 func TraitsOf(j jobstore.Job, watched bool) Traits {
 	objects := j.Objects
-	traits := Traits{Watched: watched, Hold: j.Ticket.Hold, CopiesOutput: objects.AgentOnStdin || j.ServiceLogs && len(objects.ServiceContainers) > 0}
+	traits := Traits{Watched: watched, Hold: j.Ticket.Hold, MaxReruns: j.Ticket.MaxReruns, CopiesOutput: objects.AgentOnStdin || j.ServiceLogs && len(objects.ServiceContainers) > 0}
 	for _, name := range objects.ServiceContainers {
 		hasPort := slices.ContainsFunc(podstatus.Container(objects.Pod, name).Env, func(v corev1.EnvVar) bool { return v.Name == plan.PortVariable })
 		traits.Services = append(traits.Services, Service{name, hasPort})

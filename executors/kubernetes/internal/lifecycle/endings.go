@@ -29,7 +29,7 @@ func (t *turn) end(failure *job.Failure) {
 	if a.Passed && a.Result == nil && !s.Stop.wanted() {
 		a.Result = &wire.Result{}
 	}
-	if a.Result != nil {
+	if a.Result != nil && !a.Result.Rerun {
 		t.warn("The pod ended before the runner had read its log, so the end of the log may be missing")
 		failure = a.Pod.Explain(a.Result, *s.Ticket, t.now)
 	}
@@ -97,7 +97,7 @@ func (t *turn) checkPodLost() {
 	case a.Pod.Unclaimed() && a.Ran == No:
 		t.replace(job.Failf(job.SystemFailure, "the job's last runner ended before it had claimed its warm pod"))
 	case !graceEnds.IsZero() && a.Stream.Phase != Attached && t.overdue(graceEnds.Add(deletionPatience)):
-		t.end(a.Pod.Deleted())
+		t.endOrRerun(a.Pod.Deleted(), a.Pod.Deleted().Cause == job.CauseNodeLost)
 	}
 }
 
@@ -165,7 +165,8 @@ func (t *turn) checkNodeLost() {
 		return
 	}
 	if t.once(&a.NodeLostAt); t.overdue(a.NodeLostAt.Add(t.limits.NodeTimeout)) {
-		t.end(job.Failf(job.SystemFailure, "node %s was lost: it did not answer within node_timeout (%s)", a.Pod.Node(), t.limits.NodeTimeout).Because(job.CauseNodeLost))
+		lost := job.Failf(job.SystemFailure, "node %s was lost: it did not answer within node_timeout (%s)", a.Pod.Node(), t.limits.NodeTimeout)
+		t.endOrRerun(lost.Because(job.CauseNodeLost), true)
 	}
 }
 
@@ -203,7 +204,7 @@ func (t *turn) checkStreamProblem(mayPass bool) {
 // A call that the job can do without is dropped if it is refused.
 func (t *turn) giveUpOnCall(call Call, failed CallFailed, mayPass bool) bool {
 	s, problem := &t.s, failed.Problem
-	optional := is[DeleteOldPods](call) || is[Save](call) && s.Attempt.BoundSaved
+	optional := is[DeleteOldPods](call) || is[DeletePod](call) && s.Phase == Explaining || is[Save](call) && s.Attempt.BoundSaved
 	switch {
 	case s.Phase == Releasing && (!mayPass || !t.now.Before(s.Began.Add(t.limits.CleanupTimeout))):
 		s.Leftovers = true

@@ -105,11 +105,15 @@ func (s *story) note(action Action) {
 		add("bound", a.Progress.Bound)
 		add("selfstart", a.Progress.SelfStart)
 		add("verdict", a.Progress.Verdict != nil)
+		add("uploads", a.Progress.Uploads)
 		add("held", !a.Progress.HeldUntil.IsZero())
 	case CreatePod:
 		add("find", a.FindOnly)
 	case Replace:
 		add(a.NextPullPolicyOf, a.NextPullPolicyOf != "")
+		add("rerun", a.Rerun)
+	case DeleteOldPods:
+		add("force", a.Grace == None)
 	case DeletePod:
 		add("short", a.Grace == Short)
 		add("force", a.Grace == None)
@@ -119,6 +123,10 @@ func (s *story) note(action Action) {
 		add("abort", a.Command.Abort != nil)
 		add("buildended", a.Command.BuildEnded)
 		add("seal", a.Command.Seal != nil)
+		add("rerun", a.Command.Seal != nil && a.Command.Seal.Rerun)
+		add("notice", a.Command.Notice > 0)
+		add("upload", a.Command.Upload != nil && *a.Command.Upload)
+		add("noupload", a.Command.Upload != nil && !*a.Command.Upload)
 		add("hold", a.Command.Hold > 0)
 	case Finish:
 		s.finish = a

@@ -66,7 +66,7 @@ func LimitsOf(runner *config.Runner) Limits {
 // startDeadline is when a job that has not started has waited long enough.
 func (t *turn) startDeadline() time.Time {
 	deadline := earlier(t.s.Began.Add(t.limits.PollTimeout), t.s.Ticket.Deadline())
-	if t.limits.PrepareTimeout > 0 {
+	if t.limits.PrepareTimeout > 0 && t.s.Reruns == 0 {
 		return earlier(deadline, t.s.Ticket.Taken.Add(t.limits.PrepareTimeout))
 	}
 	return deadline

@@ -127,7 +127,10 @@ func (t *turn) once(moment *time.Time) {
 // save is the call that makes the record say what the state does now.
 func (t *turn) save() Save {
 	a := &t.s.Attempt
-	return Save{jobstore.Progress{Bound: a.Bound, SelfStart: a.SelfStart, Replacements: t.s.Replacements, Verdict: t.s.Verdict, HeldUntil: t.s.Debug.HeldUntil}}
+	return Save{jobstore.Progress{
+		Bound: a.Bound, SelfStart: a.SelfStart, Replacements: t.s.Replacements, Verdict: t.s.Verdict, HeldUntil: t.s.Debug.HeldUntil,
+		Reruns: t.s.Reruns, Uploads: a.Uploads,
+	}}
 }
 
 // checkOwnership writes the record again, which fails if another runner has taken it.
@@ -139,7 +142,7 @@ func (t *turn) checkOwnership() {
 
 // countStep is for the metrics of a start, which a takeover or a replacement would distort.
 func (t *turn) countStep(step string) {
-	if t.s.Epoch == 0 && t.s.Replacements == 0 {
+	if t.s.Epoch == 0 && t.s.Replacements+t.s.Reruns == 0 {
 		t.do(Reached{step})
 	}
 }

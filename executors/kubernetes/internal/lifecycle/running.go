@@ -34,7 +34,11 @@ func (t *turn) noteStream(event Event) {
 	case Reported:
 		t.noteReport(e.Report)
 	case LogCopied:
-		t.finishWithHelper()
+		if t.s.Attempt.Result.Rerun {
+			t.enqueue(DeletePod{Short}) // The next pod waits for this one's end.
+		} else {
+			t.finishWithHelper()
+		}
 	}
 }
 
@@ -57,6 +61,9 @@ func (t *turn) noteReport(report wire.Report) {
 		a.Ran = Yes
 	}
 	a.Passed = report.Passed
+	if a.Uploading = report.Uploading; a.Uploading != nil {
+		t.once(&a.UploadingAt)
+	}
 	if report.Stage != a.Stage {
 		a.Stage = report.Stage
 		t.do(EnterStage{report.Stage})
@@ -152,6 +159,13 @@ func (t *turn) unsentCommands() (command wire.Command) {
 	if !sent.BuildEnded && a.Pod.Ended(podstatus.Build) {
 		sent.BuildEnded, command.BuildEnded = true, true
 	}
+	if notice := a.Pod.DeletionGrace(); notice != sent.Notice && a.Result == nil {
+		sent.Notice, command.Notice = notice, notice
+	}
+	if !sent.Upload && a.Stream.Phase == Attached {
+		command.Upload = t.answerUpload()
+		sent.Upload = command.Upload != nil
+	}
 	if !sent.Seal && a.Explained != nil && a.Stream.Phase == Attached {
 		sent.Seal, command.Seal = true, a.Explained
 	}
@@ -223,7 +237,10 @@ func (t *turn) explain() {
 	if !t.reached(a.ResultAt.Add(lag)) || t.awaitsTerminal() {
 		return
 	}
-	if failure, settled := t.withHold(a.Pod.Explain(a.Result, *t.s.Ticket, t.now)); settled {
+	failure := a.Pod.Explain(a.Result, *t.s.Ticket, t.now)
+	if t.wouldRerun(failure) {
+		a.Explained = &wire.Result{Failure: failure, Rerun: true}
+	} else if failure, settled := t.withHold(failure); settled {
 		a.Explained = &wire.Result{Failure: failure}
 	}
 }

@@ -108,7 +108,11 @@ func (t *turn) neverRan() bool {
 
 // replace moves the job to a new pod if that is safe and worth it, and else ends the job.
 func (t *turn) replace(cause *job.Failure) {
-	if !t.neverRan() || cause.Reason != job.SystemFailure || t.s.Stop.wanted() ||
+	if !t.neverRan() {
+		t.endOrRerun(cause, t.s.Attempt.Pod.ScriptsEnded() || t.s.Attempt.Vanished || t.s.Attempt.Deleted)
+		return
+	}
+	if cause.Reason != job.SystemFailure || t.s.Stop.wanted() ||
 		t.s.Replacements >= maxReplacements || !t.now.Before(t.startDeadline()) {
 		t.end(cause)
 		return
@@ -135,8 +139,9 @@ func (t *turn) newPod(replace Replace, pause time.Duration) {
 		t.endWithoutRecord()
 		return
 	}
+	grace := t.grace(Short)
 	t.s.Phase, t.s.Attempt = Placing, newAttempt(t.now)
 	t.do(replace)
-	t.setCalls(t.s.withPlan(t.save(), DeleteOldPods{}, CreatePod{})...)
+	t.setCalls(t.s.withPlan(t.save(), DeleteOldPods{grace}, CreatePod{})...)
 	t.s.Calls.Tries.Retry.At = t.now.Add(pause)
 }

@@ -2,7 +2,7 @@
 // next.go has the phases, endings.go every way in which a job can end, and
 // docs/architecture.md the diagram.
 //
-// A script starts at most once because of three rules:
+// Unless a job has consented to more (rerun.go), its script starts at most once because of three rules:
 //   - No pod is told to run the job before the record says Bound, and each write of the record is a compare-and-swap.
 //   - The record moves on to another pod only if the last one cannot have run the job.
 //   - No pod's name is used twice: a create that may have taken effect is not repeated, by any runner.
@@ -71,8 +71,9 @@ type State struct {
 	// Recoverable means that a successor would find all that it needs in the record.
 	Recoverable bool
 	// RecordGone means that nothing shows any more whose job this is.
-	RecordGone   bool
-	Replacements int
+	RecordGone bool
+	// Replacements are of pods that ran nothing, and Reruns of pods that did.
+	Replacements, Reruns int
 
 	Attempt Attempt
 	Calls   Calls
@@ -109,7 +110,8 @@ type Traits struct {
 	// Watched means that changes to the pod arrive without a Look.
 	Watched bool
 	// Hold is how long the pod is to stay after a failure.
-	Hold time.Duration
+	Hold      time.Duration
+	MaxReruns int
 }
 
 // Service is a container that runs beside the job.
@@ -153,6 +155,10 @@ type Attempt struct {
 	NodeLostAt       time.Time
 	WarnedOfDeletion bool
 	EndedServices    []string
+	// Uploading is the helper's question, since UploadingAt. Uploads is what the record is to say.
+	Uploading   *wire.Result
+	UploadingAt time.Time
+	Uploads     bool
 	// Unhealthy ends a job that waits for the port of a service that has ended.
 	Unhealthy *job.Failure
 
@@ -198,7 +204,10 @@ type Stream struct {
 }
 
 // Sent says which commands the helper has had over the current connection.
-type Sent struct{ Plan, Cancel, Abort, BuildEnded, Seal bool }
+type Sent struct {
+	Plan, Cancel, Abort, BuildEnded, Seal, Upload bool
+	Notice                                        time.Duration
+}
 
 // Calls are made one at a time, in order.
 type Calls struct {

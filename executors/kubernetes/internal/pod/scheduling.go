@@ -25,7 +25,7 @@ func (b *builder) nodeSelector() map[string]string {
 	return selector
 }
 
-func (b *builder) tolerations() (tolerations []corev1.Toleration) {
+func (b *builder) tolerations() []corev1.Toleration {
 	effects := map[string]string{}
 	maps.Copy(effects, b.config.NodeTolerations)
 	gate := gate{"KUBERNETES_NODE_TOLERATIONS_", "node_tolerations_overwrite_allowed", b.config.NodeTolerationsOverwriteAllowed}
@@ -33,6 +33,10 @@ func (b *builder) tolerations() (tolerations []corev1.Toleration) {
 		taint, effect, _ := strings.Cut(o.text, ":")
 		effects[taint] = effect
 	}
+	return append(tolerationsOf(effects), b.waitForLostNode(effects)...)
+}
+
+func tolerationsOf(effects map[string]string) (tolerations []corev1.Toleration) {
 	for _, taint := range sortedKeys(effects) {
 		key, value, hasValue := strings.Cut(taint, "=")
 		toleration := corev1.Toleration{Key: key, Operator: corev1.TolerationOpExists, Effect: corev1.TaintEffect(effects[taint])}
@@ -41,7 +45,7 @@ func (b *builder) tolerations() (tolerations []corev1.Toleration) {
 		}
 		tolerations = append(tolerations, toleration)
 	}
-	return append(tolerations, b.waitForLostNode(effects)...)
+	return tolerations
 }
 
 // waitForLostNode keeps Kubernetes from giving the pod up before node_timeout.

@@ -22,6 +22,11 @@ func (f Facts) Over() bool {
 	return f.pod.Status.Phase == corev1.PodFailed || f.pod.Status.Phase == corev1.PodSucceeded || f.Ended(Helper)
 }
 
+// ScriptsEnded reports that nothing runs in the build container any more.
+func (f Facts) ScriptsEnded() bool {
+	return f.pod.Status.Phase == corev1.PodFailed || f.pod.Status.Phase == corev1.PodSucceeded || f.Ended(Build)
+}
+
 // TerminationResult returns the result that a dead helper left, if it got that far.
 func (f Facts) TerminationResult(timeout time.Duration) *wire.Result {
 	var result wire.Result

@@ -3,6 +3,7 @@
 package podstatus
 
 import (
+	"math"
 	"slices"
 	"strings"
 	"time"
@@ -46,6 +47,14 @@ func (f Facts) GraceEnds() time.Time {
 		return time.Time{}
 	}
 	return f.pod.DeletionTimestamp.Time
+}
+
+// DeletionGrace is 0 unless the pod is being deleted.
+func (f Facts) DeletionGrace() time.Duration {
+	if seconds := f.pod.DeletionGracePeriodSeconds; seconds != nil {
+		return time.Duration(min(*seconds, math.MaxInt32)) * time.Second
+	}
+	return 0
 }
 
 // Node is empty until the pod is scheduled.

@@ -73,7 +73,11 @@ func (f Facts) deadlinePassed(now time.Time) bool {
 // pastDeadline is the job's timeout, unless someone gave the pod less time than the job.
 func (f Facts) pastDeadline(ticket job.Ticket, now time.Time) *job.Failure {
 	seconds := f.pod.Spec.ActiveDeadlineSeconds
-	if seconds == nil || float64(*seconds) > ticket.Timeout.Seconds() && !now.Before(ticket.Deadline()) {
+	// The pod of a rerun has only the time that was left.
+	coversJob := func(seconds int64) bool {
+		return float64(seconds) > ticket.Timeout.Seconds() || !f.Deadline().Before(ticket.Deadline())
+	}
+	if seconds == nil || coversJob(*seconds) && !now.Before(ticket.Deadline()) {
 		return job.TimedOut(ticket.Timeout)
 	}
 	return job.Failf(job.Timeout, "the pod reached its deadline (activeDeadlineSeconds=%d) before the job's timeout of %s: "+

@@ -18,8 +18,8 @@ import (
 
 const (
 	logBuffer = 8 << 10
-	// maxCommands is more than one connection ever gets: each kind is sent once.
-	maxCommands    = 8
+	// maxCommands is more than one connection ever gets: each kind is sent once, or a few times.
+	maxCommands    = 32
 	dismissTimeout = 2 * time.Second
 	// logEndPatience ends the wait for bytes that a helper of the first release does not have, because GitLab
 	// has lost some of the log's start. A frozen stream is found sooner.
