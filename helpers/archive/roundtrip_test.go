@@ -11,6 +11,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -27,15 +28,10 @@ func TestAnyTreeSurvivesARoundTrip(t *testing.T) {
 		require.NoError(t, flag.Set("rapid.checks", "40"))
 	}
 	segment := rapid.SampledFrom([]string{"a", "b", "a b", "é日本", "-x", "*[", `b\c`, "new\nline", "\xff\xfe", ".git", "..a", strings.Repeat("n", 200)})
-	small := rapid.OneOf(rapid.IntRange(0, 3), rapid.IntRange(0, 5000), rapid.IntRange(0, 5000))
-	anySize := rapid.OneOf(small, rapid.IntRange(batchBytes-1, batchBytes+1), rapid.Just(2*batchBytes))
-	text, random := prose(1, 2*batchBytes), noise(1, 2*batchBytes)
+	size := rapid.OneOf(rapid.IntRange(0, 3), rapid.IntRange(0, 5000), rapid.IntRange(0, 5000))
+	text, random := prose(1, 5000), noise(1, 5000)
 	rapid.Check(t, func(r *rapid.T) {
-		// Large files take the time, so only some trees have them.
-		source, size := t.TempDir(), small
-		if rapid.IntRange(0, 5).Draw(r, "large") >= 4 {
-			size = anySize
-		}
+		source := t.TempDir()
 		for i := range rapid.IntRange(0, 8).Draw(r, "count") {
 			// Only the last segment has a suffix, so no file stands where a folder must.
 			name := filepath.Join(rapid.SliceOfN(segment, 1, 3).Draw(r, "path")...) + string(rune('0'+i))
@@ -58,6 +54,21 @@ func TestAnyTreeSurvivesARoundTrip(t *testing.T) {
 		require.NoError(r, err)
 		require.True(r, assert.ObjectsAreEqual(survey(r, source), survey(r, target)), "the trees differ")
 	})
+}
+
+func TestFilesAtTheEdgesOfABatchSurviveARoundTrip(t *testing.T) {
+	source := t.TempDir()
+	content := string(prose(1, batchBytes/4)) + string(noise(1, 2*batchBytes))
+	for i, size := range []int{batchBytes - 1, 1, batchBytes, 0, batchBytes + 1, 2 * batchBytes, 1} {
+		create(t, filepath.Join(source, strconv.Itoa(i)), node{Content: content[:size], Modified: 1_600_000_000})
+	}
+	want := survey(t, source)
+	for workers, format := range []Format{TarZstd, ZipZstd, Zip} {
+		target := t.TempDir()
+		_, err := unpack(t, target, pack(t, source, Options{Format: format, Level: Fast, Workers: workers}))
+		require.NoError(t, err)
+		assert.True(t, assert.ObjectsAreEqual(want, survey(t, target)), format)
+	}
 }
 
 // sample has a file of every kind, and one that takes several batches.
