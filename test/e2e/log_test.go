@@ -5,6 +5,7 @@ package e2e
 import (
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -57,4 +58,30 @@ func TestLogOfANoisyBackgroundProcessEndsAtTheLimit(t *testing.T) {
 	require.True(t, found)
 	assert.Regexp(t, `(?s)^[^\n]*output_limit[^\n]*\n\d+ bytes of output are left out here.*\nlast words\n.*Job succeeded\n$`, rest)
 	s.AwaitClean()
+}
+
+func TestAJobThatNobodyWatchesCostsGitLabFewCalls(t *testing.T) {
+	t.Parallel()
+	s := harness.New(t, harness.Options{})
+	j := s.Queue(gitlab.JobSpec{
+		Checkout: true,
+		Script:   []string{"sleep 6", gitlab.Mark("start"), "for i in $(seq 20); do echo tick $i; sleep 0.5; done", gitlab.Mark("end"), "sleep 1"},
+		Edit: func(p *job.Payload) {
+			p.Artifacts = []job.Artifact{{Type: "archive", Format: "zip", Paths: []string{"README"}}}
+		},
+	})
+	j.Watch(false)
+	s.Start(harness.Config{})
+	callsAt := func(mark string) int {
+		j.Reached(t, mark)
+		return s.GitLab.Calls(gitlab.AppendTrace) + s.GitLab.Calls(gitlab.UpdateJob)
+	}
+	before, after := callsAt("start"), callsAt("end")
+	assert.LessOrEqual(t, after-before, 1+int(j.Time("end").Sub(j.Time("start"))/(20*time.Second)))
+	harness.Printed(t, j.Wait(t), "tick 1", "tick 20")
+
+	for _, route := range []gitlab.Route{gitlab.RequestJob, gitlab.Repository, gitlab.UploadArtifact, gitlab.UpdateJob} {
+		assert.Regexp(t, "^gitlab-runner ", s.GitLab.UserAgent(route), route)
+		assert.Equal(t, s.GitLab.UserAgent(gitlab.RequestJob), s.GitLab.UserAgent(route), route)
+	}
 }

@@ -173,3 +173,14 @@ func TestRunSingle(t *testing.T) {
 	harness.Printed(t, first, "word a,b")
 	s.AwaitClean()
 }
+
+func TestRunFindsATokenThatWasResetElsewhere(t *testing.T) {
+	t.Parallel()
+	s := harness.New(t, harness.Options{})
+	s.Start(harness.Config{})
+	harness.Printed(t, s.Script("echo before").Wait(t), "before")
+	code, output := s.RunToEnd(harness.Config{}, "reset-token", "--all-runners")
+	require.Zero(t, code, output)
+	require.NotEqual(t, gitlab.RunnerToken, s.GitLab.Runners()[0].Token)
+	harness.Printed(t, s.Script("echo after").Wait(t), "after")
+}
