@@ -62,7 +62,7 @@ var textChecks = map[string]func(text string) error{
 	},
 	"shell": func(text string) error {
 		if !strings.EqualFold(text, "bash") && !strings.EqualFold(text, "sh") {
-			return fmt.Errorf("%q is not supported. Jobs fail until it is bash or sh", shorten(text))
+			return fmt.Errorf("%q is not supported. No job is taken until it is bash or sh", shorten(text))
 		}
 		return nil
 	},

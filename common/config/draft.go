@@ -32,11 +32,7 @@ func DraftFromTemplate(path string) (*Draft, []Problem, error) {
 	if runners == nil || len(runners.Children) != 1 {
 		return nil, nil, fmt.Errorf("%s: a template must hold exactly one [[runners]] entry", path)
 	}
-	for _, global := range d.doc.Root.Children {
-		if global != runners && rootKey().Child(global.Name) != nil {
-			d.warn(global, "%s is ignored in a template: set it in config.toml", global.Name)
-		}
-	}
+	d.ignoreGlobals()
 	entry := runners.Children[0]
 	entry.Children = slices.DeleteFunc(entry.Children, func(node *tomldoc.Node) bool {
 		name := strings.ToLower(node.Name)
@@ -46,6 +42,30 @@ func DraftFromTemplate(path string) (*Draft, []Problem, error) {
 		return slices.Contains(identityKeys, name) && name != "url" && name != "executor"
 	})
 	return &Draft{entry: entry}, d.sorted(), nil
+}
+
+func (d *decoder) ignoreGlobals() {
+	for _, global := range d.doc.Root.Children {
+		if global != d.doc.Root.Child("runners") && rootKey().Child(global.Name) != nil {
+			d.warn(global, "%s is ignored in a template: set it in config.toml", global.Name)
+		}
+	}
+}
+
+// Drafts starts from each entry of a file, whole. The problems name the global keys, which are left out.
+func Drafts(path string) (drafts []*Draft, globals []Problem, err error) {
+	d, _, err := decodeFile(path)
+	if err != nil {
+		return nil, nil, err
+	}
+	if runners := d.doc.Root.Child("runners"); runners != nil {
+		for _, entry := range runners.Children {
+			drafts = append(drafts, &Draft{entry: entry})
+		}
+	}
+	d.problems = nil
+	d.ignoreGlobals()
+	return drafts, d.sorted(), nil
 }
 
 // DraftFromConfig starts from the entry of that name in a config, with the config's global keys.
@@ -97,6 +117,18 @@ func (d *Draft) Text(key string) string { return d.entry.Child(key).Text() }
 
 // SetText sets one of the entry's own keys.
 func (d *Draft) SetText(key, value string) { d.entry.Put(tomldoc.NewScalar(key, value)) }
+
+// Unset removes some of the entry's own keys.
+func (d *Draft) Unset(keys ...string) {
+	d.entry.Children = slices.DeleteFunc(d.entry.Children, func(node *tomldoc.Node) bool { return slices.Contains(keys, strings.ToLower(node.Name)) })
+}
+
+// DefaultNamespace names the jobs' namespace, unless the entry does.
+func (d *Draft) DefaultNamespace(namespace string) {
+	if table := d.table(runnerKey().Child("kubernetes")); table.Child("namespace").Text() == "" {
+		table.Put(tomldoc.NewScalar("namespace", namespace))
+	}
+}
 
 // Token is a runner's token, with what GitLab says of it.
 type Token struct {

@@ -2,6 +2,7 @@ package config
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -25,9 +26,24 @@ func Remove(path, token string) error {
 	return editEntries(path, token, (*tomldoc.Document).Remove)
 }
 
+// RemoveAll takes out every entry.
+func RemoveAll(path string) error {
+	return edit(path, func(doc *tomldoc.Document) (edits []tomldoc.Edit, err error) {
+		if runners := doc.Root.Child("runners"); runners != nil {
+			for _, entry := range runners.Children {
+				edits = append(edits, doc.Remove(entry)...)
+			}
+		}
+		return edits, nil
+	})
+}
+
 // ReplaceToken gives a new token to the entries that have the old one.
 func ReplaceToken(path, old string, token Token) error {
 	return editEntries(path, old, func(doc *tomldoc.Document, entry *tomldoc.Node) (edits []tomldoc.Edit) {
+		if expand(entry.Child("token").Text()) == "" {
+			return nil // A token_file belongs to whoever mounts it.
+		}
 		for _, node := range token.nodes() {
 			edits = append(edits, doc.Set(entry, entry.Child("token"), node))
 		}
@@ -45,7 +61,9 @@ func editEntries(path, token string, change func(*tomldoc.Document, *tomldoc.Nod
 	return edit(path, func(doc *tomldoc.Document) (edits []tomldoc.Edit, err error) {
 		if runners := doc.Root.Child("runners"); runners != nil && token != "" {
 			for _, entry := range runners.Children {
-				if expand(entry.Child("token").Text()) == token {
+				inFile := Runner{TokenFile: entry.Child("token_file").Text()}
+				inFile.ReadTokenFile()
+				if cmp.Or(expand(entry.Child("token").Text()), inFile.Token) == token {
 					edits = append(edits, change(doc, entry)...)
 				}
 			}

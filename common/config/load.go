@@ -1,6 +1,7 @@
 package config
 
 import (
+	"cmp"
 	"fmt"
 	"io"
 	"maps"
@@ -72,6 +73,10 @@ func (d *decoder) config(root *tomldoc.Node) *Config {
 func (c *Config) complete(dir string) {
 	for _, runner := range c.Runners {
 		runner.URL, runner.Token = expand(runner.URL), expand(runner.Token)
+		if runner.Token != "" {
+			runner.TokenFile = ""
+		}
+		runner.ReadTokenFile()
 		runner.Executor = strings.ToLower(runner.Executor)
 		if len(c.Labels) > 0 {
 			labels := maps.Clone(c.Labels)
@@ -84,6 +89,14 @@ func (c *Config) complete(dir string) {
 				runner.TLSCAFile = ca
 			}
 		}
+	}
+}
+
+// ReadTokenFile takes the token from token_file. A file that is missing or empty leaves it as it is.
+func (r *Runner) ReadTokenFile() {
+	if r.TokenFile != "" {
+		text, _ := readText(r.TokenFile)
+		r.Token = cmp.Or(strings.TrimSpace(string(text)), r.Token)
 	}
 }
 

@@ -87,7 +87,7 @@ func TestWarnings(t *testing.T) {
 		{inRunner + `monitoring.job_queuing_durations = [{threshold = "1m"}]`, `2:1: runners.monitoring is not supported.`},
 		{inRunner + `experimental.boot_verify.enabled = true`, `2:1: runners.experimental is not supported.`},
 		{`experimental.usage_logger.enabled = true`, `1:1: experimental is not supported.`},
-		{inRunner + `shell = "pwsh"`, `2:1: runners.shell "pwsh" is not supported. Jobs fail until it is bash or sh`},
+		{inRunner + `shell = "pwsh"`, `2:1: runners.shell "pwsh" is not supported. No job is taken until it is bash or sh`},
 		{inKubernetes + `node_selector."kubernetes.io/os" = "windows"`, `3:15: Windows nodes are not supported`},
 		{`concurrent = 0`, `1:1: concurrent must be at least 1, which is used instead`},
 		{inRunner + `url = "gitlab.com"`, `2:1: runners.url must be an address such as "https://gitlab.example.com"`},

@@ -19,6 +19,7 @@ type Runner struct {
 	URL             string    `toml:"url" flag:"url,u" env:"=CI_SERVER_URL" check:"url" doc:"GitLab's address. $NAME is taken from the runner's process."`
 	ID              int64     `toml:"id" flag:"-" doc:"The runner's number in GitLab, which register writes."`
 	Token           string    `toml:"token" flag:"token,t" env:"=CI_SERVER_TOKEN" doc:"The runner's authentication token. $NAME is taken from the runner's process."`
+	TokenFile       string    `toml:"token_file" flag:"-" doc:"A file with the token, for an entry with no token key. A new token in it takes effect with no restart."`
 	TokenObtainedAt time.Time `toml:"token_obtained_at" flag:"-" doc:"When the token was issued."`
 	TokenExpiresAt  time.Time `toml:"token_expires_at" flag:"-" doc:"When the token expires. It is replaced once three quarters of its life have passed."`
 	TLSCAFile       string    `toml:"tls-ca-file" env:"=CI_SERVER_TLS_CA_FILE" default:"certs/HOST.crt beside the config" doc:"A CA to trust for GitLab, besides the system's."`
