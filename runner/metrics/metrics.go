@@ -30,6 +30,7 @@ type Metrics struct {
 	logged                                  *prometheus.CounterVec
 	configsLoaded, configsNotLoaded         prometheus.Counter
 	configsSaved, configsNotSaved           prometheus.Counter
+	configRejected                          prometheus.Gauge
 	calls, retries                          *prometheus.CounterVec
 	callTime                                *prometheus.HistogramVec
 	polls, failedPolls, concurrencyReached  *prometheus.CounterVec
@@ -62,6 +63,7 @@ func New(systemID string) *Metrics {
 		configsNotLoaded: define.counter("gitlab_runner_configuration_loading_error_total", "Failed loads of the config.").WithLabelValues(),
 		configsSaved:     define.counter("gitlab_runner_configuration_saved_total", "Writes of the config.").WithLabelValues(),
 		configsNotSaved:  define.counter("gitlab_runner_configuration_saving_error_total", "Failed writes of the config.").WithLabelValues(),
+		configRejected:   define.gauge("podrunner_config_rejected", "1 while the config's last edit is not in use.").WithLabelValues(),
 
 		calls: define.counter("gitlab_runner_api_request_statuses_total", "Calls to GitLab. Status 0 is no answer.",
 			"runner", "system_id", "endpoint", "status", "method"),
@@ -125,7 +127,10 @@ func (d definer) histogram(name, help string, buckets []float64, labels ...strin
 }
 
 // ConfigLoaded counts an attempt to load the config.
-func (m *Metrics) ConfigLoaded(err error) { either(err, m.configsLoaded, m.configsNotLoaded).Inc() }
+func (m *Metrics) ConfigLoaded(err error) {
+	either(err, m.configsLoaded, m.configsNotLoaded).Inc()
+	m.configRejected.Set(oneIf(err != nil))
+}
 
 // ConfigSaved counts an attempt to write the config.
 func (m *Metrics) ConfigSaved(err error) { either(err, m.configsSaved, m.configsNotSaved).Inc() }

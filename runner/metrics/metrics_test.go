@@ -94,6 +94,8 @@ func TestNamesAndLabels(t *testing.T) {
 		`gitlab_runner_errors_total{level="warning"} 1`,
 		`gitlab_runner_configuration_loaded_total 0`,
 		`gitlab_runner_configuration_loading_error_total 1`,
+		`podrunner_config_rejected 1`,
+		`gitlab_runner_failed_jobs_total{failure_reason="runner_configuration_error",mode="traditional",` + r + `} 0`,
 		`gitlab_runner_process_state_info{state="running"} 1`,
 		`podrunner_warm_pool_claims_total{result="hit",` + r + `,system_id="s_1"} 1`,
 	} {
@@ -109,11 +111,13 @@ func TestReadiness(t *testing.T) {
 		code   int
 		text   string
 	}{
-		"ready":      {Status{State: Running, Runners: []RunnerStatus{good}}, 200, `runner abcdefghi "ci": ready`},
-		"one of two": {Status{State: Running, Runners: []RunnerStatus{good, bad}}, 200, "no cluster"},
-		"none":       {Status{State: Running, Runners: []RunnerStatus{bad}}, 503, "no cluster"},
-		"no runners": {Status{State: Running}, 503, "no runners"},
-		"draining":   {Status{State: Draining, Runners: []RunnerStatus{good}}, 503, "graceful-shutdown"},
+		"ready":                      {Status{State: Running, Runners: []RunnerStatus{good}}, 200, `runner abcdefghi "ci": ready`},
+		"one of two":                 {Status{State: Running, Runners: []RunnerStatus{good, bad}}, 200, "no cluster"},
+		"drained":                    {Status{State: Running, Runners: []RunnerStatus{{Entry: entry, Drained: true}}}, 200, "drained"},
+		"bad settings in one of two": {Status{State: Running, Runners: []RunnerStatus{good, {Entry: entry, Problem: errors.New("2GB"), Misconfigured: true}}}, 503, "2GB"},
+		"none":                       {Status{State: Running, Runners: []RunnerStatus{bad}}, 503, "no cluster"},
+		"no runners":                 {Status{State: Running}, 503, "no runners"},
+		"draining":                   {Status{State: Draining, Runners: []RunnerStatus{good}}, 503, "graceful-shutdown"},
 	} {
 		code, text := get(pages(test.status, false), "/health/ready")
 		assert.Equal(t, test.code, code, name)

@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"net/http/pprof"
 	"net/netip"
+	"slices"
 	"strings"
 	"time"
 
@@ -62,7 +63,8 @@ func writeText(w http.ResponseWriter, code int, text string) {
 	_, _ = io.WriteString(w, text)
 }
 
-// readiness holds if some entry would take a job, given a free slot.
+// readiness holds if some entry would take a job, given a free slot and no drain. Any
+// entry with bad settings denies it, so that a rollout does not replace a pod that had good ones.
 func (s Status) readiness() (ready bool, report string) {
 	if s.State != Running {
 		return false, string(s.State) + "\n"
@@ -74,11 +76,13 @@ func (s Status) readiness() (ready bool, report string) {
 		verdict := "ready"
 		if runner.Problem != nil {
 			verdict = runner.Problem.Error()
+		} else if runner.Drained {
+			verdict = "drained"
 		}
 		ready = ready || runner.Problem == nil
 		report += fmt.Sprintf("runner %s %q: %s\n", runner.Entry.ShortToken(), runner.Entry.Name, verdict)
 	}
-	return ready, report
+	return ready && !slices.ContainsFunc(s.Runners, func(r RunnerStatus) bool { return r.Misconfigured }), report
 }
 
 func (s Status) jobList() string {

@@ -27,7 +27,7 @@ func (m *Metrics) Runner(entry *config.Runner) *Runner {
 	m.concurrencyReached.WithLabelValues(r.short, m.systemID)
 	m.rests.WithLabelValues(r.labels()...)
 	m.adoptions.WithLabelValues(r.labels()...)
-	for _, reason := range []job.Reason{job.ScriptFailure, job.SystemFailure} {
+	for _, reason := range []job.Reason{job.ScriptFailure, job.SystemFailure, job.ConfigurationError} {
 		m.failedJobs.WithLabelValues(r.short, r.name, string(reason), mode)
 	}
 	return r

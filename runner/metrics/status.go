@@ -35,6 +35,8 @@ type RunnerStatus struct {
 	Entry *config.Runner
 	// Problem is what keeps it from taking jobs, a lack of free slots aside.
 	Problem error
+	// Misconfigured means that the Problem is in its settings, and Drained that it was told to take no jobs.
+	Misconfigured, Drained bool
 	// Requests for a job are open now, and Pollers may open one.
 	Requests, Pollers int
 }
@@ -75,7 +77,7 @@ func (m *Metrics) gauges(status Status) *prometheus.Registry {
 		// An autoscaler needs a sample while there is no job.
 		jobs.WithLabelValues(r.labels("idle", "idle", "idle")...)
 		limit.WithLabelValues(r.labels()...).Set(float64(runner.Entry.Limit))
-		ready.WithLabelValues(r.labels()...).Set(oneIf(runner.Problem == nil))
+		ready.WithLabelValues(r.labels()...).Set(oneIf(runner.Problem == nil && !runner.Drained))
 		requests.WithLabelValues(r.short, m.systemID).Add(float64(runner.Requests))
 		hardLimit.WithLabelValues(r.short, m.systemID).Add(float64(runner.Entry.EffectiveRequestConcurrency()))
 		adaptiveLimit.WithLabelValues(r.short, m.systemID).Add(float64(runner.Pollers))

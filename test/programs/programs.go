@@ -52,12 +52,13 @@ var (
 	Unzip      = Program{name: "unzip", debian: "unzip"}
 	Zstd       = Program{name: "zstd", debian: "zstd"}
 	Pgrep      = Program{name: "pgrep", debian: "procps"}
+	Promtool   = Program{name: "promtool", debian: "prometheus"}
 	GCC        = Program{name: "gcc", debian: "build-essential"}
 )
 
 // ForTests are the programs that tests need, apart from the cluster's own. They are
 // installed beforehand, as Path installs nothing.
-var ForTests = []Program{BusyBox, Helm, SeaweedFS, Vault, Moto, Kubectl, Git, GitLFS, Zip, Unzip, Zstd, Pgrep}
+var ForTests = []Program{BusyBox, Helm, SeaweedFS, Vault, Moto, Kubectl, Git, GitLFS, Zip, Unzip, Zstd, Pgrep, Promtool}
 
 // ForControlPlane are the programs of package controlplane.
 var ForControlPlane = []Program{Etcd, APIServer, ControllerManager, Scheduler, Unshare, IP}
