@@ -28,6 +28,7 @@ func commands() []*cli.Command {
 		runSingleCommand(),
 		execCommand(),
 		registerCommand(),
+		configureCommand(),
 		verifyCommand(),
 		unregisterCommand(),
 		listCommand(),
@@ -36,6 +37,7 @@ func commands() []*cli.Command {
 		doctorCommand(),
 		jobsCommand(),
 		shellCommand(),
+		drainCommand(),
 		completionCommand(),
 	}
 }

@@ -16,6 +16,7 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/podrunner/gitlab-runner/executors/kubernetes"
+	"github.com/podrunner/gitlab-runner/runner/manager"
 )
 
 func jobsCommand() *cli.Command {
@@ -29,7 +30,7 @@ Examples:
    gitlab-runner jobs
    gitlab-runner jobs --json | jq -r '.[].pod'`,
 		Flags: []cli.Flag{
-			configFlag(), nameFlag(),
+			configFlag(), nameFlag(), previousNamespacesFlag(),
 			&cli.BoolFlag{Name: "json", Usage: "print an array of objects, not a table", DisableDefaultText: true},
 		},
 		Action: listJobs,
@@ -44,18 +45,15 @@ func listJobs(c *cli.Context) error {
 	var jobs []kubernetes.Job
 	var failures []error
 	for _, runner := range s.runners {
-		if runner.Executor != "kubernetes" {
+		if runner.CheckExecutor() != nil {
 			continue
 		}
-		found, err := kubernetes.Jobs(c.Context, &runner.Kubernetes)
-		if err != nil {
-			failures = append(failures, fmt.Errorf("%s: %w", describeRunner(runner), err))
-		}
-		for _, job := range found {
-			// Entries may share a namespace.
-			if !slices.ContainsFunc(jobs, func(j kubernetes.Job) bool { return j.ID == job.ID && j.Pod == job.Pod }) {
-				jobs = append(jobs, job)
+		for _, variant := range manager.WithPrevious(runner, previousNamespaces(c)) {
+			found, err := kubernetes.Jobs(c.Context, &variant.Kubernetes)
+			if err != nil {
+				failures = append(failures, fmt.Errorf("%s: %w", describeRunner(runner), err))
 			}
+			jobs = addJobs(jobs, found)
 		}
 	}
 	write := writeJobTable
@@ -63,6 +61,16 @@ func listJobs(c *cli.Context) error {
 		write = writeJobJSON
 	}
 	return errors.Join(append(failures, write(c.App.Writer, jobs, time.Now()))...)
+}
+
+// addJobs lists a job once, though entries may share a namespace.
+func addJobs(jobs, found []kubernetes.Job) []kubernetes.Job {
+	for _, job := range found {
+		if !slices.ContainsFunc(jobs, func(j kubernetes.Job) bool { return j.ID == job.ID && j.Pod == job.Pod }) {
+			jobs = append(jobs, job)
+		}
+	}
+	return jobs
 }
 
 func writeJobTable(out io.Writer, jobs []kubernetes.Job, now time.Time) error {

@@ -19,10 +19,7 @@ import (
 )
 
 func samplePod(c *cli.Context, runner *config.Runner, variables job.Variables) (kubernetes.Sample, error) {
-	// A runner with no default image is fine: its jobs name theirs.
-	sampled := *runner
-	sampled.Kubernetes.Image = cmp.Or(runner.Kubernetes.Image, "the-image-of-the-job")
-	return kubernetes.SamplePod(c.Context, &sampled, planner.Sample(variables, c.Duration("timeout")))
+	return kubernetes.SamplePod(c.Context, kubernetes.WithSampleImage(runner), planner.Sample(variables, c.Duration("timeout")))
 }
 
 func printPods(c *cli.Context, cfg *config.Config, variables job.Variables) error {

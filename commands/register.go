@@ -102,7 +102,7 @@ func (e *enrolment) gather() (runner *config.Runner, err error) {
 		e.draft.SetText("name", host)
 	}
 	e.registration = gitlab.Registration{
-		Tags: splitTags(c.String("tag-list")), MaintenanceNote: c.String("maintenance-note"), Paused: c.Bool("paused"),
+		Tags: splitList(c.String("tag-list")), MaintenanceNote: c.String("maintenance-note"), Paused: c.Bool("paused"),
 		Locked: c.Bool("locked"), AccessLevel: c.String("access-level"), MaximumTimeout: c.Int("maximum-timeout"),
 	}
 	if token := strings.TrimSpace(c.String("registration-token")); token != "" && !madeInGitLab(e.draft.Text("token")) {
@@ -190,11 +190,11 @@ func (e *enrolment) enrol(client *gitlab.Client, runner *config.Runner) (err err
 	return nil
 }
 
-func splitTags(list string) (tags []string) {
-	for tag := range strings.SplitSeq(list, ",") {
-		if tag = strings.TrimSpace(tag); tag != "" {
-			tags = append(tags, tag)
+func splitList(list string) (items []string) {
+	for item := range strings.SplitSeq(list, ",") {
+		if item = strings.TrimSpace(item); item != "" {
+			items = append(items, item)
 		}
 	}
-	return tags
+	return items
 }

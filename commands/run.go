@@ -22,7 +22,7 @@ Example:
 
    gitlab-runner run --config config.toml --listen-address :9252`,
 		Flags: []cli.Flag{
-			configFlag(),
+			configFlag(), previousNamespacesFlag(),
 			&cli.StringFlag{Name: "listen-address", Usage: "serve metrics and health at `HOST:PORT`", EnvVars: []string{"LISTEN_ADDRESS"}},
 			&cli.StringFlag{Name: "working-directory", Aliases: []string{"d"}, Usage: "resolve relative paths from `DIR`", TakesFile: true},
 			&cli.StringFlag{Name: "user", Aliases: []string{"u"}, Usage: "not needed: jobs never run on this host"},
@@ -32,6 +32,15 @@ Example:
 		Action: runRunners,
 	}
 }
+
+func previousNamespacesFlag() cli.Flag {
+	return &cli.StringFlag{
+		Name: "previous-namespaces", EnvVars: []string{"PREVIOUS_NAMESPACES"},
+		Usage: "`NAMES`, apart by commas, of namespaces that the config named before, and where jobs may still run",
+	}
+}
+
+func previousNamespaces(c *cli.Context) []string { return splitList(c.String("previous-namespaces")) }
 
 // gcPercent trades a little CPU for memory: most of the heap is running jobs, which last.
 const gcPercent = 40
@@ -56,7 +65,7 @@ func runRunners(c *cli.Context) error {
 	}
 	service.listenAddress = cmp.Or(c.String("listen-address"), cfg.ListenAddress)
 	service.changed, service.reload = source.changed, source.reload
-	return service.run(cfg, manager.Options{})
+	return service.run(cfg, manager.Options{PreviousNamespaces: previousNamespaces(c)})
 }
 
 func applyServiceFlags(c *cli.Context) {

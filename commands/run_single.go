@@ -3,11 +3,13 @@ package commands
 import (
 	"context"
 	"errors"
+	"fmt"
 	"time"
 
 	"github.com/urfave/cli/v2"
 
 	"github.com/podrunner/gitlab-runner/common/config"
+	"github.com/podrunner/gitlab-runner/executors/kubernetes"
 	"github.com/podrunner/gitlab-runner/runner/gitlab"
 	"github.com/podrunner/gitlab-runner/runner/manager"
 )
@@ -50,6 +52,9 @@ func runSingle(c *cli.Context) error {
 	}
 	if err := runner.CheckExecutor(); err != nil {
 		return usageError(c, err, true)
+	}
+	if err := kubernetes.CheckEntry(c.Context, runner); err != nil {
+		return fmt.Errorf("these settings would fail every job: %w", err)
 	}
 	newRotation(c.String("config"), logger(c)).Apply(cfg)
 

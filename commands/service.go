@@ -72,6 +72,7 @@ func (s *service) run(cfg *config.Config, options manager.Options) error {
 		s.gitlab.Terminal = true
 	}
 	options.NewExecutor, options.GitLab, options.Log, options.Metrics = kubernetes.NewConstructor(), s.gitlab, s.log, s.metrics
+	options.CheckEntry, options.ReadOrder = kubernetes.CheckEntry, new(kubernetes.Orders).Read
 	jobs := manager.Start(cfg, options)
 	if listener != nil {
 		server := &http.Server{Handler: s.metrics.Handler(jobs.Status, cfg.EnableProfiling), ReadHeaderTimeout: 10 * time.Second}

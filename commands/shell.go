@@ -13,6 +13,7 @@ import (
 	"github.com/podrunner/gitlab-runner/executors"
 	"github.com/podrunner/gitlab-runner/executors/kubernetes"
 	"github.com/podrunner/gitlab-runner/executors/tty"
+	"github.com/podrunner/gitlab-runner/runner/manager"
 )
 
 func shellCommand() *cli.Command {
@@ -27,7 +28,7 @@ Examples:
 
    gitlab-runner shell 4711
    gitlab-runner shell --config config.toml 4711 -- cat test.log`,
-		Flags:  []cli.Flag{configFlag(), nameFlag()},
+		Flags:  []cli.Flag{configFlag(), nameFlag(), previousNamespacesFlag()},
 		Action: openShell,
 	}
 }
@@ -81,6 +82,9 @@ func findShell(c *cli.Context, id int64, command []string) (executors.Shell, err
 	runners := slices.DeleteFunc(cfg.Runners, func(r *config.Runner) bool { return r.Executor != "kubernetes" || name != "" && name != r.Name })
 	if len(runners) == 0 {
 		return nil, fmt.Errorf("no Kubernetes runner in %s matches: 'gitlab-runner list' shows them", c.String("config"))
+	}
+	for _, runner := range runners {
+		runners = append(runners, manager.WithPrevious(runner, previousNamespaces(c))[1:]...)
 	}
 	var failures []error
 	for _, runner := range runners {

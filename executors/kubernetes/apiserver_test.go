@@ -14,10 +14,12 @@ import (
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/podrunner/gitlab-runner/common/config"
 	"github.com/podrunner/gitlab-runner/common/planner"
+	"github.com/podrunner/gitlab-runner/executors"
 	"github.com/podrunner/gitlab-runner/executors/kubernetes/internal/cluster"
 	"github.com/podrunner/gitlab-runner/executors/kubernetes/internal/jobstore"
 	"github.com/podrunner/gitlab-runner/executors/kubernetes/internal/pod"
@@ -91,6 +93,52 @@ func TestAgainstAnAPIServer(t *testing.T) {
 		names, err := LeftoversOf(&executor{client: client, settings: settings, home: namespace}).Overdue(t.Context())
 		require.NoError(t, err)
 		assert.Equal(t, []string{namespace + "/overdue"}, names)
+	})
+
+	t.Run("an order reaches replicas with and without Leases", func(t *testing.T) {
+		all := rbacv1.PolicyRule{APIGroups: []string{"", "coordination.k8s.io"}, Resources: []string{"secrets", "leases"}, Verbs: []string{"*"}}
+		as := func(account *controlplane.Account) *config.Kubernetes {
+			return &config.Kubernetes{Namespace: namespace, BearerToken: account.Config.BearerToken}
+		}
+		full, few, none := as(newAccount("full", all)), as(newAccount("few", secrets)), as(newAccount("none", reviews))
+		read := func(identity string) (orders []executors.Order) {
+			for _, settings := range []*config.Kubernetes{full, few, none} {
+				order, err := new(Orders).Read(t.Context(), settings, identity)
+				require.NoError(t, err)
+				orders = append(orders, order)
+			}
+			return orders
+		}
+		require.NoError(t, GiveOrder(t.Context(), full, executors.Drain, "a"))
+		require.NoError(t, GiveOrder(t.Context(), full, executors.Stop, "b"))
+		assert.Equal(t, []executors.Order{executors.Drain, executors.Drain, ""}, read("a"))
+		assert.ErrorIs(t, GiveOrder(t.Context(), none, executors.Drain, "c"), ErrNoRights)
+
+		require.NoError(t, GiveOrder(t.Context(), full, executors.TakeJobs, "a"))
+		assert.Equal(t, []executors.Order{"", "", ""}, read("a"))
+		assert.Equal(t, []executors.Order{executors.Stop, executors.Stop, ""}, read("b"))
+
+		require.NoError(t, GiveOrder(t.Context(), full, executors.TakeJobs, "b"))
+		_, err := plane.Client.CoordinationV1().Leases(namespace).Get(t.Context(), ordersName, metav1.GetOptions{})
+		assert.True(t, apierrors.IsNotFound(err), err)
+	})
+
+	t.Run("jobs are found in other namespaces with no right to search", func(t *testing.T) {
+		home, err := plane.NewNamespace(t.Context(), "home")
+		require.NoError(t, err)
+		lister, err := plane.NewAccount(t.Context(), home, "lister")
+		require.NoError(t, err)
+		list := rbacv1.PolicyRule{APIGroups: []string{""}, Resources: []string{"pods", "secrets"}, Verbs: []string{"list"}}
+		require.NoError(t, lister.Grant(t.Context(), list))
+		_, err = plane.Client.CoreV1().Secrets(home).Create(t.Context(), &corev1.Secret{ObjectMeta: metav1.ObjectMeta{
+			Name: "record", Labels: map[string]string{pod.JobLabel: "7", pod.RunnerLabel: "a"},
+			Annotations: map[string]string{"podrunner.dev/epoch": "0", "podrunner.dev/pod": namespace + "/elsewhere"},
+		}}, metav1.CreateOptions{})
+		require.NoError(t, err)
+
+		jobs, err := Jobs(t.Context(), &config.Kubernetes{Namespace: home, NamespaceOverwriteAllowed: ".*", BearerToken: lister.Config.BearerToken})
+		require.NoError(t, err)
+		assert.Equal(t, []Job{{ID: 7, Stage: "unknown", Namespace: namespace, Pod: "elsewhere", identity: "a"}}, jobs)
 	})
 
 	t.Run("doctor fails if jobs can read Secrets", func(t *testing.T) {

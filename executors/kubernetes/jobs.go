@@ -14,6 +14,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/podrunner/gitlab-runner/common/config"
 	"github.com/podrunner/gitlab-runner/common/wire"
@@ -23,6 +24,7 @@ import (
 	"github.com/podrunner/gitlab-runner/executors/kubernetes/internal/placer"
 	jobpod "github.com/podrunner/gitlab-runner/executors/kubernetes/internal/pod"
 	"github.com/podrunner/gitlab-runner/executors/kubernetes/internal/podstatus"
+	"github.com/podrunner/gitlab-runner/executors/kubernetes/internal/replicas"
 )
 
 const (
@@ -41,6 +43,13 @@ type Job struct {
 	Node      string    `json:"node"`
 	Taken     time.Time `json:"taken"`
 	Deadline  time.Time `json:"deadline"`
+
+	identity, shortToken string
+}
+
+// Of reports whether the job is that of a runner. Replicas with too few rights to hand jobs over mark them by their token alone.
+func (j Job) Of(identity string, runner *config.Runner) bool {
+	return j.identity == identity || j.shortToken != "" && j.shortToken == strings.Trim(runner.ShortToken(), "-_.")
 }
 
 // Jobs lists the jobs that any Podrunner has where these settings put theirs.
@@ -49,32 +58,18 @@ func Jobs(ctx context.Context, settings *config.Kubernetes) ([]Job, error) {
 	if err != nil {
 		return nil, err
 	}
-	listing, stop := context.WithTimeout(ctx, cluster.CallTimeout)
-	defer stop()
-	namespace, ofJobs := settings.EffectiveNamespace(), metav1.ListOptions{LabelSelector: jobpod.JobLabel}
-	if settings.NamespacePerJob || settings.NamespaceOverwriteAllowed != "" {
-		namespace = metav1.NamespaceAll
-	}
-	pods, err := client.Pods(namespace).List(listing, ofJobs)
-	if apierrors.IsForbidden(err) && namespace == metav1.NamespaceAll && !settings.NamespacePerJob {
-		namespace = settings.EffectiveNamespace()
-		pods, err = client.Pods(namespace).List(listing, ofJobs)
-	}
-	if err != nil {
-		return nil, fmt.Errorf("listing the jobs' pods at %s: %w", client.Host(), err)
-	}
-	secrets, err := client.List(listing, cluster.Secrets, namespace, ofJobs.LabelSelector)
+	found, err := findJobObjects(ctx, client, settings)
 	if apierrors.IsForbidden(err) {
-		secrets, err = nil, nil // only jobs that wait for their pod are missed
+		err = fmt.Errorf("%w: %w", ErrNoRights, err)
 	}
 	if err != nil {
-		return nil, fmt.Errorf("listing the jobs' Secrets at %s: %w", client.Host(), err)
+		return nil, fmt.Errorf("listing the jobs at %s: %w", client.Host(), err)
 	}
 
-	jobs := make([]Job, len(pods.Items))
+	jobs := make([]Job, len(found.pods))
 	var questions errgroup.Group
 	questions.SetLimit(parallelQuestions)
-	for i, pod := range pods.Items {
+	for i, pod := range found.pods {
 		questions.Go(func() error {
 			jobs[i] = describe(pod.ObjectMeta, stageOf(ctx, client, &pod))
 			jobs[i].Pod, jobs[i].Node = pod.Name, pod.Spec.NodeName
@@ -82,18 +77,79 @@ func Jobs(ctx context.Context, settings *config.Kubernetes) ([]Job, error) {
 		})
 	}
 	_ = questions.Wait()
-	for _, secret := range secrets {
+	for _, secret := range found.secrets {
 		record, _ := jobstore.EntryOf(secret)
-		if !slices.ContainsFunc(jobs, func(j Job) bool { return j.Pod == record.Pod.Name }) {
-			jobs = append(jobs, describe(secret, "waiting"))
+		job := describe(secret, "waiting")
+		if found.refused[record.Pod.Namespace] {
+			job.Stage, job.Namespace, job.Pod = "unknown", record.Pod.Namespace, record.Pod.Name
+		}
+		if !slices.ContainsFunc(jobs, func(j Job) bool { return j.ID == job.ID && j.identity == job.identity }) {
+			jobs = append(jobs, job)
 		}
 	}
 	slices.SortFunc(jobs, func(a, b Job) int { return cmp.Compare(a.ID, b.ID) })
 	return jobs, nil
 }
 
+// jobObjects are the pods and Secrets of jobs.
+type jobObjects struct {
+	pods    []corev1.Pod
+	secrets []metav1.ObjectMeta
+	// refused has the namespaces whose pods may not be listed.
+	refused map[string]bool
+}
+
+// findJobObjects needs no right to search the cluster, as records and heartbeats name the other namespaces.
+func findJobObjects(ctx context.Context, client *cluster.Client, settings *config.Kubernetes) (jobObjects, error) {
+	found := jobObjects{refused: map[string]bool{}}
+	if settings.NamespacePerJob || settings.NamespaceOverwriteAllowed != "" {
+		if err := found.add(ctx, client, metav1.NamespaceAll); !apierrors.IsForbidden(err) {
+			return found, err
+		}
+	}
+	home := settings.EffectiveNamespace()
+	if err := found.add(ctx, client, home); err != nil {
+		return found, err
+	}
+	others := sets.New[string]()
+	for _, secret := range found.secrets {
+		record, _ := jobstore.EntryOf(secret)
+		others.Insert(record.Pod.Namespace)
+	}
+	for _, kind := range []cluster.Kind{cluster.Leases, cluster.Secrets} {
+		heartbeats, err := client.List(ctx, kind, home, replicas.HeartbeatLabel)
+		if cluster.Ignore(err, apierrors.IsForbidden) != nil {
+			return found, err
+		}
+		for _, heartbeat := range heartbeats {
+			others.Insert(replicas.Namespaces(heartbeat)...)
+		}
+	}
+	for namespace := range others.Delete(home, "") {
+		err := found.add(ctx, client, namespace)
+		if found.refused[namespace] = apierrors.IsForbidden(err); err != nil && !found.refused[namespace] {
+			return found, err
+		}
+	}
+	return found, nil
+}
+
+func (o *jobObjects) add(ctx context.Context, client *cluster.Client, namespace string) error {
+	ctx, stop := context.WithTimeout(ctx, cluster.CallTimeout)
+	defer stop()
+	pods, err := client.Pods(namespace).List(ctx, metav1.ListOptions{LabelSelector: jobpod.JobLabel})
+	if err != nil {
+		return err
+	}
+	// Without that right, only jobs that wait for their pod are missed.
+	secrets, err := client.List(ctx, cluster.Secrets, namespace, jobpod.JobLabel)
+	o.pods, o.secrets = append(o.pods, pods.Items...), append(o.secrets, secrets...)
+	return cluster.Ignore(err, apierrors.IsForbidden)
+}
+
 func describe(meta metav1.ObjectMeta, stage string) Job {
 	job := Job{Name: meta.Annotations[jobstore.NameAnnotation], Project: meta.Annotations[jobstore.ProjectAnnotation], Stage: stage, Namespace: meta.Namespace}
+	job.identity, job.shortToken = meta.Labels[jobpod.RunnerLabel], meta.Labels["manager.runner.gitlab.com/id-short"]
 	job.ID, _ = strconv.ParseInt(meta.Labels[jobpod.JobLabel], 10, 64)
 	job.Taken, _ = time.Parse(time.RFC3339, meta.Annotations[jobstore.TakenAnnotation])
 	job.Deadline, _ = time.Parse(time.RFC3339, meta.Annotations[jobstore.DeadlineAnnotation])

@@ -11,11 +11,13 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/podrunner/gitlab-runner/common/config"
 	"github.com/podrunner/gitlab-runner/executors"
 	"github.com/podrunner/gitlab-runner/executors/kubernetes/internal/cluster"
 	"github.com/podrunner/gitlab-runner/executors/kubernetes/internal/jobstore"
 	"github.com/podrunner/gitlab-runner/executors/kubernetes/internal/placer"
 	"github.com/podrunner/gitlab-runner/executors/kubernetes/internal/pod"
+	"github.com/podrunner/gitlab-runner/executors/kubernetes/internal/replicas"
 )
 
 // Leftovers finds what executors with no identity left when they were killed. No replica sweeps for those.
@@ -69,4 +71,29 @@ func (l Leftovers) list(ctx context.Context, kind cluster.Kind, selector string)
 		}
 	}
 	return l.e.client.List(ctx, kind, l.e.home, selector)
+}
+
+// RemoveRunner deletes the pods, Secrets and heartbeats that the replicas of a runner have left in the configured namespace.
+// Call it only once they are drained.
+func RemoveRunner(ctx context.Context, settings *config.Kubernetes, identity string) error {
+	client, err := cluster.Connect(settings)
+	if err != nil {
+		return err
+	}
+	var errs []error
+	for _, left := range []struct {
+		kind  cluster.Kind
+		label string
+	}{
+		{cluster.Pods, pod.RunnerLabel}, {cluster.Secrets, pod.RunnerLabel},
+		{cluster.Secrets, replicas.HeartbeatLabel}, {cluster.Leases, replicas.HeartbeatLabel},
+	} {
+		objects, err := client.List(ctx, left.kind, settings.EffectiveNamespace(), left.label+"="+identity)
+		errs = append(errs, cluster.Ignore(err, apierrors.IsForbidden))
+		for _, object := range objects {
+			err := client.Delete(ctx, left.kind, object.Namespace, object.Name, metav1.DeleteOptions{GracePeriodSeconds: new(placer.Grace(settings))})
+			errs = append(errs, cluster.Ignore(err, apierrors.IsNotFound))
+		}
+	}
+	return errors.Join(errs...)
 }

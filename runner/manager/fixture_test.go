@@ -2,6 +2,7 @@ package manager
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -45,9 +46,9 @@ func inWorld(t *testing.T, options standin.Options, test func(*world)) {
 		log, logged := logtest.NewNullLogger()
 		w := &world{T: t, gitlab: standin.Start(t, options), cluster: &cluster{pods: map[int64]*pod{}}, logged: logged}
 		w.options = Options{
-			NewExecutor: w.cluster.newExecutor,
-			GitLab:      gitlab.Options{SystemID: "s_0123456789ab", Dial: w.gitlab.Dial},
-			Log:         log, Metrics: metrics.New("s_0123456789ab"),
+			NewExecutor: w.cluster.newExecutor, CheckEntry: w.cluster.checkEntry, ReadOrder: w.cluster.readOrder,
+			GitLab: gitlab.Options{SystemID: "s_0123456789ab", Dial: w.gitlab.Dial},
+			Log:    log, Metrics: metrics.New("s_0123456789ab"),
 		}
 		test(w)
 	})
@@ -133,9 +134,12 @@ type cluster struct {
 	executors []*executor
 	// The rest is set by tests.
 	broken, unready error
-	cannotList      bool
-	storesOnly      bool // jobs get no further than their records
-	releaseTime     time.Duration
+	// misconfigured and unreadableOrders are the answers to checkEntry and readOrder. orders are by identity.
+	misconfigured, unreadableOrders error
+	orders                          map[string]executors.Order
+	cannotList                      bool
+	storesOnly                      bool // jobs get no further than their records
+	releaseTime                     time.Duration
 }
 
 type pod struct {
@@ -145,10 +149,10 @@ type pod struct {
 	seconds int
 	placed  time.Time
 	// The pod's spool starts at offset, with the runner's lines that GitLab did not have yet.
-	offset   int64
-	unsent   []byte
-	identity string
-	holder   *executor
+	offset              int64
+	unsent              []byte
+	identity, namespace string
+	holder              *executor
 }
 
 type executor struct {
@@ -163,6 +167,20 @@ func (c *cluster) edit(change func()) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	change()
+}
+
+func (c *cluster) checkEntry(context.Context, *config.Runner) (err error) {
+	c.edit(func() { err = c.misconfigured })
+	return err
+}
+
+func (c *cluster) readOrder(_ context.Context, _ *config.Kubernetes, identities ...string) (order executors.Order, err error) {
+	c.edit(func() {
+		if err = c.unreadableOrders; err == nil {
+			order = cmp.Or(c.orders[identities[0]], c.orders[identities[1]])
+		}
+	})
+	return order, err
 }
 
 func (c *cluster) podCount() (count int) {
@@ -204,7 +222,7 @@ func (e *executor) Ready(context.Context) (err error) {
 		var adopted []*pod
 		e.edit(func() {
 			for _, p := range e.pods {
-				if p.holder == nil && p.identity == e.options.Identity {
+				if p.holder == nil && p.identity == e.options.Identity && p.namespace == e.options.Runner.Kubernetes.Namespace {
 					p.holder, adopted = e, append(adopted, p)
 				}
 			}
@@ -221,7 +239,7 @@ func (e *executor) Take(taken executors.Job) executors.Run {
 	if bytes.Contains(taken.Payload, []byte(`["panic"]`)) {
 		panic("as the job asked")
 	}
-	return run{e, &pod{ticket: taken.Ticket, stored: taken, identity: e.options.Identity, holder: e}}
+	return run{e, &pod{ticket: taken.Ticket, stored: taken, identity: e.options.Identity, namespace: e.options.Runner.Kubernetes.Namespace, holder: e}}
 }
 
 // prepare plans the job, and closes the log if that fails.

@@ -3,6 +3,7 @@
 package manager
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -37,6 +38,12 @@ type Options struct {
 	Metrics *metrics.Metrics
 	// Sessions is nil if jobs have no web terminal.
 	Sessions *sessions.Server
+	// CheckEntry says why an entry would fail every job, if it would.
+	CheckEntry func(context.Context, *config.Runner) error
+	// ReadOrder finds what `gitlab-runner drain` has asked of a runner that goes by one of these identities.
+	ReadOrder func(ctx context.Context, settings *config.Kubernetes, identities ...string) (executors.Order, error)
+	// PreviousNamespaces are where the entries put their jobs before this process started. Such jobs are taken over.
+	PreviousNamespaces []string
 	// MaxJobs, if positive, drains the Manager once it has taken that many jobs.
 	MaxJobs int
 	// MaxIdle, if positive, drains the Manager once it has had no job for that long.
@@ -113,21 +120,38 @@ func (m *Manager) Apply(cfg *config.Config) {
 	for _, entry := range cfg.Runners {
 		// A reload is how an operator has warm pods renewed, as after a tag has moved.
 		keep := sameClients && entry.Kubernetes.WarmPool.Size == 0
-		if i := slices.IndexFunc(old, func(r *runner) bool { return keep && reflect.DeepEqual(r.entry, entry) }); i >= 0 {
-			old[i].token.pardon()
-			m.runners = append(m.runners, old[i])
-			old = slices.Delete(old, i, i+1)
-			continue
+		for i, variant := range WithPrevious(entry, m.options.PreviousNamespaces) {
+			previous := i > 0
+			same := func(r *runner) bool { return keep && r.previous == previous && reflect.DeepEqual(r.entry, variant) }
+			if kept := slices.IndexFunc(old, same); kept >= 0 {
+				old[kept].token.pardon()
+				m.runners = append(m.runners, old[kept])
+				old = slices.Delete(old, kept, kept+1)
+				continue
+			}
+			m.runners = append(m.runners, m.startRunner(variant, previous))
 		}
-		m.runners = append(m.runners, m.startRunner(entry))
 	}
 	for _, r := range old {
 		r.retire()
 	}
 }
 
-func (m *Manager) startRunner(entry *config.Runner) *runner {
-	r := m.newRunner(entry)
+// WithPrevious returns an entry, and then a copy of it for each namespace that it has left.
+func WithPrevious(entry *config.Runner, namespaces []string) []*config.Runner {
+	entries := []*config.Runner{entry}
+	for _, namespace := range namespaces {
+		if namespace != entry.Kubernetes.EffectiveNamespace() && entry.CheckExecutor() == nil {
+			moved := *entry
+			moved.Kubernetes.Namespace = namespace
+			entries = append(entries, &moved)
+		}
+	}
+	return entries
+}
+
+func (m *Manager) startRunner(entry *config.Runner, previous bool) *runner {
+	r := m.newRunner(entry, previous)
 	m.running.Go(r.run)
 	return r
 }
@@ -137,7 +161,7 @@ func (m *Manager) restart(r *runner) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if i := slices.Index(m.runners, r); i >= 0 && m.stop == 0 {
-		m.runners[i] = m.startRunner(r.entry)
+		m.runners[i] = m.startRunner(r.entry, r.previous)
 		r.retire()
 	}
 }
@@ -207,9 +231,11 @@ func (m *Manager) Status() metrics.Status {
 	} else if stop != 0 {
 		status.State = metrics.Stopping
 	}
-	for _, r := range runners {
+	for _, r := range slices.DeleteFunc(runners, func(r *runner) bool { return r.previous }) {
+		fault := r.settingsFaults.Err()
 		status.Runners = append(status.Runners, metrics.RunnerStatus{
-			Entry: r.entry, Problem: r.problem(), Requests: int(r.requests.Load()), Pollers: int(r.pollers.Load()),
+			Entry: r.entry, Problem: cmp.Or(fault, r.problem()), Misconfigured: fault != nil, Drained: r.drained.Load(),
+			Requests: int(r.requests.Load()), Pollers: int(r.pollers.Load()),
 		})
 	}
 	for _, j := range jobs {

@@ -1,9 +1,11 @@
 package manager
 
 import (
+	"slices"
 	"sync"
 	"time"
 
+	"github.com/podrunner/gitlab-runner/common/config"
 	"github.com/podrunner/gitlab-runner/common/latch"
 	"github.com/podrunner/gitlab-runner/featureflags"
 	"github.com/podrunner/gitlab-runner/runner/gitlab"
@@ -18,6 +20,13 @@ func (r *runner) pollAll() {
 		}
 	}
 	r.started.Store(true)
+	if r.previous {
+		return
+	}
+	if r.drained.Load() {
+		r.log.Info("Drained: asking for no jobs until 'gitlab-runner drain --resume'")
+		return
+	}
 	r.log.WithField("identity", r.identity).Info("Asking for jobs")
 
 	adaptive := r.entry.Flags().On(featureflags.UseAdaptiveRequestConcurrency)
@@ -140,6 +149,12 @@ func (r *runner) askOnce() outcome {
 
 func (r *runner) checkExecutor() (pause time.Duration, ready bool) {
 	err := r.executor.Ready(r.pollCtx)
+	if !r.checkSettings() {
+		return r.checkInterval(), false
+	}
+	if err == nil && !r.started.Load() {
+		err = r.obeyOrder()
+	}
 	switch {
 	case r.pollCtx.Err() != nil:
 		return 0, false
@@ -150,6 +165,22 @@ func (r *runner) checkExecutor() (pause time.Duration, ready bool) {
 	}
 	r.executorFaults.Succeeded()
 	return 0, true
+}
+
+// checkSettings keeps a config that gives no job a pod from emptying GitLab's queue.
+func (r *runner) checkSettings() (good bool) {
+	// Of all that a pod is made from, only a patch's file changes with no reload.
+	readsFiles := slices.ContainsFunc(r.entry.Kubernetes.PodSpec, func(patch config.PodSpecPatch) bool { return patch.PatchPath != "" })
+	if r.previous || r.started.Load() && !readsFiles {
+		return true
+	}
+	err := r.manager.options.CheckEntry(r.pollCtx, r.entry)
+	if err != nil {
+		r.settingsFaults.Failed(err)
+	} else {
+		r.settingsFaults.Succeeded()
+	}
+	return err == nil
 }
 
 func (r *runner) request(noWait bool) (poll gitlab.Poll, pause time.Duration) {

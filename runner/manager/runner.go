@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"sync/atomic"
 	"time"
 
@@ -26,6 +27,8 @@ type runner struct {
 	entry   *config.Runner
 	log     *logrus.Entry
 	metrics *metrics.Runner
+	// previous means that it only takes over the jobs in a namespace which its entry has left.
+	previous bool
 
 	// run sets these.
 	client   *gitlab.Client
@@ -45,20 +48,25 @@ type runner struct {
 	// busy and jobEnded wake a poller.
 	busy, jobEnded chan struct{}
 
-	token                                     tokenHealth
-	entryFaults, gitlabFaults, executorFaults retry.FailureTracker
-	started, unverified                       atomic.Bool
-	requests, pollers                         atomic.Int64
+	token                                                     tokenHealth
+	entryFaults, settingsFaults, gitlabFaults, executorFaults retry.FailureTracker
+	started, unverified, drained                              atomic.Bool
+	requests, pollers                                         atomic.Int64
 }
 
-func (m *Manager) newRunner(entry *config.Runner) *runner {
+func (m *Manager) newRunner(entry *config.Runner, previous bool) *runner {
 	log := m.options.Log.WithFields(logrus.Fields{"runner": entry.ShortToken(), "runner_name": entry.Name})
 	r := &runner{
-		manager: m, entry: entry, log: log, metrics: m.options.Metrics.Runner(entry),
+		manager: m, entry: entry, previous: previous, log: log, metrics: m.options.Metrics.Runner(entry),
 		work: make(chan func()), busy: make(chan struct{}), jobEnded: make(chan struct{}, 1),
 		entryFaults:    retry.FailureTracker{Log: log, Failing: "This runner cannot start", Recovered: "This runner can start now"},
+		settingsFaults: retry.FailureTracker{Log: log, Failing: "Taking no jobs, as the config would fail them", Recovered: "The config gives jobs a pod now"},
 		gitlabFaults:   retry.FailureTracker{Log: log, Failing: "Cannot ask for jobs", Recovered: "GitLab answers again"},
 		executorFaults: retry.FailureTracker{Log: log, Failing: "Taking no jobs for now", Recovered: "Taking jobs again"},
+	}
+	if previous {
+		r.executorFaults.Failing = "Cannot look for jobs in the previous namespace " + entry.Kubernetes.Namespace
+		r.executorFaults.Recovered = "Looking for jobs in the previous namespace " + entry.Kubernetes.Namespace
 	}
 	r.pollCtx, r.retire = context.WithCancel(m.life)
 	r.followCtx, r.handOver = context.WithCancelCause(m.life)
@@ -69,11 +77,21 @@ func (m *Manager) newRunner(entry *config.Runner) *runner {
 func (r *runner) run() {
 	defer r.abort(nil)
 	defer r.handOver(nil)
-	if !r.usable() || !r.persist(r.newClient) {
+	if !r.usable() {
+		return
+	}
+	r.checkSettings()
+	if !r.persist(r.newClient) {
 		return
 	}
 	defer r.client.Close()
-	if !r.identify() || !r.persist(r.newExecutor) {
+	if !r.identify() {
+		return
+	}
+	// If there is no answer, checkExecutor asks again before any job is taken.
+	order, _ := r.readOrder(executors.OrderInterval)
+	r.drained.Store(order != executors.TakeJobs)
+	if !r.persist(r.newExecutor) {
 		return
 	}
 	r.entryFaults.Succeeded()
@@ -96,6 +114,9 @@ func (r *runner) usable() bool {
 	err := r.entry.CheckExecutor()
 	if err == nil && r.entry.Token == "" {
 		err = errors.New("it has no token: run gitlab-runner register")
+		if r.entry.TokenFile != "" {
+			err = fmt.Errorf("it has no token: put one in %s", r.entry.TokenFile)
+		}
 	}
 	if err != nil {
 		r.entryFaults.Fatal(err)
@@ -122,8 +143,12 @@ func (r *runner) newClient() (err error) {
 }
 
 func (r *runner) newExecutor() (err error) {
+	entry := *r.entry
+	if r.previous || r.drained.Load() {
+		entry.Kubernetes.WarmPool.Size = 0
+	}
 	r.executor, err = r.manager.options.NewExecutor(executors.Options{
-		Runner: r.entry, Identity: r.identity, Logger: r.log, Observer: r.metrics,
+		Runner: &entry, Identity: r.identity, Logger: r.log, Observer: r.metrics,
 	})
 	return err
 }
@@ -140,6 +165,7 @@ func (r *runner) serve() {
 			finished <- struct{}{}
 		}()
 	}
+	start(r.followOrders)
 	start(r.pollAll)
 	for retired, leaving, orphans := r.pollCtx.Done(), r.manager.leaving, r.executor.Orphans(); tasks > 0; {
 		select {
