@@ -2,4 +2,4 @@ apiVersion: v2
 name: podrunner
 description: Podrunner, a GitLab Runner for Kubernetes
 type: application
-version: 0.1.0
+version: 0.2.0

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -53,11 +54,15 @@ func (c chartEnv) kubectl(args ...string) string {
 	return harness.RunProgram(c.t, "", programs.Kubectl.Path(c.t), append(c.flags(), args...)...)
 }
 
+func (c chartEnv) helm(values string, args ...string) string {
+	c.t.Helper()
+	return harness.RunProgram(c.t, values, programs.Helm.Path(c.t), append(c.flags(), args...)...)
+}
+
 // release installs or upgrades the chart, and returns the one pod that is left once it has rolled out.
 func (c chartEnv) release(values string) (notes string, pod corev1.Pod) {
 	c.t.Helper()
-	notes = harness.RunProgram(c.t, values, programs.Helm.Path(c.t),
-		append(c.flags(), "upgrade", "--install", "ci", "deploy/runner", "--values=-")...)
+	notes = c.helm(values, "upgrade", "--install", "ci", "deploy/runner", "--values=-")
 	c.kubectl("rollout", "status", "deployment/ci-gitlab-runner", "--timeout", harness.Patience.String())
 	harness.Await(c.t, "the last release's pod to go", func() bool {
 		pods, err := c.Client.CoreV1().Pods(c.namespace).List(c.t.Context(), metav1.ListOptions{})
@@ -76,14 +81,84 @@ func TestChart(t *testing.T) {
 		t.Parallel()
 		checkUpgrade(t, runnerImage, helperImage)
 	})
+	t.Run("a bad config, another namespace, a new token and an uninstall fail none", func(t *testing.T) {
+		t.Parallel()
+		checkOperations(t, runnerImage, helperImage)
+	})
 	t.Run("the image serves GitLab's chart", func(t *testing.T) {
 		t.Parallel()
 		checkImageInGitLabsChart(t, runnerImage)
 	})
 }
 
+// checkOperations follows one release from its install to its removal, with a job running at each step.
+func checkOperations(t *testing.T, runnerImage, helperImage string) {
+	site := newChartEnv(t, harness.Options{})
+	first, second := site.Namespace, site.TeamNamespace()
+	values := func(namespace, token, more string) string {
+		return fmt.Sprintf(`
+image: %s
+gitlabUrl: %s
+runnerRegistrationToken: %s
+concurrent: "4"
+checkInterval: 1
+rbac: {create: true}
+preEntrypointScript: |
+  echo 'environment = ["FROM_SCRIPT=yes"]' >/tmp/line
+  sed -i '/^\[\[runners/r /tmp/line' ~/.gitlab-runner/config.toml
+runners:
+  jobNamespace: %s
+  config: |
+    [[runners]]
+      [runners.kubernetes]
+        image = "alpine"
+        helper_image = %q
+        warm_pool.size = 1
+        %s
+`, runnerImage, site.GitLab.URL, token, namespace, helperImage, more)
+	}
+	gated := func() (*gitlab.Job, func()) {
+		gate, open := site.Gate()
+		return site.Script(gitlab.Mark("start"), gate, `echo "script: $FROM_SCRIPT"`).Reached(t, "start"), open
+	}
+	site.release(values(first, gitlab.RunnerToken, ""))
+	moved, finishMoved := gated()
+
+	site.helm(values(second, gitlab.RunnerToken, `memory_limit = "2GB"`), "upgrade", "ci", "deploy/runner", "--values=-")
+	harness.Await(t, "the new pod to refuse its config", func() bool {
+		return strings.Contains(site.kubectl("logs", "--selector=app", "--ignore-errors", "--tail=-1"), "Taking no jobs, as the config would fail them")
+	})
+	assert.Equal(t, "success", site.Script("true").Wait(t).Outcome(), "by the old pod")
+
+	_, pod := site.release(values(second, gitlab.RunnerToken, ""))
+	assert.Contains(t, site.kubectl("exec", pod.Name, "--", "gitlab-runner", "jobs"), fmt.Sprint(moved.ID))
+	finishMoved()
+	assert.Equal(t, "success", moved.Wait(t).Outcome())
+	harness.Printed(t, moved, "script: yes")
+
+	const nextToken = "glrt-the-next-token"
+	site.GitLab.SetToken(1, nextToken)
+	site.helm(values(second, nextToken, ""), "upgrade", "ci", "deploy/runner", "--values=-", "--set=runners.previousNamespaces={"+first+"}")
+	// A change of the pod has the kubelet renew its volumes at once.
+	renewals := 0
+	last := site.Script(gitlab.Mark("start"), "sleep 12")
+	harness.Await(t, "a job under the new token", func() bool {
+		renewals++
+		site.kubectl("annotate", "pod", pod.Name, "--overwrite", fmt.Sprint("renewals=", renewals))
+		return last.Status() != "pending"
+	})
+	assert.Equal(t, pod.Name+" 0", site.kubectl("get", "pods", "--output=jsonpath={.items[*].metadata.name} {..containerStatuses[*].restartCount}"))
+
+	site.helm("", "uninstall", "ci")
+	assert.Equal(t, "success", last.Outcome())
+	for _, namespace := range []string{first, second} {
+		site.AwaitEmpty(namespace)
+		assert.NotContains(t, site.kubectl("get", "leases,secrets", "--namespace", namespace), "podrunner")
+	}
+}
+
 func checkUpgrade(t *testing.T, runnerImage, helperImage string) {
-	site := newChartEnv(t, harness.Options{GitLab: gitlab.Options{TLS: true}})
+	site := newChartEnv(t, harness.Options{GitLab: gitlab.Options{TLS: true, TokenLifetime: time.Hour}})
 	for name, data := range map[string]map[string]string{
 		"token":     {"runner-token": gitlab.RunnerToken + "\n"},
 		"authority": {cluster.NodeIP + ".crt": string(site.GitLab.CA)},
@@ -131,6 +206,10 @@ runners:
 	site.AwaitLog(counting, "tick 1\n")
 	assert.EqualValues(t, 601, *site.Pod(counting).Spec.ActiveDeadlineSeconds)
 
+	// The next pod is given a token that GitLab has ended.
+	site.kubectl("exec", first.Name, "--", "sh", "-c", "gitlab-runner reset-token --all-runners | grep -q 'new token'")
+	require.NotEqual(t, gitlab.RunnerToken, site.GitLab.Runners()[0].Token)
+
 	// Were the stop a drain, the old pod would stay for as long as the gate is shut.
 	_, second := site.release(values + fmt.Sprintf("        helper_image = %q\n", helperImage))
 	require.NotEqual(t, first.Name, second.Name)
@@ -147,7 +226,7 @@ runners:
 	later := site.Script("sleep 1")
 	assert.Equal(t, helperImage, site.Pod(later).Spec.Containers[1].Image)
 	assert.Equal(t, "success", later.Wait(t).Outcome())
-	site.AwaitClean()
+	site.AwaitClean(slices.DeleteFunc(site.Leftovers(), func(name string) bool { return !strings.HasPrefix(name, "secrets/podrunner-tokens-") })...)
 	site.kubectl("exec", second.Name, "-c", "runner", "--", "gitlab-runner", "doctor")
 }
 

@@ -12,6 +12,22 @@ upgraded from one chart to the other, and values that mention those names go on 
 {{- .Values.fullnameOverride | default $joined | trunc 63 | trimSuffix "-" }}
 {{- end }}
 
+{{- define "gitlab-runner.gitlabUrl" -}}
+{{ tpl (.Values.gitlabUrl | default "") . }}
+{{- end }}
+
+{{- define "gitlab-runner.secret" -}}
+{{ tpl (.Values.runners.secret | default "") . | default (include "gitlab-runner.fullname" .) }}
+{{- end }}
+
+{{- define "podrunner.sessionName" -}}
+{{ include "gitlab-runner.fullname" . | trunc 48 | trimSuffix "-" }}-session-server
+{{- end }}
+
+{{- define "podrunner.selector" -}}
+{{ dict "app" (include "gitlab-runner.fullname" .) | toJson }}
+{{- end }}
+
 {{- define "podrunner.labels" -}}
 app: {{ include "gitlab-runner.fullname" . | quote }}
 release: {{ .Release.Name | quote }}
@@ -23,6 +39,12 @@ app.kubernetes.io/managed-by: {{ .Release.Service | quote }}
 {{- define "podrunner.metadata" -}}
 name: {{ include "gitlab-runner.fullname" . | quote }}
 labels: {{- include "podrunner.labels" . | nindent 2 }}
+{{- end }}
+
+{{/* The chart's labels as JSON, with more of them, given (list $ LABELS). The selector's cannot change. */}}
+{{- define "podrunner.labelsWith" -}}
+{{- $top := first . }}
+{{- include "podrunner.texts" (list $top (include "podrunner.labels" $top | fromYaml) (last .) (include "podrunner.selector" $top | fromJson)) }}
 {{- end }}
 
 {{- define "podrunner.image" -}}
@@ -47,7 +69,7 @@ labels: {{- include "podrunner.labels" . | nindent 2 }}
 
 {{/* Never `default`: jobs run as that, and would have the runner's rights. */}}
 {{- define "podrunner.account" -}}
-{{- $name := coalesce (include "podrunner.existingAccount" .) .Values.serviceAccount.name .Values.rbac.generatedServiceAccountName (include "gitlab-runner.fullname" .) }}
+{{- $name := tpl (coalesce (include "podrunner.existingAccount" .) .Values.serviceAccount.name .Values.rbac.generatedServiceAccountName (include "gitlab-runner.fullname" .)) . }}
 {{- if eq $name "default" }}
   {{- fail "the runner cannot use the service account default, since jobs would have its rights: name another, or name none and set rbac.create=true" }}
 {{- end }}

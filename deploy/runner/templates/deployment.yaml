@@ -1,89 +1,74 @@
+{{- $port := int .Values.metrics.port -}}
 apiVersion: apps/v1
 kind: Deployment
 metadata:
-  {{- include "podrunner.metadata" . | nindent 2 }}
+  name: {{ include "gitlab-runner.fullname" . | quote }}
   namespace: {{ .Release.Namespace | quote }}
-  {{- with include "podrunner.warnings" . | trim }}
+  labels: {{ include "podrunner.labelsWith" (list . .Values.deploymentLabels) }}
   annotations:
+    {{- range $key, $value := include "podrunner.texts" (list . .Values.deploymentAnnotations) | fromJson }}
+    {{ quote $key }}: {{ toJson $value }}
+    {{- end }}
+    # For the next upgrade.
+    podrunner.dev/namespaces: {{ (include "podrunner.entries" . | fromJson).namespaces | join " " | quote }}
+    podrunner.dev/previous-namespaces: {{ include "podrunner.previousNamespaces" . | quote }}
+    {{- with include "podrunner.warnings" . | trim }}
     # For tools that do not show the chart's notes.
     podrunner.dev/warnings: {{ quote . }}
-  {{- end }}
+    {{- end }}
 spec:
-  replicas: {{ int .Values.replicas }}
-  # The next replica is ready before the last one hands its jobs over.
-  strategy:
-    type: RollingUpdate
-    rollingUpdate: {maxSurge: 1, maxUnavailable: 0}
+  {{- if not (include "podrunner.isOn" .Values.hpa) }}
+  replicas: {{ include "podrunner.text" .Values.replicas | default "1" }}
+  {{- end }}
+  revisionHistoryLimit: {{ include "podrunner.text" .Values.revisionHistoryLimit | default "10" }}
+  strategy: {{ .Values.strategy | default (dict "type" "RollingUpdate" "rollingUpdate" (dict "maxSurge" 1 "maxUnavailable" 0)) | toJson }}
   selector:
-    matchLabels:
-      app: {{ include "gitlab-runner.fullname" . | quote }}
+    matchLabels: {{ include "podrunner.selector" . }}
   template:
     metadata:
-      {{- $annotations := dict "checksum/config" (include (print .Template.BasePath "/secret.yaml") . | sha256sum) }}
+      labels: {{ include "podrunner.labelsWith" (list . .Values.podLabels) }}
+      {{- /* The token is left out: the runner reads a new one with no restart. */}}
+      {{- $annotations := dict "checksum/config" (print (include "podrunner.files" .) (toJson .Values.configMaps) | sha256sum) }}
       {{- if .Values.metrics.enabled }}
-      {{- $annotations = merge $annotations (dict "prometheus.io/scrape" "true" "prometheus.io/port" .Values.metrics.port) }}
+      {{- $annotations = merge $annotations (dict "prometheus.io/scrape" "true" "prometheus.io/port" $port) }}
       {{- end }}
-      labels:
-        {{- range $key, $value := merge (include "podrunner.labels" . | fromYaml) (.Values.podLabels | default dict) }}
-        {{ quote $key }}: {{ include "podrunner.text" $value }}
-        {{- end }}
-      annotations:
-        {{- range $key, $value := mergeOverwrite $annotations (.Values.podAnnotations | default dict) }}
-        {{ quote $key }}: {{ include "podrunner.text" $value }}
-        {{- end }}
+      annotations: {{ include "podrunner.texts" (list . $annotations .Values.podAnnotations) }}
     spec:
-      serviceAccountName: {{ include "podrunner.account" . | quote }}
-      terminationGracePeriodSeconds: {{ int .Values.terminationGracePeriodSeconds }}
-      # `register` takes settings from variables, which a Service's name could happen to match.
-      enableServiceLinks: false
-      {{- range $key := list "imagePullSecrets" "nodeSelector" "tolerations" "affinity" "priorityClassName" }}
+      {{- include "podrunner.podSpec" . | nindent 6 }}
+      terminationGracePeriodSeconds: {{ include "podrunner.text" .Values.terminationGracePeriodSeconds | default "60" }}
+      {{- range $key := list "affinity" "topologySpreadConstraints" }}
       {{- with get $.Values $key }}
-      {{ $key }}: {{ toJson . }}
+      {{ $key }}: {{ include "podrunner.filled" (list $ .) }}
       {{- end }}
       {{- end }}
-      securityContext: {{ toJson .Values.podSecurityContext }}
-      initContainers:
-        - name: register
-          command: [sh, -c, {{ .Files.Get "files/register.sh" | quote }}]
-          terminationMessagePolicy: FallbackToLogsOnError
-          {{- include "podrunner.container" . | nindent 10 }}
       containers:
         - name: runner
-          command: [sh, -c, {{ .Files.Get "files/run.sh" | quote }}]
-          {{- include "podrunner.container" . | nindent 10 }}
+          {{- include "podrunner.container" (list . "files/run.sh") | nindent 10 }}
+          {{- with .Values.deploymentLifecycle }}
+          lifecycle: {{ toJson . }}
+          {{- end }}
           ports:
-            - {name: {{ quote .Values.metrics.portName }}, containerPort: {{ int .Values.metrics.port }}}
-          readinessProbe:
-            httpGet: {path: /health/ready, port: {{ int .Values.metrics.port }}}
-            periodSeconds: 2
-            timeoutSeconds: 5
-          livenessProbe:
-            httpGet: {path: /debug/process/state, port: {{ int .Values.metrics.port }}}
-            timeoutSeconds: 5
-            failureThreshold: 6
-      volumes:
-        - name: podrunner-config
-          emptyDir: {medium: Memory}
-        - name: podrunner-secrets
-          projected:
-            sources:
-              - secret: {name: {{ include "gitlab-runner.fullname" . }}-config}
-              {{- if and .Values.runners.secret (not .Values.runnerToken) }}
-              - secret: {name: {{ tpl .Values.runners.secret . | quote }}}
-              {{- end }}
-              {{- with (.Values.runners.cache).secretName }}
-              - secret: {name: {{ tpl . $ | quote }}}
-              {{- end }}
-              {{- range .Values.secrets }}
-              - secret: {{ toJson . }}
-              {{- end }}
-        {{- with .Values.certsSecretName }}
-        - name: podrunner-certs
-          secret: {secretName: {{ quote . }}}
+            - {name: {{ quote .Values.metrics.portName }}, containerPort: {{ $port }}}
+            {{- if (.Values.sessionServer).enabled }}
+            - {name: session-server, containerPort: {{ int .Values.sessionServer.internalPort }}}
+            {{- end }}
+          {{- $timeout := .Values.probeTimeoutSeconds | default 5 | int }}
+          {{- $alive := dict "path" "/debug/process/state" "port" $port }}
+          {{- if .Values.preEntrypointScript }}
+          # The script may take ten minutes.
+          startupProbe: {httpGet: {{ toJson $alive }}, periodSeconds: 1, timeoutSeconds: {{ $timeout }}, failureThreshold: 600}
+          {{- end }}
+          {{- $probes := dict "livenessProbe" (dict "httpGet" $alive "failureThreshold" 6)
+            "readinessProbe" (dict "httpGet" (dict "path" "/health/ready" "port" $port) "periodSeconds" 2) }}
+          {{- $used := .Files.Get "files/used-values.yaml" | fromYaml }}
+          {{- range $name, $probe := $probes }}
+            {{- $_ := set $probe "timeoutSeconds" $timeout }}
+            {{- range $key, $value := get $.Values $name | default dict }}
+              {{- if and $value (hasKey (get $used $name) $key) }}{{ $_ := set $probe $key (int $value) }}{{ end }}
+            {{- end }}
+          {{ $name }}: {{ toJson $probe }}
+          {{- end }}
+        {{- range .Values.extraContainers }}
+        - {{ include "podrunner.filled" (list $ .) }}
         {{- end }}
-        {{- range .Values.volumes }}
-        - {{ toJson . }}
-        {{- end }}
-        # The running jobs' logs. A sizeLimit would have the kubelet evict the runner.
-        - name: podrunner-tmp
-          emptyDir: {}
+      volumes: {{ include "podrunner.volumes" . }}

@@ -1,30 +1,48 @@
-{{- if and .Values.metrics.enabled (.Values.metrics.serviceMonitor).enabled -}}
+{{- $metrics := .Values.metrics }}
+{{- $service := .Values.service | default dict }}
+{{- if or $service.enabled (and $metrics.enabled ($metrics.serviceMonitor).enabled) }}
+---
 apiVersion: v1
 kind: Service
 metadata:
-  {{- include "podrunner.metadata" . | nindent 2 }}
+  name: {{ include "gitlab-runner.fullname" . | quote }}
   namespace: {{ .Release.Namespace | quote }}
+  labels: {{ include "podrunner.labelsWith" (list . $service.labels) }}
+  annotations: {{ include "podrunner.texts" (list . $service.annotations) }}
 spec:
   # A runner that is not ready has the metrics that say why.
   publishNotReadyAddresses: true
-  selector:
-    app: {{ include "gitlab-runner.fullname" . | quote }}
+  selector: {{ include "podrunner.selector" . }}
+  {{- include "podrunner.pick" (list $service "type" "clusterIP" "externalIPs" "loadBalancerIP" "loadBalancerSourceRanges" "externalTrafficPolicy" "internalTrafficPolicy") | indent 2 }}
   ports:
-    - {name: {{ quote .Values.metrics.portName }}, port: {{ int .Values.metrics.port }}}
+    - name: {{ quote $metrics.portName }}
+      port: {{ int $metrics.port }}
+      {{- with ($service.metrics).nodePort }}
+      nodePort: {{ int . }}
+      {{- end }}
+    {{- range $service.additionalPorts }}
+    - {{ toJson . }}
+    {{- end }}
+{{- end }}
+
+{{- range $kind, $endpoints := dict "ServiceMonitor" "endpoints" "PodMonitor" "podMetricsEndpoints" }}
+{{- $monitor := get $metrics (untitle $kind) | default dict }}
+{{- if and $metrics.enabled $monitor.enabled }}
 ---
 apiVersion: monitoring.coreos.com/v1
-kind: ServiceMonitor
+kind: {{ $kind }}
 metadata:
-  name: {{ include "gitlab-runner.fullname" . | quote }}
-  namespace: {{ .Release.Namespace | quote }}
-  labels: {{ mergeOverwrite (include "podrunner.labels" . | fromYaml) (.Values.metrics.serviceMonitor.labels | default dict) | toJson }}
+  name: {{ include "gitlab-runner.fullname" $ | quote }}
+  namespace: {{ tpl ($monitor.namespace | default $.Release.Namespace) $ | quote }}
+  labels: {{ include "podrunner.texts" (list $ (include "podrunner.labels" $ | fromYaml) $monitor.labels) }}
+  annotations: {{ include "podrunner.texts" (list $ $monitor.annotations) }}
 spec:
+  namespaceSelector:
+    matchNames: [{{ quote $.Release.Namespace }}]
   selector:
-    matchLabels:
-      app: {{ include "gitlab-runner.fullname" . | quote }}
-  endpoints:
-    - port: {{ quote .Values.metrics.portName }}
-      {{- with .Values.metrics.serviceMonitor.interval }}
-      interval: {{ quote . }}
-      {{- end }}
+    matchLabels: {{ include "podrunner.selector" $ }}
+  {{ $endpoints }}:
+    - port: {{ quote $metrics.portName }}
+      {{- include "podrunner.pick" (list $monitor "interval" "scrapeTimeout" "scheme" "path" "tlsConfig" "honorLabels" "relabelings" "metricRelabelings") | indent 6 }}
+{{- end }}
 {{- end }}

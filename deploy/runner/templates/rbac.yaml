@@ -1,17 +1,20 @@
 {{- if .Values.rbac.create }}
-{{- $everywhere := .Values.rbac.clusterWideAccess }}
-{{- $kind := "Role" }}
-{{- if $everywhere }}{{ $kind = "ClusterRole" }}{{ end }}
-{{- $perJob := include "podrunner.setting" (list . "namespace_per_job") }}
-{{- if and $perJob (not $everywhere) }}
+{{- $entries := include "podrunner.entries" . | fromJson }}
+{{- $everywhere := .Values.rbac.clusterWideAccess | default false }}
+{{- if and $entries.used.namespace_per_job (not $everywhere) }}
 {{- fail "namespace_per_job needs rights in every namespace: set rbac.clusterWideAccess=true" }}
-{{- end -}}
+{{- end }}
+{{- $kind := $everywhere | ternary "ClusterRole" "Role" }}
+{{- $namespaces := include "podrunner.previousNamespaces" . | splitList " " | concat $entries.namespaces | compact | uniq }}
+{{- range $namespace := $everywhere | ternary (list "") $namespaces }}
+{{- with $ }}
+---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: {{ $kind }}
 metadata:
   {{- include "podrunner.metadata" . | nindent 2 }}
-  {{- if not $everywhere }}
-  namespace: {{ include "podrunner.jobNamespace" . | quote }}
+  {{- with $namespace }}
+  namespace: {{ quote . }}
   {{- end }}
 rules:
   - {apiGroups: [""], resources: [pods], verbs: [create, get, list, watch, patch, delete]}
@@ -21,13 +24,13 @@ rules:
   - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create, get, list, update, delete]}
   - {apiGroups: [""], resources: [events], verbs: [list]}
   - {apiGroups: [authorization.k8s.io], resources: [localsubjectaccessreviews], verbs: [create]}
-  {{- if include "podrunner.setting" (list . "pod_disruption_budget") }}
+  {{- if $entries.used.pod_disruption_budget }}
   - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [create]}
   {{- end }}
-  {{- if include "podrunner.setting" (list . "resource_availability_check_max_attempts") | atoi }}
+  {{- if $entries.used.resource_availability_check_max_attempts }}
   - {apiGroups: [""], resources: [serviceaccounts], verbs: [get]}
   {{- end }}
-  {{- if $perJob }}
+  {{- if $entries.used.namespace_per_job }}
   - {apiGroups: [""], resources: [namespaces], verbs: [create, delete]}
   {{- end }}
   {{- /* What a rule leaves out means what it does in GitLab's chart. */}}
@@ -39,8 +42,8 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: {{ $kind }}Binding
 metadata:
   {{- include "podrunner.metadata" . | nindent 2 }}
-  {{- if not $everywhere }}
-  namespace: {{ include "podrunner.jobNamespace" . | quote }}
+  {{- with $namespace }}
+  namespace: {{ quote . }}
   {{- end }}
 roleRef:
   apiGroup: rbac.authorization.k8s.io
@@ -50,4 +53,6 @@ subjects:
   - kind: ServiceAccount
     name: {{ include "podrunner.account" . | quote }}
     namespace: {{ .Release.Namespace | quote }}
+{{- end }}
+{{- end }}
 {{- end }}
