@@ -169,6 +169,9 @@ func (r *run) streamDown(ctx context.Context, err error) {
 
 func (r *run) send(command wire.Command) {
 	ctx, connection := r.pod.streaming, r.pod.connection
+	if connection == nil {
+		return // The pod has been dismissed, and StreamDown is on its way.
+	}
 	if command.Hello == nil {
 		connection.Send(command)
 		return

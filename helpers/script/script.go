@@ -41,6 +41,7 @@ func (s Script) Text() []byte {
 	if s.Trace {
 		text.WriteString("set -x\n")
 	}
+	continued := continuedCommands(s.Commands)
 	for i, command := range s.Commands {
 		command = strings.TrimSpace(command)
 		fmt.Fprintf(&text, "printf '%%s\\n' %s\n%s\n", shellquote.Word(s.announce(i, command)), command)
@@ -48,6 +49,7 @@ func (s Script) Text() []byte {
 			text.WriteString(`_status=$?; [ "$_status" -eq 0 ] || exit "$_status"` + "\n")
 		}
 		switch {
+		case continued[i]:
 		case i < len(s.Commands)-1 || s.Finally != "":
 			text.WriteString(hereDocumentChecks(command) + quoteCheck(command))
 		case mayEndTooLate(command):

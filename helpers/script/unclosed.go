@@ -2,8 +2,7 @@ package script
 
 // A here-document or a quote that a command leaves open would take the next commands for text,
 // and the script could succeed without running them. The lines made here follow the command.
-// They do nothing if it was complete, and fail the script if not. The shell decides which, so
-// no valid command is refused.
+// They do nothing if it was complete, and fail the script if not. The shell decides which.
 
 import (
 	"regexp"
@@ -14,14 +13,38 @@ import (
 // hereDocument may match too much, such as a shift in $((...)). That only adds a needless check.
 var hereDocument = regexp.MustCompile(`<<-?[ \t]*((?:'[^'\n]*'|"[^"\n]*"|\\.|[^ \t\n;&|<>()'"\\])+)`)
 
-var quoted = regexp.MustCompile(`'([^']*)'|"([^"]*)"|\\(.)`)
+var quoted = regexp.MustCompile(`\$?'([^']*)'|\$?"([^"]*)"|\\(.)`)
 
 // endWords returns the words that may end a here-document of the command.
 func endWords(command string) (words []string) {
-	for _, match := range hereDocument.FindAllStringSubmatch(command, -1) {
-		words = append(words, quoted.ReplaceAllString(match[1], "$1$2$3"))
+	for _, match := range hereDocument.FindAllStringSubmatch(strings.ReplaceAll(command, "\\\n", ""), -1) {
+		word := quoted.ReplaceAllString(match[1], "$1$2$3")
+		if words = append(words, word); strings.HasPrefix(match[1], "$") {
+			words = append(words, "$"+word) // as dash reads $'EOF'
+		}
 	}
 	return words
+}
+
+// continuedCommands marks those whose here-document a later command ends on purpose,
+// as in `ssh host <<EOF`, `make`, `EOF`. They get no checks.
+func continuedCommands(commands []string) []bool {
+	continued := make([]bool, len(commands))
+	openedBy, unmarked := map[string]int{}, 0
+	for i, command := range commands {
+		for _, word := range endWords(command) {
+			openedBy[word] = i
+		}
+		for line := range strings.SplitSeq(strings.TrimSpace(command), "\n") {
+			if first, open := openedBy[line]; open {
+				delete(openedBy, line)
+				for unmarked = max(unmarked, first); unmarked < i; unmarked++ {
+					continued[unmarked] = true
+				}
+			}
+		}
+	}
+	return continued
 }
 
 // hereDocumentChecks are here-documents that nothing reads. If the command's is still open, the
@@ -36,15 +59,15 @@ func hereDocumentChecks(command string) string {
 	return checks.String()
 }
 
-// quoteCheck is a comment. If a quote is still open, it closes that, and is a syntax error.
+// quoteCheck is a comment. If a quote or a ${ is still open, it closes that, and is a syntax error.
 func quoteCheck(command string) string {
-	if !strings.ContainsAny(command, "'\"`") {
+	if !strings.ContainsAny(command, "'\"`{") {
 		return ""
 	}
-	return " # ' && && \" && && ` && && A quote in the command above is not closed.\n"
+	return " # } && && ' && && \" && && ` && && A quote or a brace in the command above is not closed.\n"
 }
 
-// mayEndTooLate finds an end word with space around it, and more lines after it. Without
+// mayEndTooLate finds an end word that is not alone on its line, and more lines after it. Without
 // those, the last command of a script loses nothing by a here-document that runs to the end.
 func mayEndTooLate(command string) bool {
 	words := endWords(command)
@@ -52,6 +75,9 @@ func mayEndTooLate(command string) bool {
 	for line := range strings.Lines(command) {
 		line, more := strings.CutSuffix(line, "\n")
 		word := strings.TrimSpace(line)
+		if end := strings.IndexAny(word, " \t;&|#)"); end > 0 {
+			word = word[:end]
+		}
 		if _, found := slices.BinarySearch(words, word); found && more && word != line {
 			return true
 		}

@@ -21,6 +21,10 @@ func TestNoCommandIsTakenForTextInSilence(t *testing.T) {
 			"one at the end of a loop":      {"while read -r _; do", ":", "done <<EOF\na", "true"},
 			"two stray double quotes":       {`: "a`, "false", `: b"`},
 			"two stray single quotes":       {": it's", "false", ": it's", ": it's"},
+			"a comment after the end word":  {": <<EOF\na\nEOF # done\nfalse"},
+			"an end word in $'...'":         {": <<$'EOF'\na\n  EOF", "false"},
+			"one on the next line":          {": <<\\\nEOF\na\n  EOF", "false"},
+			"an open ${":                    {": ${X:-a", "false", ": b}", "true"},
 			"two stray backticks":           {": `true", "false", "true`"},
 			"a quote after a here-document": {": <<EOF\nEOF\n: 'a", "false", ": b'"},
 		} {
@@ -43,6 +47,8 @@ func TestCompleteCommandsPassTheChecks(t *testing.T) {
 			{"if false; then", ": <<EOF\na\nEOF", "else", "echo 'ran'", "fi", "exit 7"},
 			{`echo "ran" \`, "exit 7"},
 			{"(cat; exit 7) <<EOF\nran\n  EOF"},
+			{": <<EOF\nEOF", "sh <<EOF", "echo 'ran'", "exit 7", "EOF", "true"},
+			{"{", "echo ran", "}", "exit ${X:-7}"},
 			{"echo ran; exit 7", ": <<EOF", "true"},
 		} {
 			output, code := sh.run(t, Script{Dir: "/", Commands: commands}.Text())

@@ -69,7 +69,7 @@ type Progress struct {
 	Uploads bool `json:"uploads,omitempty"`
 	// Verdict is set once a runner has ended the job without its helper.
 	Verdict *wire.Result `json:"verdict,omitempty"`
-	// HeldUntil is set once GitLab has the result of a job whose pod stays for a shell.
+	// HeldUntil is set for a failed job whose pod stays for a shell.
 	HeldUntil time.Time `json:"held_until,omitzero"`
 }
 

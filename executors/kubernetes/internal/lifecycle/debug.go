@@ -32,6 +32,7 @@ func (t *turn) awaitsTerminal() bool {
 // withHold decides whether the pod stays. It says so in the failure, which is the log's last line.
 func (t *turn) withHold(failure *job.Failure) (_ *job.Failure, settled bool) {
 	debug, until := &t.s.Debug, t.now.Add(t.s.Hold)
+	debug.HeldUntil = time.Time{} // An earlier runner's decision did not reach the log.
 	if deadline := t.s.Attempt.Pod.Deadline(); !deadline.IsZero() {
 		until = earlier(until, deadline)
 	}
@@ -51,11 +52,12 @@ func (t *turn) withHold(failure *job.Failure) (_ *job.Failure, settled bool) {
 		return &told, true
 	}
 	debug.HeldUntil = until
+	t.enqueue(t.save())
 	told.Message += fmt.Sprintf(". The pod is held until %s. To look inside: gitlab-runner shell %d", until.UTC().Format(time.RFC3339), t.s.Ticket.ID)
 	return &told, true
 }
 
-// hold stores the hold's end for a successor, and tells it to the helper, which then ends the pod by itself.
+// hold makes sure that the record has the hold's end, and tells it to the helper, which then ends the pod by itself.
 func (t *turn) hold() {
 	s := &t.s
 	left := s.Debug.HeldUntil.Sub(t.now)

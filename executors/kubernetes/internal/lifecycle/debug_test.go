@@ -22,7 +22,7 @@ func TestHolding(t *testing.T) {
 		return waitingWith(t, Traits{Watched: true, Hold: 10 * time.Minute}).attach()
 	}
 	hold := func(s *story) *story {
-		s.reports(result(exitOne)).expect("AskToHold").on(HoldAnswered{}).expect("Send:seal")
+		s.reports(result(exitOne)).expect("AskToHold").on(HoldAnswered{}, Saved{}).expect("Send:seal Save:bound:held")
 		s.reports(wire.Report{Result: &wire.Result{Failure: s.state.Attempt.Explained.Failure, Sealed: true}}).on(LogCopied{}).expect("Finish")
 		return s.endsAs(job.ScriptFailure, "gitlab-runner shell 8").on(Hold{}).expect("Send:hold Save:bound:held")
 	}

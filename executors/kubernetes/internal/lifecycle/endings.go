@@ -97,7 +97,9 @@ func (t *turn) checkPodLost() {
 	case a.Pod.Unclaimed() && a.Ran == No:
 		t.replace(job.Failf(job.SystemFailure, "the job's last runner ended before it had claimed its warm pod"))
 	case !graceEnds.IsZero() && a.Stream.Phase != Attached && t.overdue(graceEnds.Add(deletionPatience)):
-		t.endOrRerun(a.Pod.Deleted(), a.Pod.Deleted().Cause == job.CauseNodeLost)
+		t.endOrRerun(a.Pod.Deleted())
+	case a.Pod.Deleted().Cause == job.CauseNodeLost && a.Stream.Phase != Attached && t.overdue(a.Stream.DownSince.Add(quietOutage)):
+		t.endOrRerun(a.Pod.Deleted()) // No kubelet is left to use the grace period.
 	}
 }
 
@@ -166,7 +168,7 @@ func (t *turn) checkNodeLost() {
 	}
 	if t.once(&a.NodeLostAt); t.overdue(a.NodeLostAt.Add(t.limits.NodeTimeout)) {
 		lost := job.Failf(job.SystemFailure, "node %s was lost: it did not answer within node_timeout (%s)", a.Pod.Node(), t.limits.NodeTimeout)
-		t.endOrRerun(lost.Because(job.CauseNodeLost), true)
+		t.endOrRerun(lost.Because(job.CauseNodeLost))
 	}
 }
 
@@ -253,6 +255,8 @@ func (t *turn) checkHandOver() {
 	s := &t.s
 	switch {
 	case s.Stop.HandOver.IsZero() || s.Stop.AbortReason != nil:
+	case s.Attempt.ToldOfOutage && pending[Save](s.Calls) && !t.reached(s.Stop.HandOver.Add(stopPatience)):
+		// A successor needs the place of that line.
 	case !s.RecordGone && (s.Recoverable || s.Attempt.HelperHasPlan):
 		t.leave(Leave{})
 	case t.reached(s.Stop.HandOver.Add(handOverPatience)):

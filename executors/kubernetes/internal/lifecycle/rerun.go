@@ -5,11 +5,16 @@ package lifecycle
 
 import (
 	"slices"
+	"time"
 
 	"github.com/podrunner/gitlab-runner/common/job"
+	"github.com/podrunner/gitlab-runner/common/wire"
 )
 
 var platformCauses = []job.Cause{job.CauseEvicted, job.CausePreempted, job.CauseNodeLost, job.CausePodDeleted}
+
+// forcedStop is more than a kubelet takes to kill a pod that was deleted by force.
+const forcedStop = 5 * time.Second
 
 func (t *turn) wouldRerun(failure *job.Failure) bool {
 	s := &t.s
@@ -17,37 +22,50 @@ func (t *turn) wouldRerun(failure *job.Failure) bool {
 		!s.Attempt.Uploads && !s.Attempt.Passed && !s.Stop.wanted() && !s.RecordGone && t.now.Before(s.Ticket.Deadline())
 }
 
-// endOrRerun is for a lost pod that may have run the job. A rerun waits until that pod has ended.
-func (t *turn) endOrRerun(cause *job.Failure, ended bool) {
-	s, result := &t.s, t.s.Attempt.Result
-	why := cause
-	if result != nil {
-		why = s.Attempt.Pod.Explain(result, *s.Ticket, t.now)
+// wouldRerunAfter is false for a script that had failed before its pod was told to stop.
+func (t *turn) wouldRerunAfter(result *wire.Result) bool {
+	failedByItself := result.Failure != nil && result.Failure.Reason == job.ScriptFailure && !result.Disrupted
+	if failedByItself || result.Sealed && !result.Rerun {
+		return false
 	}
-	switch closed := result != nil && result.Sealed && !result.Rerun; {
-	case closed || !t.wouldRerun(why):
-		t.end(cause)
-	case ended:
-		s.Reruns, s.Began = s.Reruns+1, t.now
-		t.newPod(Replace{Why: cause.Message, Rerun: true}, 0)
-	}
+	return t.wouldRerun(t.s.Attempt.Pod.Explain(result, *t.s.Ticket, t.now))
 }
 
-// answerUpload returns nil while there is no answer. Before a yes, the record says that the job cannot run again.
-func (t *turn) answerUpload() *bool {
+// endOrRerun is for a lost pod that may have run the job. A rerun waits until that pod has ended, or its node is given up.
+func (t *turn) endOrRerun(cause *job.Failure) {
+	s, a := &t.s, &t.s.Attempt
+	var pause time.Duration
+	switch {
+	case a.Result != nil && a.Result.Rerun && !s.Stop.Cancel.IsZero():
+		t.end(job.Failf(job.Canceled, "canceled"))
+		return
+	case a.Result == nil && !t.wouldRerun(cause), a.Result != nil && !t.wouldRerunAfter(a.Result):
+		t.end(cause)
+		return
+	case a.Pod.ScriptsEnded():
+	case a.Stream.Phase == Attached:
+		return
+	case a.Vanished || a.Deleted:
+		pause = forcedStop
+	case cause.Cause != job.CauseNodeLost:
+		return
+	}
+	s.Reruns, s.Began = s.Reruns+1, t.now
+	t.newPod(Replace{Why: cause.Message, Rerun: true}, pause)
+}
+
+// answerUpload has the record say that the job cannot run again, before it allows an upload.
+func (t *turn) answerUpload() (allowed, settled bool) {
 	a := &t.s.Attempt
 	switch {
 	case a.Uploading == nil:
-		return nil
-	case t.wouldRerun(a.Pod.Explain(a.Uploading, *t.s.Ticket, t.now)):
-		return new(false)
+		return false, false
+	case t.wouldRerunAfter(a.Uploading):
+		return false, true
 	case !a.Uploads && t.s.Reruns < t.s.MaxReruns:
 		a.Uploads = true
 		t.enqueue(t.save())
 	}
 	// An outage of the API server must not cost a job its artifacts.
-	if pending[Save](t.s.Calls) && !t.reached(a.UploadingAt.Add(maxStatusLag)) {
-		return nil
-	}
-	return new(true)
+	return true, !pending[Save](t.s.Calls) || t.reached(a.UploadingAt.Add(maxStatusLag))
 }

@@ -36,7 +36,7 @@ func TestReruns(t *testing.T) {
 	}
 	run(t, map[string]func(*testing.T){
 		"after an eviction, once the pod has ended, and only as often as allowed": func(t *testing.T) {
-			s := sealed(t).pass(10*time.Second).expect("").on(PodGone{}, Saved{}, CallDone{}).expect("Replace:rerun Save DeleteOldPods CreatePod")
+			s := sealed(t).pass(10*time.Second).expect("").sees(podtest.Killed(nil)).on(Saved{}, CallDone{}).expect("Replace:rerun Save DeleteOldPods CreatePod")
 			s.pod = podtest.New()
 			s.on(PodCreated{Pod: podstatus.Of(s.pod)}).attach().reports(wire.Report{Uploading: stopped}).expect("Send:upload")
 			s.on(PodGone{}).endsAs(job.SystemFailure, "deleted")
@@ -45,17 +45,28 @@ func TestReruns(t *testing.T) {
 			s := consenting(t).sees(evicted).on(StreamDown{noStream}).keepFailing(50*time.Second, StreamDown{noStream}).expect("Send:notice Dial")
 			s.sees(podtest.Ended("helper", "Error", 137, "")).forget().sees(podtest.Killed(nil)).expect("Replace:rerun Save")
 		},
-		"when its node is given up": func(t *testing.T) {
+		"after a forced delete, once the script is stopped": func(t *testing.T) {
+			s := consenting(t).on(PodGone{}).pass(time.Minute).expect("Send:abort").on(StreamDown{noStream}).expect("Replace:rerun")
+			s.pass(forcedStop).expect("Save")
+		},
+		"when Kubernetes gives its node up": func(t *testing.T) {
+			s := consenting(t).on(StreamDown{noStream}).pass(2 * time.Minute).on(Saved{}).forget()
+			s.sees(podtest.Deleting(start.Add(time.Hour)), podtest.Condition(corev1.DisruptionTarget, corev1.ConditionTrue, "DeletionByTaintManager", ""))
+			s.expect("Replace:rerun Save")
+		},
+		"when the runner does": func(t *testing.T) {
 			s := consenting(t).on(StreamDown{noStream}).sees(podtest.NodeLost).on(Saved{}).pass(4 * time.Minute).forget()
 			s.pass(time.Minute).on(Saved{}).expect("Replace:rerun Save DeleteOldPods:force")
 		},
 		"with time to start, however late in the job": func(t *testing.T) {
 			s := consenting(t)
 			s.limits.PrepareTimeout = time.Minute
-			s.pass(30*time.Minute).on(PodGone{}, Saved{}, CallDone{}).pod = podtest.New()
+			s.pass(30*time.Minute).sees(evicted, podtest.Killed(nil)).on(Saved{}, CallDone{}).pod = podtest.New()
 			assert.Equal(t, Waiting, s.on(PodCreated{Pod: podstatus.Of(s.pod)}).pass(2*time.Minute).state.Phase)
 		},
-		"under a successor": func(t *testing.T) { inherited(t, jobstore.Progress{Bound: true}).expect("Replace:rerun Save") },
+		"under a successor": func(t *testing.T) {
+			inherited(t, jobstore.Progress{Bound: true}).pass(forcedStop).expect("Replace:rerun Save")
+		},
 		"who knows of earlier reruns and uploads": func(t *testing.T) {
 			inherited(t, jobstore.Progress{Bound: true, Reruns: 1}).endsAs(job.SystemFailure, "deleted")
 			inherited(t, jobstore.Progress{Bound: true, Uploads: true}).endsAs(job.SystemFailure, "deleted")
@@ -68,10 +79,10 @@ func TestReruns(t *testing.T) {
 			consenting(t).sees(evicted).forget().reports(wire.Report{Result: &wire.Result{Disrupted: true}}).on(PodGone{}).endsAs("", "")
 		},
 		"not for its own failure": func(t *testing.T) {
-			consenting(t).reports(result(exitOne)).expect("Send:seal")
+			consenting(t).on(Terminal{time.Hour}).reports(result(exitOne)).sees(evicted).expect("Send:seal")
 			consenting(t).sees(podtest.Killed(nil), podtest.Ended("build", "OOMKilled", 137, "")).endsAs(job.SystemFailure, "memory")
 		},
-		"not after a cancel": func(t *testing.T) { sealed(t).on(Cancel{}, PodGone{}).endsAs(job.SystemFailure, "evicted") },
+		"not after a cancel": func(t *testing.T) { sealed(t).on(Cancel{}, PodGone{}).endsAs(job.Canceled, "canceled") },
 		"never without consent": func(t *testing.T) {
 			running(t).sees(evicted).forget().reports(wire.Report{Result: stopped}).expect("Send:seal")
 		},

@@ -163,8 +163,9 @@ func (t *turn) unsentCommands() (command wire.Command) {
 		sent.Notice, command.Notice = notice, notice
 	}
 	if !sent.Upload && a.Stream.Phase == Attached {
-		command.Upload = t.answerUpload()
-		sent.Upload = command.Upload != nil
+		if allowed, settled := t.answerUpload(); settled {
+			sent.Upload, command.Upload = true, &allowed
+		}
 	}
 	if !sent.Seal && a.Explained != nil && a.Stream.Phase == Attached {
 		sent.Seal, command.Seal = true, a.Explained
@@ -177,6 +178,8 @@ func (t *turn) abortReason() *job.Failure {
 	switch {
 	case t.s.Stop.AbortReason != nil:
 		return t.s.Stop.AbortReason
+	case a.Vanished || a.Deleted: // by force, and a rerun waits for the script's end
+		return a.Pod.Deleted()
 	case a.Unhealthy != nil && a.Stage == plan.ServicesStage:
 		return a.Unhealthy
 	case t.reached(t.s.Ticket.Deadline()):
@@ -238,7 +241,7 @@ func (t *turn) explain() {
 		return
 	}
 	failure := a.Pod.Explain(a.Result, *t.s.Ticket, t.now)
-	if t.wouldRerun(failure) {
+	if t.wouldRerunAfter(a.Result) {
 		a.Explained = &wire.Result{Failure: failure, Rerun: true}
 	} else if failure, settled := t.withHold(failure); settled {
 		a.Explained = &wire.Result{Failure: failure}

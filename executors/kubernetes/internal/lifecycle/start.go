@@ -109,7 +109,7 @@ func (t *turn) neverRan() bool {
 // replace moves the job to a new pod if that is safe and worth it, and else ends the job.
 func (t *turn) replace(cause *job.Failure) {
 	if !t.neverRan() {
-		t.endOrRerun(cause, t.s.Attempt.Pod.ScriptsEnded() || t.s.Attempt.Vanished || t.s.Attempt.Deleted)
+		t.endOrRerun(cause)
 		return
 	}
 	if cause.Reason != job.SystemFailure || t.s.Stop.wanted() ||

@@ -163,7 +163,7 @@ func FuzzLabelValue(f *testing.F) {
 }
 
 func TestAPodOutlastsItsNodeForNodeTimeout(t *testing.T) {
-	assert.Empty(t, scene{kubernetes: `node_timeout = "1m"`}.build(t).Pod.Spec.Tolerations)
+	assert.Empty(t, scene{}.build(t).Pod.Spec.Tolerations)
 	tolerations := scene{kubernetes: `node_timeout = "20m"`}.build(t).Pod.Spec.Tolerations
 	require.Len(t, tolerations, 2)
 	assert.Equal(t, corev1.Toleration{Key: corev1.TaintNodeUnreachable, Operator: "Exists", Effect: "NoExecute", TolerationSeconds: new(int64(1200))}, tolerations[1])

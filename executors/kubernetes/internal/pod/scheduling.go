@@ -48,11 +48,11 @@ func tolerationsOf(effects map[string]string) (tolerations []corev1.Toleration) 
 	return tolerations
 }
 
-// waitForLostNode keeps Kubernetes from giving the pod up before node_timeout.
+// waitForLostNode has Kubernetes give the pod up at node_timeout too. A pod that was not ready shows no other sign of a lost node.
 func (b *builder) waitForLostNode(tolerated map[string]string) (tolerations []corev1.Toleration) {
 	timeout := b.config.EffectiveNodeTimeout()
 	for _, taint := range []string{corev1.TaintNodeNotReady, corev1.TaintNodeUnreachable} {
-		if _, set := tolerated[taint]; !set && timeout > config.DefaultNodeTimeout {
+		if _, set := tolerated[taint]; !set && timeout != config.DefaultNodeTimeout {
 			tolerations = append(tolerations, corev1.Toleration{
 				Key: taint, Operator: corev1.TolerationOpExists, Effect: corev1.TaintEffectNoExecute, TolerationSeconds: new(int64(timeout.Seconds())),
 			})
