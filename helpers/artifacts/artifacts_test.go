@@ -21,6 +21,7 @@ import (
 	"github.com/podrunner/gitlab-runner/common/job"
 	"github.com/podrunner/gitlab-runner/common/plan"
 	"github.com/podrunner/gitlab-runner/common/version"
+	"github.com/podrunner/gitlab-runner/helpers/transfer"
 	"github.com/podrunner/gitlab-runner/test/gitlab"
 	"github.com/podrunner/gitlab-runner/test/stagetest"
 )
@@ -176,6 +177,15 @@ func TestA500IsOutlastedForAMinuteWithFewTries(t *testing.T) {
 			assert.Equal(t, 5, server.Calls(gitlab.UploadArtifact))
 			assert.Equal(t, 70*time.Second, time.Since(began))
 		})
+	}
+}
+
+func TestALargeArchiveIsSentAgainOnlyAFewTimes(t *testing.T) {
+	for size, want := range map[int64]int{largeTry - 1: 100, largeTry: 2 + len(largePauses)} {
+		s, tries := &sender{size: size, whole: true}, 1
+		for ; tries < 100 && transfer.MayPass(s.judge(&transfer.StatusError{Code: http.StatusGatewayTimeout})); tries++ {
+		}
+		assert.Equal(t, want, tries)
 	}
 }
 

@@ -24,6 +24,11 @@ const (
 // serverErrorPauses outlast a minute with few tries. A 500 mostly has to do with the archive, and each try sends all of that.
 var serverErrorPauses = []time.Duration{time.Second, 4 * time.Second, 15 * time.Second, 50 * time.Second}
 
+// largePauses outlast an outage of some minutes with few tries, where each sends more than largeTry to no end.
+var largePauses = []time.Duration{4 * time.Second, 15 * time.Second, 50 * time.Second, 2 * time.Minute, 4 * time.Minute}
+
+const largeTry = 16 << 20
+
 var errTryEnded = errors.New("the try has ended")
 
 // sender packs files straight into a request, anew for each try, so that an archive needs no room.
@@ -37,8 +42,9 @@ type sender struct {
 	size  int64
 	whole bool
 	// mayBeStored means that an earlier try sent all, and GitLab did not refuse it.
-	mayBeStored               bool
-	badRequests, serverErrors int
+	mayBeStored                             bool
+	badRequests, serverErrors, largeRepeats int
+	furthest                                int64
 }
 
 func (s *sender) send(ctx context.Context) error {
@@ -70,7 +76,14 @@ func (s *sender) judge(err error) error {
 		}
 		return transfer.AgainAfter(err, serverErrorPauses[s.serverErrors-1])
 	}
-	return err
+	gotFurther := s.size > s.furthest+s.furthest/100
+	if s.furthest = max(s.furthest, s.size); gotFurther || s.size < largeTry || !transfer.MayPass(err) {
+		return err
+	}
+	if s.largeRepeats++; s.largeRepeats > len(largePauses) {
+		return transfer.Final(fmt.Errorf("%w, each time after %d MiB: a proxy may limit the size or the time of a request", err, s.size>>20))
+	}
+	return transfer.AgainAfter(err, largePauses[s.largeRepeats-1])
 }
 
 // post goes along when GitLab names another of its sites, as a Geo secondary

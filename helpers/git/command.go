@@ -3,6 +3,7 @@
 package git
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -89,12 +90,22 @@ func (s *Sources) gitOnce(ctx context.Context, stdin io.Reader, stdout io.Writer
 }
 
 func (s *Sources) command(ctx context.Context, program string, args ...string) *exec.Cmd {
-	cmd := exec.CommandContext(ctx, program, args...)
+	cmd := exec.CommandContext(ctx, cmp.Or(s.find(program), program), args...)
 	cmd.Dir, cmd.Env = s.dir, s.env
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
 	cmd.Cancel = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) }
 	cmd.WaitDelay = outputDelay
 	return cmd
+}
+
+// find looks on the PATH of the job and its hooks, which may have installed the program. It is empty if there is none.
+func (s *Sources) find(program string) string {
+	for _, dir := range filepath.SplitList(s.env.get("PATH")) {
+		if path, err := exec.LookPath(filepath.Join(dir, program)); err == nil && filepath.IsAbs(dir) && !filepath.IsAbs(program) {
+			return path
+		}
+	}
+	return ""
 }
 
 // outputDelay bounds the wait for a background process that keeps a command's output open.

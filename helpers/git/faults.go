@@ -46,10 +46,13 @@ var signs = []struct {
 	{refusal, `unable to access 'http`},
 }
 
-// diagnose compiles its patterns when git has failed, and so costs other jobs nothing.
+// diagnose compiles its patterns only when git has complained, which spares other jobs that time.
 func diagnose(exitCode int, said string) fault {
 	if exitCode == killedExitCode {
 		return noMemory
+	}
+	if said == "" {
+		return unknown
 	}
 	// A server's own words may be about its disk or its memory.
 	said = regexp.MustCompile(`(?m)^remote: (fatal|error): .*`).ReplaceAllString(strings.ToLower(said), "remote end hung up")

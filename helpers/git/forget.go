@@ -9,7 +9,6 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 
 	"github.com/podrunner/gitlab-runner/helpers/internal/projectfiles"
 )
@@ -50,7 +49,7 @@ func (s *Sources) forgetEarlierJobs(ctx context.Context) error {
 			return err
 		}
 	}
-	// The files have had new owners, for which the checkout would write them again.
+	// Else the checkout would write every file again, and unchanged ones would lose their times.
 	if err := s.git(ctx, "update-index", "-q", "--ignore-submodules", "--refresh"); err != nil {
 		return err
 	}
@@ -64,16 +63,15 @@ func (s *Sources) forgetState(ctx context.Context, gitDir string) error {
 			err = errors.Join(err, os.RemoveAll(filepath.Join(gitDir, entry.Name())))
 		}
 	}
-	return errors.Join(err, os.MkdirAll(filepath.Join(gitDir, "info"), fs.ModePerm), s.forgetIndexMarks(ctx, gitDir))
+	return errors.Join(err, os.MkdirAll(filepath.Join(gitDir, "info"), fs.ModePerm), s.renewIndex(ctx, gitDir))
 }
 
-// forgetIndexMarks removes an index in which git was told to overlook files. Any other stays, so that unchanged files keep their times.
-func (s *Sources) forgetIndexMarks(ctx context.Context, gitDir string) error {
-	listing, err := s.ask(ctx, "--git-dir", gitDir, "--work-tree", s.dir, "ls-files", "-v", "-z")
-	for file := range strings.SplitSeq(listing, "\x00") {
-		if file != "" && file[0] != 'H' {
-			return os.Remove(filepath.Join(gitDir, "index"))
-		}
+// renewIndex makes git compare each file's content. The old index may tell it to overlook
+// files, or pass for clean what an earlier job's filter wrote, such as decrypted files.
+func (s *Sources) renewIndex(ctx context.Context, gitDir string) error {
+	if err := os.RemoveAll(filepath.Join(gitDir, "index")); err != nil {
+		return err
 	}
-	return err
+	_, _ = s.ask(ctx, "--git-dir", gitDir, "--work-tree", s.dir, "read-tree", "HEAD") // With no commit yet, no index is right.
+	return nil
 }

@@ -113,3 +113,11 @@ func TestProxyInEitherCase(t *testing.T) {
 		assert.Equal(t, proxied, requests.Swap(0) > 0, variables)
 	}
 }
+
+func TestAHooksPathChoosesGit(t *testing.T) {
+	p := newProject(t, gitlab.Options{})
+	p.gitlab.Commit("app", map[string]string{"README": ""})
+	c := p.job().before(`mkdir ../bin; printf '#!/bin/sh\necho "$@" >>"$0.calls"; exec %s "$@"' "$(command -v git)" >../bin/git; chmod +x ../bin/git`,
+		`export PATH="$PWD/../bin:$PATH"`).get()
+	assert.Contains(t, c.sh("cat ../bin/git.calls"), "fetch origin")
+}

@@ -5,7 +5,6 @@ package git
 import (
 	"context"
 	"path/filepath"
-	"slices"
 
 	"github.com/podrunner/gitlab-runner/common/job"
 )
@@ -22,8 +21,7 @@ func (s *Sources) pullLFS(ctx context.Context, dir string) error {
 	} else if err != nil {
 		return err
 	}
-	// A hook may have installed it.
-	if !slices.ContainsFunc(filepath.SplitList(s.env.get("PATH")), func(bin string) bool { return exists(filepath.Join(bin, "git-lfs")) }) {
+	if s.find("git-lfs") == "" {
 		return job.Failf(job.ConfigurationError, "%s uses Git LFS, and the helper image has no git-lfs; name one that has in helper_image, "+
 			"or set GIT_LFS_SKIP_SMUDGE=true if the job can do with pointers", filepath.Join(s.dir, dir))
 	}

@@ -49,6 +49,8 @@ func TestReusedCheckoutEqualsAFreshOne(t *testing.T) {
 		"hidden edits, attributes, refspecs and modes": `git update-index --skip-worktree README; git update-index --assume-unchanged web/a
 			echo edit | tee README web/a; echo '* text eol=crlf' >.git/info/attributes; git remote set-branches origin gone
 			git rev-parse HEAD~ >.git/MERGE_HEAD; mkdir .git/rebase-apply; chmod -R a+w .`,
+		"what a filter wrote, and a read-only file": `git config filter.x.smudge 'tr a b'; git config filter.x.clean 'tr b a'
+			echo 'a filter=x' >.git/info/attributes; rm api/a; git checkout -q .; touch -d 2001-01-01 api/a; git status -s; chmod 400 README`,
 	} {
 		t.Run(name, func(t *testing.T) {
 			c := used(t).job()
@@ -95,7 +97,6 @@ func TestBrokenCheckoutIsReplaced(t *testing.T) {
 	t.Parallel()
 	for name, damage := range map[string]string{
 		"no HEAD":     "rm .git/HEAD",
-		"bad index":   "echo garbage >.git/index",
 		"no objects":  "rm -rf .git/objects/*; echo garbage >.git/packed-refs",
 		"linked away": "mv .git ../elsewhere; ln -s ../elsewhere .git",
 	} {

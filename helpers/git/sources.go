@@ -33,6 +33,8 @@ type Sources struct {
 
 	env        environment // of git and the hooks
 	connection settings    // those that connect has put in env
+	// byHook means that this job's hook made the repository.
+	byHook bool
 }
 
 // New reads the job's GIT_* variables. It warns of those that it can do without.
@@ -180,6 +182,7 @@ func (s *Sources) clone(ctx context.Context) error {
 
 // update works on the repository of an earlier job, or of a hook.
 func (s *Sources) update(ctx context.Context, reused bool) error {
+	s.byHook = !reused
 	s.warnOfCloneFlags()
 	s.Log.Noticef("Reusing the existing repository.")
 	if template := s.template(); template != "" {

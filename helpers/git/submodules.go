@@ -21,7 +21,7 @@ func (s *Sources) updateSubmodules(ctx context.Context, used bool) error {
 	o := s.submodules
 	if !o.wanted {
 		s.Log.Noticef("Skipping Git submodules setup")
-		if used && len(s.cleanFlags) > 0 {
+		if used && !s.byHook && len(s.cleanFlags) > 0 {
 			return s.parkSubmodules(ctx)
 		}
 		return nil

@@ -103,6 +103,13 @@ func TestReusedSubmoduleEqualsAFreshOne(t *testing.T) {
 	}
 }
 
+func TestSubmodulesThatAHookFetchedStay(t *testing.T) {
+	p := withSubmodules(t)
+	p.job().sh("cp -a . ../seed")
+	c := p.job("GIT_STRATEGY=clone").before("cp -a ../seed/. .").get()
+	assert.FileExists(t, c.dir+"/lib/file")
+}
+
 func TestSubmodulesThatAreNotWantedWaitForTheNextJob(t *testing.T) {
 	p := withSubmodules(t)
 	p.job().sh("touch .git/modules/docs/objects/marker")

@@ -165,7 +165,7 @@ func TestPrivateAuthoritiesAreTrusted(t *testing.T) {
 	client := newClient(t, stagetest.New(t))
 	_, err := client.Send(t.Context(), get(server.URL))
 	require.ErrorContains(t, err, "mount it at /etc/gitlab-runner/certs/ca.crt")
-	assert.False(t, transient(err))
+	assert.False(t, MayPass(err))
 
 	authority := string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw}))
 	file := filepath.Join(t.TempDir(), "ca.crt")
@@ -230,7 +230,7 @@ func TestReceive(t *testing.T) {
 			err = client.Receive(t.Context(), file, response, c.parts)
 			if c.failure != "" {
 				require.ErrorContains(t, err, c.failure)
-				assert.True(t, transient(err))
+				assert.True(t, MayPass(err))
 				return
 			}
 			require.NoError(t, err)

@@ -137,7 +137,8 @@ func (e finalError) Unwrap() error { return e.error }
 // Final marks an error as not worth another try.
 func Final(err error) error { return finalError{err} }
 
-func transient(err error) bool {
+// MayPass reports whether another try may succeed.
+func MayPass(err error) bool {
 	if _, ok := errors.AsType[finalError](err); ok {
 		return false
 	}

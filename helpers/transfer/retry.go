@@ -29,7 +29,7 @@ func (c *Client) Retry(ctx context.Context, patience time.Duration, try func() e
 		switch {
 		case err != nil && ctx.Err() != nil:
 			return context.Cause(ctx)
-		case err == nil || !transient(err):
+		case err == nil || !MayPass(err):
 			return err
 		}
 		var asked time.Duration

@@ -86,7 +86,7 @@ func TestASilentServerIsGivenUpWhileTheMeterRuns(t *testing.T) {
 		_, err := client.Send(t.Context(), get(plan.RunnerURL))
 		stop()
 		require.ErrorContains(t, err, "no data for 2m0s")
-		assert.True(t, transient(err))
+		assert.True(t, MayPass(err))
 		assert.Equal(t, "Downloading 100.0 KiB (2.0 KiB/s)\nDownloading 100.0 KiB (1.0 KiB/s)\nDownloading 100.0 KiB (853 B/s)\n", j.Output())
 	})
 }
@@ -145,7 +145,7 @@ func TestASilentServerIsGivenUpInAnUpload(t *testing.T) {
 			for _, want := range c.waits {
 				start := time.Now()
 				_, err := client.Send(t.Context(), Request{Method: http.MethodPost, URL: plan.RunnerURL, Stream: io.NopCloser(io.LimitReader(slow(c.packing), c.size))})
-				assert.True(t, transient(err), name)
+				assert.True(t, MayPass(err), name)
 				assert.Equal(t, want, time.Since(start), name)
 			}
 		})

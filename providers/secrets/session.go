@@ -106,12 +106,18 @@ func (s *session) login(ctx context.Context, e exchange, idToken string) (string
 	answer, err := call[struct {
 		OAuth string `json:"access_token"`
 		Vault struct {
-			Token string `json:"client_token"`
+			Token    string `json:"client_token"`
+			Metadata struct {
+				Certificate string `json:"cert_name"`
+			} `json:"metadata"`
 		} `json:"auth"`
 	}](ctx, s, e)
 	token := answer.OAuth + answer.Vault.Token
 	if err != nil {
 		return "", err
+	} else if answer.Vault.Metadata.Certificate != "" {
+		// The job picks the login's path, and the runner's client certificate goes with every call.
+		return "", job.Failf(job.ConfigurationError, "that path logs in by the runner's certificate; set VAULT_AUTH_PATH to a jwt login")
 	} else if token == "" {
 		return "", job.Failf(job.ConfigurationError, "the answer holds no token; check %s", e.cure)
 	}

@@ -62,6 +62,16 @@ func healthy(t *testing.T, logins *atomic.Int32) http.Handler {
 	return mux
 }
 
+func TestAJobCannotLogInByTheRunnersCertificate(t *testing.T) {
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		assert.Equal(t, http.MethodPost, r.Method, "nothing is read")
+		fmt.Fprint(w, `{"auth": {"client_token": "session", "metadata": {"cert_name": "runner"}}}`)
+	}))
+	defer server.Close()
+	_, err := fromVault(t, server.URL, vaultJSON, "A")
+	assert.ErrorContains(t, err, "the runner's certificate")
+}
+
 func TestOneLoginThroughAStandbyNode(t *testing.T) {
 	var logins atomic.Int32
 	active := httptest.NewServer(healthy(t, &logins))

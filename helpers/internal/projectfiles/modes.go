@@ -30,15 +30,15 @@ func MakeShared(dir string) error {
 }
 
 // OpenToAll gives every user what the owner may do, and the right to change folders.
-func OpenToAll(root string) { spreadModes(root, 0) }
+func OpenToAll(root string) { spreadModes(root, 0, 0) }
 
 // ResetModes gives files the modes that they have when they are made under umask 022.
-func ResetModes(root string) { spreadModes(root, 0o022) }
+func ResetModes(root string) { spreadModes(root, 0o022, 0o6) }
 
 // spreadModes passes over what it cannot change: that shows when something needs it.
-func spreadModes(root string, umask fs.FileMode) {
+func spreadModes(root string, umask, granted fs.FileMode) {
 	walk(root, func(path string, info fs.FileInfo) {
-		owner := info.Mode() >> 6 & 7
+		owner := info.Mode()>>6&7 | granted
 		if info.IsDir() {
 			owner = 7
 		}
