@@ -50,7 +50,7 @@ demo: runner
 
 bench: runner
 	go test -p 1 -run '^$$' -bench . ./common/joblog ./localexec/pipeline
-	go test -run '^$$' -bench . -benchtime 1x ./helpers/archive
+	go test -run '^$$' -bench . -benchtime 1x ./helpers/archive ./common/sizing
 	$(cluster) go test -tags e2e -timeout 0 -run '^$$' -bench . -benchtime 1x ./test/bench
 
 chaos: export CHAOS_JOBS ?= 200

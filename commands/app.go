@@ -36,6 +36,7 @@ func commands() []*cli.Command {
 		lintCommand(),
 		doctorCommand(),
 		jobsCommand(),
+		usageCommand(),
 		shellCommand(),
 		drainCommand(),
 		completionCommand(),

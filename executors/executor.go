@@ -114,7 +114,11 @@ type Observer interface {
 	Reaped(kind string)
 	Waited(cause string)
 	WarmPool(hit bool)
+	Spent(project string, cost Cost)
 }
+
+// Cost is what a job's pod requested and used, in core-seconds and byte-seconds.
+type Cost struct{ RequestedCPU, UsedCPU, RequestedMemory, UsedMemory float64 }
 
 // Unobserved is an Observer that counts nothing.
 type Unobserved struct{}
@@ -136,3 +140,6 @@ func (Unobserved) Waited(string) {}
 
 // WarmPool implements Observer.
 func (Unobserved) WarmPool(bool) {}
+
+// Spent implements Observer.
+func (Unobserved) Spent(string, Cost) {}

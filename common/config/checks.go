@@ -124,6 +124,8 @@ func (d *decoder) checkTable(k *keys.Key, node *tomldoc.Node, value reflect.Valu
 		if table.Name == "" {
 			d.warn(node, "%s is ignored: put its image in name", k.Header())
 		}
+	case *Sizing:
+		d.checkSizing(node)
 	case *PodSpecPatch:
 		d.checkPatch(node, table)
 	case *Runner:

@@ -92,6 +92,7 @@ type Kubernetes struct {
 	CleanupResourcesTimeout              time.Duration  `toml:"cleanup_resources_timeout" default:"5m" doc:"How long to keep trying to delete a finished job's objects."`
 	PrintPodWarningEvents                *bool          `toml:"print_pod_warning_events" default:"true" doc:"Shows the pod's warning events in the log of a job that the cluster failed."`
 	WarmPool                             WarmPool       `toml:"warm_pool"`
+	Sizing                               Sizing         `toml:"sizing"`
 
 	HoldOnFailureMax  time.Duration `toml:"hold_on_failure_max" default:"0, which holds none" doc:"The longest that a failed job's pod stays for a shell, if the job sets PODRUNNER_HOLD."`
 	HoldOnFailurePods int           `toml:"hold_on_failure_pods" default:"5" doc:"How many such pods each replica keeps at once."`

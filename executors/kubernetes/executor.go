@@ -22,6 +22,7 @@ import (
 	"github.com/podrunner/gitlab-runner/executors"
 	"github.com/podrunner/gitlab-runner/executors/kubernetes/internal/cluster"
 	"github.com/podrunner/gitlab-runner/executors/kubernetes/internal/helperbin"
+	"github.com/podrunner/gitlab-runner/executors/kubernetes/internal/history"
 	"github.com/podrunner/gitlab-runner/executors/kubernetes/internal/jobstore"
 	"github.com/podrunner/gitlab-runner/executors/kubernetes/internal/pod"
 	"github.com/podrunner/gitlab-runner/executors/kubernetes/internal/rbac"
@@ -54,6 +55,9 @@ type executor struct {
 	heartbeat *replicas.Heartbeat
 	store     *jobstore.Store
 	pool      *warmpool.Pool
+	// history is nil without an Identity.
+	history      *history.Store
+	leaveHistory func(context.Context)
 
 	starting, waitingForQuota, held atomic.Int32 // jobs
 
@@ -66,14 +70,19 @@ type executor struct {
 // NewConstructor returns the maker of one process's executors. Those that use the same
 // namespace with the same credentials share their routine calls.
 func NewConstructor() executors.Constructor {
-	var groups sync.Map
+	var groups, histories sync.Map
 	return func(options executors.Options) (executors.Executor, error) {
 		e, err := newExecutor(options)
 		if err != nil {
 			return nil, err
 		}
 		k := e.settings
-		group, _ := groups.LoadOrStore([...]string{e.client.Host(), e.home, k.Context, k.CertFile, k.BearerToken}, replicas.NewGroup(newLock))
+		place := [...]string{e.client.Host(), e.home, k.Context, k.CertFile, k.BearerToken}
+		group, _ := groups.LoadOrStore(place, replicas.NewGroup(newLock))
+		if e.identity != "" {
+			store, _ := histories.LoadOrStore(place, history.New())
+			e.history = store.(*history.Store)
+		}
 		life, stop := context.WithCancel(context.Background())
 		open, drain := context.WithCancel(life)
 		e.stop, e.drain = stop, drain
@@ -115,7 +124,7 @@ func (e *executor) run(life, open context.Context, group *replicas.Group) {
 	}
 	served := e.identity != "" // by `run`, and not by a command that ends with its jobs
 	for _, ability := range e.access.Wanted {
-		forReplicas := ability == rbac.HandOver || ability == rbac.ReapPods || ability == rbac.UseLeases || ability == rbac.KeepWarm
+		forReplicas := ability == rbac.HandOver || ability == rbac.ReapPods || ability == rbac.UseLeases || ability == rbac.KeepWarm || ability == rbac.KeepHistory
 		if lack := e.access.Lack(ability); lack != nil && (served || !forReplicas) {
 			e.log.Warnf("Few rights: %v", lack)
 		}
@@ -141,6 +150,9 @@ func (e *executor) run(life, open context.Context, group *replicas.Group) {
 	if served && e.access.Can(rbac.KeepWarm) {
 		e.pool = e.newPool(life)
 		e.background.Go(func() { e.pool.Run(open) })
+	}
+	if served && e.access.Can(rbac.KeepHistory) {
+		e.leaveHistory = e.history.Share(life, e.client.ConfigMaps(e.home), e.log)
 	}
 	close(e.connected)
 
@@ -200,6 +212,9 @@ func (e *executor) Drain() { e.drain() }
 func (e *executor) Close(ctx context.Context) {
 	e.stop()
 	e.background.Wait()
+	if e.leaveHistory != nil {
+		defer e.leaveHistory(ctx) // after the hand-over, which is more urgent
+	}
 	if e.heartbeat == nil {
 		return
 	}

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/sirupsen/logrus"
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/tools/remotecommand"
 
@@ -45,10 +46,12 @@ type (
 		GetPod(ctx context.Context, namespace, name string) (cluster.PodUpdate, error)
 		Dial(ctx context.Context, pod types.NamespacedName, image string, dirs wire.Dirs) (*stream.Connection, error)
 		execer
+		Resize(context.Context, cluster.Container, corev1.ResourceRequirements) (*corev1.Pod, error)
 		Attach(ctx context.Context, to cluster.Container, streams remotecommand.StreamOptions) error
 	}
 	warmPods interface {
 		Claim(context.Context, warmpool.Request) (*warmpool.Pod, error)
+		Resize(context.Context, *warmpool.Pod, corev1.ResourceList) error
 		MakeRoom(context.Context)
 	}
 )
@@ -86,8 +89,9 @@ type run struct {
 	tasks     sync.WaitGroup
 	messages  chan message
 	// outcome is the Finish or the Leave that ends a loop.
-	outcome lifecycle.Action
-	counted struct{ starting, waitingForQuota, held bool }
+	outcome  lifecycle.Action
+	counted  struct{ starting, waitingForQuota, held bool }
+	finished *finished
 
 	// shell is set before shellKnown. It stays nil if the job has ended without beginning.
 	shell      atomic.Pointer[executors.Shell]
@@ -141,6 +145,7 @@ func (r *run) Follow(ctx context.Context, io executors.JobIO) (*job.Failure, err
 	switch outcome := r.outcome.(type) {
 	case lifecycle.Finish:
 		r.closeLog(ctx, outcome)
+		r.remember(outcome.Failure)
 		return outcome.Failure, nil
 	case lifecycle.Leave:
 		if outcome.TakenOver {
@@ -149,6 +154,8 @@ func (r *run) Follow(ctx context.Context, io executors.JobIO) (*job.Failure, err
 		}
 		// The job's names stay held until Close offers them, or our own sweep would take it back.
 		r.stopWork()
+	default:
+		r.remember(job.Failf(job.Canceled, "%v", context.Cause(ctx)))
 	}
 	return nil, ctx.Err()
 }
@@ -157,6 +164,7 @@ func (r *run) Release(ctx context.Context) {
 	if r.state.Phase == lifecycle.Gone {
 		return
 	}
+	r.reportUsage(ctx)
 	_ = r.loop(lifecycle.Release{}, inputs{ctx: ctx})
 	left, _ := r.outcome.(lifecycle.Leave)
 	r.letGo(left.Clean)

@@ -77,6 +77,10 @@ func (r *run) perform(action lifecycle.Action) {
 		if r.io.OnStage != nil {
 			r.io.OnStage(a.Stage)
 		}
+	case lifecycle.Grow:
+		r.grow(a)
+	case lifecycle.UseConfiguredSize:
+		r.useConfiguredSize()
 	case lifecycle.AskToHold:
 		life, answer := r.life, lifecycle.HoldAnswered{Refusal: r.reserveHold()}
 		r.spawn(life, func() { r.emit(life, answer) })

@@ -50,6 +50,7 @@ func (r *run) Hold(ctx context.Context) {
 	if r.state.Debug.HeldUntil.IsZero() || r.state.Phase == lifecycle.Gone {
 		return
 	}
+	r.reportUsage(ctx)
 	if !r.counted.held { // it was taken over
 		r.counted.held = true
 		r.executor.held.Add(1)

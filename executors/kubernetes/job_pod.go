@@ -37,6 +37,7 @@ func (r *run) claimWarmPod() work {
 			warm.Connection.Close()
 			warm.LetGo(false)
 		})
+		notResized := r.resizeWarmPod(ctx, warm, j.Objects)
 		return func() lifecycle.Event {
 			stop()
 			r.pod.letGo(true)
@@ -46,6 +47,10 @@ func (r *run) claimWarmPod() work {
 			warm.LetGo(true) // the job holds it now
 			if deadline := warm.Pod.Spec.ActiveDeadlineSeconds; deadline != nil && named.Spec.ActiveDeadlineSeconds != nil {
 				r.lines.Sayf("The pod was started ahead of the job, so its time on the node is added: activeDeadlineSeconds is %d", *deadline)
+			}
+			if notResized != nil {
+				r.useConfiguredSize()
+				r.lines.Sayf("Sizing: the warm pod keeps the config's requests, since %v", notResized)
 			}
 			r.announcePod()
 			claimed := r.job
@@ -94,7 +99,7 @@ func (r *run) offersSelfStart() bool {
 		}
 	}
 	hasHelper := e.settings.HelperImage != "" && !e.dialer.Lacks(r.helperImage())
-	return hasHelper && !r.job.Hooks && e.access.Can(rbac.BindSecrets) && e.starting.Load() <= burstSize
+	return hasHelper && !r.job.Hooks && !objects.Enlarged() && e.access.Can(rbac.BindSecrets) && e.starting.Load() <= burstSize
 }
 
 func (r *run) helperImage() string {

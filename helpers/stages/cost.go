@@ -36,6 +36,9 @@ func (p *player) reportCost(began time.Time, failure *job.Failure) {
 		return
 	}
 	c.buildEnded, c.diskPartial = failure != nil && failure.Symptom == job.BuildEnded, p.measures.diskPartial
+	if p.measures.limitRaised {
+		c.resources.MemoryLimit = fmt.Sprintf("raised to %dMi", c.usage.Build.MemoryLimit>>20)
+	}
 	defer p.notices.Section("job_cost", "Time and resources used")()
 	for _, line := range c.lines() {
 		p.notices.Printf("%s", line)

@@ -29,8 +29,9 @@ type measures struct {
 	// diskPartial means that the count was cut short.
 	diskPartial bool
 
-	mu    sync.Mutex
-	usage job.Usage
+	mu          sync.Mutex
+	usage       job.Usage
+	limitRaised bool
 }
 
 // startMeasuring samples the helper's container until finish.
@@ -55,7 +56,12 @@ func (m *measures) update(change func(*job.Usage)) {
 	}
 }
 
-func (m *measures) noteBuild(use job.Use) { m.update(func(u *job.Usage) { u.Build = use }) }
+func (m *measures) noteBuild(use job.Use) {
+	m.update(func(u *job.Usage) {
+		m.limitRaised = m.limitRaised || u.Build.MemoryLimit > 0 && use.MemoryLimit > u.Build.MemoryLimit
+		u.Build = use
+	})
+}
 
 // countDisk works in the background, beside the uploads.
 func (m *measures) countDisk(dir string) {

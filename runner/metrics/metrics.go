@@ -26,6 +26,7 @@ var (
 type Metrics struct {
 	registry *prometheus.Registry
 	systemID string
+	costs    *costs
 
 	logged                                  *prometheus.CounterVec
 	configsLoaded, configsNotLoaded         prometheus.Counter
@@ -57,6 +58,7 @@ func New(systemID string) *Metrics {
 	m := &Metrics{
 		registry: registry,
 		systemID: systemID,
+		costs:    newCosts(define),
 
 		logged:           define.counter("gitlab_runner_errors_total", "Warnings and errors in the runner's log.", "level"),
 		configsLoaded:    define.counter("gitlab_runner_configuration_loaded_total", "Loads of the config.").WithLabelValues(),

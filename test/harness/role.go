@@ -18,6 +18,8 @@ func SmallestRole() []rbacv1.PolicyRule {
 		Rule("coordination.k8s.io", "leases", "create get list update delete"),
 		Rule("", "events", "list"),
 		Rule("authorization.k8s.io", "localsubjectaccessreviews", "create"),
+		Rule("", "configmaps", "create list watch update"),
+		Rule("", "pods/resize", "patch"),
 	}
 }
 

@@ -24,6 +24,8 @@ rules:
   - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create, get, list, update, delete]}
   - {apiGroups: [""], resources: [events], verbs: [list]}
   - {apiGroups: [authorization.k8s.io], resources: [localsubjectaccessreviews], verbs: [create]}
+  - {apiGroups: [""], resources: [configmaps], verbs: [create, list, watch, update]}
+  - {apiGroups: [""], resources: [pods/resize], verbs: [patch]}
   {{- if $entries.used.pod_disruption_budget }}
   - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [create]}
   {{- end }}

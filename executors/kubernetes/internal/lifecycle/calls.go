@@ -82,7 +82,7 @@ func (t *turn) noteOutcome(event Event) {
 func (t *turn) retryCall(call Call, failed CallFailed) {
 	c, problem := &t.s.Calls, failed.Problem
 	mayPass := t.noteTry(&c.Tries.Retry, problem)
-	if t.giveUpOnCall(call, failed, mayPass) {
+	if t.dropRefusedSize(call, problem) || t.giveUpOnCall(call, failed, mayPass) {
 		return
 	}
 	if create, ok := call.(CreatePod); ok && problem.Unclear {

@@ -31,7 +31,7 @@ func (t *turn) end(failure *job.Failure) {
 	}
 	if a.Result != nil && !a.Result.Rerun {
 		t.warn("The pod ended before the runner had read its log, so the end of the log may be missing")
-		failure = a.Pod.Explain(a.Result, *s.Ticket, t.now)
+		failure = t.explainWithSize()
 	}
 	s.Phase, s.Verdict, s.EndedAt = Ending, &wire.Result{Failure: failure}, t.now
 	t.do(HangUp{})

@@ -114,6 +114,9 @@ func (s *story) note(action Action) {
 		add("rerun", a.Rerun)
 	case DeleteOldPods:
 		add("force", a.Grace == None)
+	case Grow:
+		add(strconv.FormatInt(a.Limit>>20, 10), true)
+		add("request", a.WithRequest)
 	case DeletePod:
 		add("short", a.Grace == Short)
 		add("force", a.Grace == None)

@@ -45,6 +45,8 @@ func (t *turn) note(event Event) {
 		t.s.Debug.TerminalTimeout = e.Timeout
 	case HoldAnswered:
 		t.s.Debug.HoldAnswer = &e
+	case Grown:
+		t.noteGrown(e)
 	case Hold:
 		t.hold()
 	case Release:
@@ -71,6 +73,9 @@ func (t *turn) decide() {
 		t.checkEndings()
 	}
 	if t.s.Phase == Waiting {
+		t.dropUnplacedSize()
+	}
+	if t.s.Phase == Waiting {
 		t.awaitStart()
 	}
 	if t.s.Phase == Running || t.s.Phase == Explaining {
@@ -78,6 +83,9 @@ func (t *turn) decide() {
 		t.explain()
 		t.tellOfOutage()
 		t.keepStream()
+	}
+	if t.s.Phase == Running {
+		t.grow()
 	}
 	if t.s.Phase == Held {
 		t.checkHoldOver()

@@ -60,7 +60,7 @@ func (t *turn) noteReport(report wire.Report) {
 	if a.HelperHasPlan = !report.NeedsPlan; a.HelperHasPlan {
 		a.Ran = Yes
 	}
-	a.Passed = report.Passed
+	a.Passed, a.Usage = report.Passed, report.Usage
 	if a.Uploading = report.Uploading; a.Uploading != nil {
 		t.once(&a.UploadingAt)
 	}
@@ -240,7 +240,7 @@ func (t *turn) explain() {
 	if !t.reached(a.ResultAt.Add(lag)) || t.awaitsTerminal() {
 		return
 	}
-	failure := a.Pod.Explain(a.Result, *t.s.Ticket, t.now)
+	failure := t.explainWithSize()
 	if t.wouldRerunAfter(a.Result) {
 		a.Explained = &wire.Result{Failure: failure, Rerun: true}
 	} else if failure, settled := t.withHold(failure); settled {

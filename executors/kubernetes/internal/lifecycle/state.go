@@ -112,6 +112,7 @@ type Traits struct {
 	// Hold is how long the pod is to stay after a failure.
 	Hold      time.Duration
 	MaxReruns int
+	Size      Size
 }
 
 // Service is a container that runs beside the job.
@@ -161,6 +162,11 @@ type Attempt struct {
 	Uploads     bool
 	// Unhealthy ends a job that waits for the port of a service that has ended.
 	Unhealthy *job.Failure
+
+	// Usage is the helper's last. KilledAt is the memory limit at which a kill has failed the job, or 0.
+	Usage    *job.Usage
+	KilledAt int64
+	Growth   Growth
 
 	// Passed is that of the helper's last report.
 	Passed bool

@@ -25,7 +25,7 @@ type warmth struct {
 	env []corev1.EnvVar
 }
 
-// Generic returns the pod without the job's identity and variables. A started
+// Generic returns the pod without the job's identity, variables and size. A started
 // pod can serve any job whose Generic pod equals its own. The error says why
 // this job cannot be served so. Objects that were read from JSON never can.
 func (o *Objects) Generic() (*corev1.Pod, error) {
@@ -34,8 +34,11 @@ func (o *Objects) Generic() (*corev1.Pod, error) {
 		return nil, errors.New("the job was placed before")
 	case o.warmth.obstacle != "":
 		return nil, errors.New(o.warmth.obstacle)
+	case o.Size().MemoryLimit != o.ConfiguredSize().MemoryLimit:
+		// A resize could come too late.
+		return nil, errors.New("its history calls for a higher memory limit")
 	}
-	pod := o.Pod.DeepCopy()
+	pod := o.Unsized().Pod
 	pod.ObjectMeta = metav1.ObjectMeta{Namespace: pod.Namespace, Labels: maps.Clone(o.warmth.labels), Annotations: maps.Clone(o.warmth.annotations)}
 
 	spec := &pod.Spec

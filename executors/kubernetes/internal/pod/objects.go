@@ -38,6 +38,7 @@ type Objects struct {
 	HelperOnStdin bool `json:"helper_on_stdin,omitempty"`
 	// SparePullPolicies holds, by container, the policies that are still to be tried.
 	SparePullPolicies map[string][]corev1.PullPolicy `json:"spare_pull_policies,omitempty"`
+	Sizing            Sizing                         `json:"sizing,omitzero"`
 
 	// Notes and Warnings are for the job's log.
 	Notes    []string `json:"notes,omitempty"`

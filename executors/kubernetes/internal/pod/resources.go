@@ -60,6 +60,7 @@ func (b *builder) quantity(r bound, own job.Variables) *resource.Quantity {
 		text = b.spec.Variables.Get(gate.variable)
 	}
 	if text = b.secondPass(gate.variable, text); text != "" && b.isOpen(gate, gate.variable) {
+		b.noteOwn(r.key)
 		return b.overwrittenQuantity(gate, text)
 	}
 	if r.configured == "" {
@@ -73,6 +74,18 @@ func (b *builder) quantity(r bound, own job.Variables) *resource.Quantity {
 		return nil
 	}
 	return &quantity
+}
+
+// noteOwn keeps the job's history from changing what the job has set itself.
+func (b *builder) noteOwn(key string) {
+	switch own := &b.out.Sizing.Own; key {
+	case "memory_request":
+		own.MemoryRequest = true
+	case "memory_limit":
+		own.MemoryLimit = true
+	case "cpu_request":
+		own.CPURequest = true
+	}
 }
 
 func (b *builder) overwrittenQuantity(g gate, text string) *resource.Quantity {

@@ -47,6 +47,11 @@ var (
 	KeepWarm = &Ability{Name: "keep a warm pool", without: "there is no warm pool",
 		rights: cluster.Rights("", "pods", "list", "watch", "patch"),
 		wanted: func(k *config.Kubernetes) bool { return k.WarmPool.Size > 0 }}
+	KeepHistory = &Ability{Name: "keep the jobs' history", without: "the history stays in this process's memory, where `gitlab-runner usage` cannot see it",
+		rights: cluster.Rights("", "configmaps", "create", "list", "watch", "update")}
+	ResizePods = &Ability{Name: "resize pods", without: "no running job's memory limit is raised, and warm pods keep their requests",
+		rights: cluster.Rights("", "pods/resize", "patch"),
+		wanted: func(k *config.Kubernetes) bool { return k.Sizing.Apply }}
 	MakeBudgets = &Ability{Name: "make disruption budgets", Vital: true, without: "jobs fail, because pod_disruption_budget is set",
 		rights: cluster.Rights("policy", "poddisruptionbudgets", "create"),
 		wanted: func(k *config.Kubernetes) bool { return k.PodDisruptionBudget }}
@@ -59,7 +64,7 @@ var (
 
 	abilities = []*Ability{
 		RunJobs, UseWebSockets, WatchPods, BindSecrets, HandOver, ReapPods, UseLeases,
-		ReadLogs, ReadEvents, KeepWarm, MakeBudgets, MakeNamespaces, FindAccounts,
+		ReadLogs, ReadEvents, KeepWarm, KeepHistory, ResizePods, MakeBudgets, MakeNamespaces, FindAccounts,
 	}
 )
 

@@ -1,0 +1,73 @@
+package kubernetes
+
+import (
+	"cmp"
+	"context"
+	"time"
+
+	"github.com/sirupsen/logrus"
+
+	"github.com/podrunner/gitlab-runner/common/job"
+	"github.com/podrunner/gitlab-runner/common/sizing"
+	"github.com/podrunner/gitlab-runner/executors"
+	"github.com/podrunner/gitlab-runner/executors/kubernetes/internal/lifecycle"
+)
+
+// finished is a job whose usage is still to be reported.
+type finished struct {
+	attempt lifecycle.Attempt
+	failure *job.Failure
+}
+
+// remember adds the job to the history before GitLab has its result, so that a retry finds it there.
+func (r *run) remember(failure *job.Failure) {
+	e, a := r.executor, r.state.Attempt
+	if e.history == nil {
+		return
+	}
+	r.finished = &finished{a, failure}
+	if a.Usage == nil {
+		return
+	}
+	key, part := sizing.KeyOf(e.runner.WebURL(), r.job.Ticket)
+	given := a.Pod.Size()
+	given.MemoryLimit = r.job.Objects.ConfiguredSize().MemoryLimit
+	e.history.Add(key, sizing.Outcome{
+		Ended: time.Now(), Took: a.Usage.Helper.Elapsed, Protected: r.job.Objects.Sizing.Protected, Failed: failure != nil, Part: part,
+		Use: a.Usage.Build, Given: given, KilledAt: a.KilledAt, OwnLimit: r.job.Objects.Sizing.Own.MemoryLimit,
+	}.Record())
+}
+
+// reportUsage writes the job's record in the runner's log, and counts it. It comes after the result, which must not wait for it.
+func (r *run) reportUsage(ctx context.Context) {
+	if r.finished == nil {
+		return
+	}
+	a, ticket := r.finished.attempt, r.job.Ticket
+	usage := *cmp.Or(a.Usage, &job.Usage{Waited: time.Since(ticket.Taken)})
+	size, requests, seconds := a.Pod.Size(), a.Pod.Requests(), usage.Helper.Elapsed.Seconds()
+	fields := logrus.Fields{
+		"project_path": ticket.Project, "job_name": ticket.Name, "succeeded": r.finished.failure == nil,
+		"waited_s": roundSeconds(usage.Waited), "ran_s": roundSeconds(usage.Helper.Elapsed), "disk_bytes": usage.Disk,
+		"memory_request_bytes": size.MemoryRequest, "memory_limit_bytes": size.MemoryLimit, "cpu_request_millicores": size.CPURequest,
+		"killed_for_memory": a.KilledAt > 0,
+	}
+	r.finished = nil
+	cost := executors.Cost{RequestedMemory: float64(requests.MemoryRequest) * seconds, RequestedCPU: float64(requests.CPURequest) / 1000 * seconds}
+	add := func(prefix string, use job.Use) {
+		fields[prefix+"cpu_s"], fields[prefix+"cpu_throttled_s"] = roundSeconds(use.CPU), roundSeconds(use.Throttled)
+		cost.UsedMemory, cost.UsedCPU = cost.UsedMemory+use.MemorySeconds, cost.UsedCPU+use.CPU.Seconds()
+	}
+	for prefix, use := range map[string]job.Use{"": usage.Build, "helper_": usage.Helper} {
+		fields[prefix+"memory_peak_bytes"], fields[prefix+"cpu_peak_millicores"] = use.PeakMemory, int64(use.PeakCores*1000)
+		add(prefix, use)
+	}
+	for name, use := range r.measureServices(ctx, a) {
+		fields["service_"+name+"_memory_bytes"], use.MemorySeconds = use.Memory, float64(use.Memory)*seconds
+		add("service_"+name+"_", use)
+	}
+	r.executor.observer.Spent(ticket.Project, cost)
+	r.log.WithFields(fields).Info("Job usage")
+}
+
+func roundSeconds(d time.Duration) float64 { return d.Round(time.Millisecond).Seconds() }
