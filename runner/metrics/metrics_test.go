@@ -21,6 +21,7 @@ import (
 
 	"github.com/podrunner/gitlab-runner/common/config"
 	"github.com/podrunner/gitlab-runner/common/job"
+	"github.com/podrunner/gitlab-runner/executors"
 )
 
 var entry = &config.Runner{Name: "ci", Token: "glrt-abcdefghi-secret", Executor: "kubernetes", Limit: 4}
@@ -64,6 +65,7 @@ func busyScrape(t *testing.T) string {
 	r.Reaped("pod")
 	r.Waited("quota")
 	r.WarmPool(true)
+	r.Spent("group/app", executors.Cost{})
 
 	running := JobStatus{Entry: entry, State: "running", Stage: "step_script", ExecutorStage: "run"}
 	status := Status{State: Running, Concurrent: 8, Runners: []RunnerStatus{{Entry: entry}, {Entry: entry}}, Jobs: []JobStatus{running, running}}
