@@ -78,7 +78,8 @@ type Outcome struct {
 	Use               job.Use
 	// Given is what the run had. Its MemoryLimit is 0 if only the cluster set one.
 	Given Resources
-	// KilledAt is the limit at which it was killed for memory, or 0.
+	// Killed means for memory. KilledAt is the limit, if that of build was the cause.
+	Killed   bool
 	KilledAt int64
 	OwnLimit bool
 }
@@ -96,10 +97,11 @@ func (o Outcome) Record() Record {
 		cores := (average + max(average, o.Use.PeakCores)) / 2
 		series.Recent = []Run{{Memory: memory, CPU: int64(cores * 1000), Failed: o.Failed, Part: o.Part}}
 	}
-	if o.KilledAt > 0 {
-		if r.Kills = 1; !o.OwnLimit {
-			series.KilledAt, series.ByCluster = o.KilledAt, o.Given.MemoryLimit == 0
-		}
+	if o.Killed {
+		r.Kills = 1
+	}
+	if o.KilledAt > 0 && !o.OwnLimit {
+		series.KilledAt, series.ByCluster = o.KilledAt, o.Given.MemoryLimit == 0
 	}
 	return r
 }

@@ -29,7 +29,7 @@ func failed(peak int64) Outcome {
 
 func killed(limit int64) Outcome {
 	o := failed(1)
-	o.KilledAt, o.Given.MemoryLimit = limit*mib, 128*mib
+	o.Killed, o.KilledAt, o.Given.MemoryLimit = true, limit*mib, 128*mib
 	return o
 }
 

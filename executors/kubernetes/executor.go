@@ -124,7 +124,8 @@ func (e *executor) run(life, open context.Context, group *replicas.Group) {
 	}
 	served := e.identity != "" // by `run`, and not by a command that ends with its jobs
 	for _, ability := range e.access.Wanted {
-		forReplicas := ability == rbac.HandOver || ability == rbac.ReapPods || ability == rbac.UseLeases || ability == rbac.KeepWarm || ability == rbac.KeepHistory
+		forReplicas := ability == rbac.HandOver || ability == rbac.ReapPods || ability == rbac.UseLeases || ability == rbac.KeepWarm ||
+			ability == rbac.KeepHistory || ability == rbac.ResizePods
 		if lack := e.access.Lack(ability); lack != nil && (served || !forReplicas) {
 			e.log.Warnf("Few rights: %v", lack)
 		}

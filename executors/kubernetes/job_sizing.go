@@ -19,15 +19,12 @@ import (
 
 // size gives a job's objects what its history calls for.
 func (e *executor) size(objects *pod.Objects, ticket job.Ticket, protected bool) *pod.Objects {
-	if objects.Sizing.Protected = protected; !e.settings.Sizing.Apply {
+	if objects.Sizing.Protected = protected; !e.settings.Sizing.Apply || e.history == nil {
 		return objects
 	}
 	bounds, own := sizing.BoundsOf(e.settings), objects.Sizing.Own
 	if !own.MemoryLimit {
 		objects.Sizing.MaxMemory = bounds.MaxMemory
-	}
-	if e.history == nil {
-		return objects
 	}
 	key, _ := sizing.KeyOf(e.runner.WebURL(), ticket)
 	size, why := e.history.Get(key).Choose(protected, objects.Size(), own, bounds)

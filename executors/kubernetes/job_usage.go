@@ -19,6 +19,8 @@ type finished struct {
 	failure *job.Failure
 }
 
+func (f *finished) killed() bool { return f.failure != nil && f.failure.Cause == job.CauseOutOfMemory }
+
 // remember adds the job to the history before GitLab has its result, so that a retry finds it there.
 func (r *run) remember(failure *job.Failure) {
 	e, a := r.executor, r.state.Attempt
@@ -34,7 +36,7 @@ func (r *run) remember(failure *job.Failure) {
 	given.MemoryLimit = r.job.Objects.ConfiguredSize().MemoryLimit
 	e.history.Add(key, sizing.Outcome{
 		Ended: time.Now(), Took: a.Usage.Helper.Elapsed, Protected: r.job.Objects.Sizing.Protected, Failed: failure != nil, Part: part,
-		Use: a.Usage.Build, Given: given, KilledAt: a.KilledAt, OwnLimit: r.job.Objects.Sizing.Own.MemoryLimit,
+		Use: a.Usage.Build, Given: given, Killed: r.finished.killed(), KilledAt: a.KilledAt, OwnLimit: r.job.Objects.Sizing.Own.MemoryLimit,
 	}.Record())
 }
 
@@ -50,7 +52,7 @@ func (r *run) reportUsage(ctx context.Context) {
 		"project_path": ticket.Project, "job_name": ticket.Name, "succeeded": r.finished.failure == nil,
 		"waited_s": roundSeconds(usage.Waited), "ran_s": roundSeconds(usage.Helper.Elapsed), "disk_bytes": usage.Disk,
 		"memory_request_bytes": size.MemoryRequest, "memory_limit_bytes": size.MemoryLimit, "cpu_request_millicores": size.CPURequest,
-		"killed_for_memory": a.KilledAt > 0,
+		"killed_for_memory": r.finished.killed(),
 	}
 	r.finished = nil
 	cost := executors.Cost{RequestedMemory: float64(requests.MemoryRequest) * seconds, RequestedCPU: float64(requests.CPURequest) / 1000 * seconds}
