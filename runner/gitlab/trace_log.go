@@ -63,7 +63,7 @@ func (s *logSender) stream(ctx, calls context.Context) {
 func (s *logSender) waitUntilDue(ctx context.Context, sent time.Time) bool {
 	for t := s.trace; ctx.Err() == nil; {
 		// The two kinds of call share one pace.
-		size, wait := t.sendable(), t.pace()-min(time.Since(sent), t.sinceStateSeen())
+		size, wait := t.sendable(), t.logPace()-min(time.Since(sent), t.sinceStateSeen())
 		if s.backlog.isUrgent() {
 			wait = logInterval - time.Since(sent)
 		}

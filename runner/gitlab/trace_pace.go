@@ -28,15 +28,22 @@ type advice struct {
 	given    time.Time
 }
 
-// pace gives the time between two calls about the job.
-func (t *Trace) pace() time.Duration {
-	advised := t.advice.Load()
-	interval := cmp.Or(advised.interval, shortInterval)
-	switch {
-	case t.isEager() || t.waitingForLog.Load():
+// logPace gives the time between two calls about a job that has output.
+func (t *Trace) logPace() time.Duration {
+	return t.bounded(cmp.Or(t.advice.Load().interval, shortInterval))
+}
+
+// statePace is the same for a silent job.
+func (t *Trace) statePace() time.Duration {
+	if advised := t.advice.Load(); time.Since(advised.given) > adviceLife {
+		return t.bounded(max(advised.interval, longestInterval))
+	}
+	return t.logPace()
+}
+
+func (t *Trace) bounded(interval time.Duration) time.Duration {
+	if t.isEager() || t.waitingForLog.Load() {
 		return min(interval, shortInterval)
-	case time.Since(advised.given) > adviceLife:
-		interval = max(interval, longestInterval)
 	}
 	if t.options.Relaxed {
 		return min(interval, relaxedInterval)

@@ -62,6 +62,10 @@ func TestThePaceChangesWithTheWatcher(t *testing.T) {
 		before := r.server.Calls(standin.UpdateJob)
 		sleep(time.Minute)
 		assert.Equal(r, 3, r.server.Calls(standin.UpdateJob)-before, "a silent job does not hear that the watcher has left")
+
+		r.write(trace, "late\n")
+		sleep(shortInterval)
+		assert.Contains(r, r.job.Lines(), "late", "the watcher may still be there")
 	})
 }
 

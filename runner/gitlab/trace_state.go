@@ -35,7 +35,7 @@ func (t *Trace) put(ctx context.Context, body update) (answer, error) {
 // watchState asks for the job's state whenever no answer has told it for an interval.
 func (t *Trace) watchState(ctx context.Context) {
 	for ctx.Err() == nil {
-		interval := t.pace()
+		interval := t.statePace()
 		if t.sendable() > 0 && !t.log.heldUp.Load() {
 			interval += logInterval // A chunk that is due at the same time saves this call.
 		}
