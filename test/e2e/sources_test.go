@@ -41,7 +41,7 @@ func TestSourcesServeAnyUser(t *testing.T) {
 		Variables: job.Variables{{Key: "GIT_SUBMODULE_STRATEGY", Value: "recursive"}},
 		Script: []string{
 			`echo "uid $(id -u), README $(stat -c '%u %a' README)"`, "cat lib/file", commitAChange,
-			"git fetch -q origin; env -i git -C lib fetch -q origin", `if grep -r "$CI_JOB_TOKEN" "$CI_BUILDS_DIR"; then exit 1; fi`,
+			"git fetch -q origin; git -C lib fetch -q origin", `if grep -r "$CI_JOB_TOKEN" "$CI_BUILDS_DIR"; then exit 1; fi`,
 		},
 	}
 	owned := s.Queue(spec)
