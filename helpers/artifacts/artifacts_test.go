@@ -183,7 +183,8 @@ func TestA500IsOutlastedForAMinuteWithFewTries(t *testing.T) {
 func TestALargeArchiveIsSentAgainOnlyAFewTimes(t *testing.T) {
 	for size, want := range map[int64]int{largeTry - 1: 100, largeTry: 2 + len(largePauses)} {
 		s, tries := &sender{size: size, whole: true}, 1
-		for ; tries < 100 && transfer.MayPass(s.judge(&transfer.StatusError{Code: http.StatusGatewayTimeout})); tries++ {
+		for tries < 100 && transfer.MayPass(s.judge(&transfer.StatusError{Code: http.StatusGatewayTimeout})) {
+			tries++
 		}
 		assert.Equal(t, want, tries)
 	}

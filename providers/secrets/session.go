@@ -113,12 +113,13 @@ func (s *session) login(ctx context.Context, e exchange, idToken string) (string
 		} `json:"auth"`
 	}](ctx, s, e)
 	token := answer.OAuth + answer.Vault.Token
-	if err != nil {
+	switch {
+	case err != nil:
 		return "", err
-	} else if answer.Vault.Metadata.Certificate != "" {
+	case answer.Vault.Metadata.Certificate != "":
 		// The job picks the login's path, and the runner's client certificate goes with every call.
 		return "", job.Failf(job.ConfigurationError, "that path logs in by the runner's certificate; set VAULT_AUTH_PATH to a jwt login")
-	} else if token == "" {
+	case token == "":
 		return "", job.Failf(job.ConfigurationError, "the answer holds no token; check %s", e.cure)
 	}
 	s.tokens[key], s.private[token], s.room = token, true, s.room-len(token)

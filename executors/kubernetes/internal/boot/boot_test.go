@@ -79,7 +79,7 @@ func TestABinaryCutShortIsNotInstalled(t *testing.T) {
 func zippedHelper(t *testing.T) string {
 	var zipped strings.Builder
 	zip := gzip.NewWriter(&zipped)
-	fmt.Fprint(zip, echoingHelper)
+	_, _ = io.WriteString(zip, echoingHelper) // Close reports it
 	require.NoError(t, zip.Close())
 	return zipped.String()
 }
