@@ -17,6 +17,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/podrunner/gitlab-runner/common/cgroup"
+	"github.com/podrunner/gitlab-runner/helpers/internal/podsocket"
 	"github.com/podrunner/gitlab-runner/helpers/script"
 )
 
@@ -60,9 +61,10 @@ func Run(scriptsDir string) error {
 		return err
 	}
 	defer a.stdin.Close()
-	conn, err := dial(socketPath(scriptsDir))
-	if errors.Is(err, syscall.ECONNREFUSED) || errors.Is(err, syscall.ECONNRESET) {
-		return nil // The job ended before its scripts, or has its agent already.
+	conn, err := dial(addressFile(scriptsDir))
+	if errors.Is(err, podsocket.ErrClosed) {
+		fmt.Fprintln(os.Stderr, "The helper takes no agent: the job is over or has one, or an entrypoint has left the pod's network")
+		return nil
 	} else if err != nil {
 		return fmt.Errorf("connecting to the helper: %w", err)
 	}
@@ -74,10 +76,10 @@ func Run(scriptsDir string) error {
 }
 
 // dial waits for the socket, since both containers may start at once.
-func dial(path string) (*net.UnixConn, error) {
+func dial(file string) (*net.UnixConn, error) {
 	pauses := backoff.ExponentialBackOff{InitialInterval: time.Millisecond, Multiplier: 1.5, MaxInterval: 100 * time.Millisecond}
 	for {
-		conn, err := net.DialUnix("unix", nil, &net.UnixAddr{Name: path})
+		conn, err := podsocket.Dial(file)
 		if !errors.Is(err, os.ErrNotExist) {
 			return conn, err
 		}

@@ -60,14 +60,6 @@ type fixture struct {
 	output output
 }
 
-// shortDir keeps a socket's path under the kernel's limit.
-func shortDir(t *testing.T) string {
-	dir, err := os.MkdirTemp("", "agent") //nolint:usetesting // t.TempDir holds the test's name
-	require.NoError(t, err)
-	t.Cleanup(func() { os.RemoveAll(dir) })
-	return dir
-}
-
 // spawn starts an agent as an entrypoint would, after its prelude.
 func spawn(t *testing.T, dir, prelude string) *exec.Cmd {
 	agent := exec.Command("sh", "-c", prelude+"\n"+`exec "$0" agent "$PWD"`, os.Args[0])
@@ -79,7 +71,7 @@ func spawn(t *testing.T, dir, prelude string) *exec.Cmd {
 
 func start(t *testing.T, prelude string) *fixture {
 	t.Parallel()
-	f := &fixture{t: t, dir: shortDir(t)}
+	f := &fixture{t: t, dir: t.TempDir()}
 	f.agent = spawn(t, f.dir, prelude)
 	var err error
 	f.link, err = Listen(f.dir)
@@ -258,7 +250,7 @@ func TestOnlyOneAgentIsAccepted(t *testing.T) {
 }
 
 func TestWaitingForTheAgentEnds(t *testing.T) {
-	link, err := Listen(shortDir(t))
+	link, err := Listen(t.TempDir())
 	require.NoError(t, err)
 	ctx, cancel := context.WithCancel(t.Context())
 	cancel()

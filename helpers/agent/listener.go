@@ -4,38 +4,30 @@ package agent
 
 import (
 	"context"
-	"errors"
-	"fmt"
-	"net"
-	"os"
+
+	"github.com/podrunner/gitlab-runner/helpers/internal/podsocket"
 )
 
 // Listener is the helper's end of the socket.
 type Listener struct {
-	listener *net.UnixListener
+	listener *podsocket.Listener
 	accepted chan struct{} // closed once conn and err are set
-	conn     *net.UnixConn
+	conn     podsocket.Conn
 	err      error
 }
 
 // Listen accepts one agent, in the background. That happens before any script
 // runs, so no script can pose as the agent.
 func Listen(scriptsDir string) (*Listener, error) {
-	// The socket gets its name only when it listens, and any uid may connect.
-	path := socketPath(scriptsDir)
-	listener, err := net.ListenUnix("unix", &net.UnixAddr{Name: path + "~"})
+	listener, err := podsocket.Listen(addressFile(scriptsDir))
 	if err != nil {
-		return nil, fmt.Errorf("listening for the build container: %w", err)
-	}
-	if err := errors.Join(os.Chmod(path+"~", 0o666), os.Rename(path+"~", path)); err != nil {
-		listener.Close()
-		return nil, fmt.Errorf("listening for the build container: %w", err)
+		return nil, err
 	}
 	l := &Listener{listener: listener, accepted: make(chan struct{})}
 	go func() {
 		defer close(l.accepted)
-		l.conn, l.err = listener.AcceptUnix()
-		listener.Close() // The file stays, so that a latecomer is refused and does not wait.
+		l.conn, l.err = listener.Accept()
+		listener.Close()
 	}()
 	return l, nil
 }
@@ -49,17 +41,9 @@ func (l *Listener) Open(ctx context.Context, newOutput func() Output) (*Session,
 	case <-l.accepted:
 	}
 	if l.err != nil {
-		return nil, fmt.Errorf("waiting for the build container: %w", endedIfClosed(l.err))
+		return nil, ErrEnded
 	}
-	session, err := newSession(l.conn, newOutput)
-	return session, endedIfClosed(err)
-}
-
-func endedIfClosed(err error) error {
-	if errors.Is(err, net.ErrClosed) {
-		return ErrEnded
-	}
-	return err
+	return newSession(l.conn, newOutput), nil
 }
 
 // Close makes the agent end the job's processes and exit. Whoever waits for the
@@ -67,7 +51,7 @@ func endedIfClosed(err error) error {
 func (l *Listener) Close() error {
 	l.listener.Close()
 	<-l.accepted
-	if l.conn != nil {
+	if l.err == nil {
 		l.conn.Close()
 	}
 	return nil

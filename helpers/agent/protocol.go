@@ -2,7 +2,7 @@
 
 // Package agent runs scripts in the build container on the helper's behalf.
 //
-// The agent is that container's first process. It connects to a socket that
+// The agent is that container's first process. It connects to a socket whose address
 // the helper keeps in the scripts volume. Requests and events pass as lines of JSON,
 // and the write end of a pipe for its output comes with each script.
 // Both ends are the same binary, so the protocol has no version.
@@ -17,7 +17,7 @@ import (
 	"github.com/podrunner/gitlab-runner/common/job"
 )
 
-func socketPath(scriptsDir string) string { return filepath.Join(scriptsDir, "agent.sock") }
+func addressFile(scriptsDir string) string { return filepath.Join(scriptsDir, "agent.address") }
 
 // A request sets one of its fields.
 type request struct {

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/podrunner/gitlab-runner/common/job"
+	"github.com/podrunner/gitlab-runner/helpers/internal/podsocket"
 )
 
 // ErrEnded means that the agent is gone, and so, as a rule, is its container.
@@ -33,25 +34,10 @@ type Session struct {
 	pipes     []*pipe
 }
 
-func newSession(conn *net.UnixConn, newOutput func() Output) (*Session, error) {
-	peer, err := peerCredentials(conn)
-	if err != nil {
-		return nil, fmt.Errorf("identifying the build container's user: %w", err)
-	}
-	s := &Session{UID: int(peer.Uid), GID: int(peer.Gid), conn: conn, events: make(chan event), newOutput: newOutput}
+func newSession(conn podsocket.Conn, newOutput func() Output) *Session {
+	s := &Session{UID: conn.UID, GID: conn.GID, conn: conn.UnixConn, events: make(chan event), newOutput: newOutput}
 	go decode(conn, s.events)
-	return s, nil
-}
-
-func peerCredentials(conn *net.UnixConn) (peer *syscall.Ucred, err error) {
-	raw, err := conn.SyscallConn()
-	if err != nil {
-		return nil, err
-	}
-	failed := raw.Control(func(fd uintptr) {
-		peer, err = syscall.GetsockoptUcred(int(fd), syscall.SOL_SOCKET, syscall.SO_PEERCRED)
-	})
-	return peer, errors.Join(failed, err)
+	return s
 }
 
 // Run runs the script at path, with env on top of the image's environment. When

@@ -6,9 +6,7 @@ package shell
 
 import (
 	"encoding/json"
-	"errors"
 	"fmt"
-	"net"
 	"os"
 	"path/filepath"
 	"sync/atomic"
@@ -16,12 +14,13 @@ import (
 	"time"
 
 	"github.com/podrunner/gitlab-runner/common/latch"
+	"github.com/podrunner/gitlab-runner/helpers/internal/podsocket"
 	"github.com/podrunner/gitlab-runner/helpers/script"
 )
 
 const sendTimeout = 10 * time.Second
 
-func socketPath(scriptsDir string) string { return filepath.Join(scriptsDir, "shell.sock") }
+func addressFile(scriptsDir string) string { return filepath.Join(scriptsDir, "shell.address") }
 
 // Place is where a script would run now. Env holds KEY=value entries.
 type Place struct {
@@ -34,19 +33,16 @@ type message [][]byte
 
 // Server is the helper's end of the socket.
 type Server struct {
-	listener net.Listener
+	listener *podsocket.Listener
 	place    atomic.Pointer[message]
 	known    latch.Latch
 }
 
 // Listen lets any user of the build container connect: its scripts have the same variables.
 func Listen(scriptsDir string) (*Server, error) {
-	listener, err := net.Listen("unix", socketPath(scriptsDir))
+	listener, err := podsocket.Listen(addressFile(scriptsDir))
 	if err != nil {
 		return nil, err
-	}
-	if err := os.Chmod(socketPath(scriptsDir), 0o666); err != nil {
-		return nil, errors.Join(err, listener.Close())
 	}
 	return &Server{listener: listener, known: latch.New()}, nil
 }
@@ -105,7 +101,7 @@ func Run(scriptsDir string, command []string) error {
 }
 
 func ask(scriptsDir string) (place Place, err error) {
-	conn, err := net.Dial("unix", socketPath(scriptsDir))
+	conn, err := podsocket.Dial(addressFile(scriptsDir))
 	if err != nil {
 		return place, err
 	}

@@ -22,9 +22,7 @@ func TestMain(m *testing.M) {
 }
 
 func TestAShellHasTheJobsFolderAndVariables(t *testing.T) {
-	scripts, err := os.MkdirTemp("", "scripts") //nolint:usetesting // a socket's path must be short
-	require.NoError(t, err)
-	defer os.RemoveAll(scripts)
+	scripts := t.TempDir()
 	server, err := Listen(scripts)
 	require.NoError(t, err)
 	defer server.Close()
