@@ -63,9 +63,6 @@ func newPod(t *testing.T, script ...string) *pod {
 }
 
 func newPodIn(t *testing.T, builds string, script ...string) *pod {
-	scripts, err := os.MkdirTemp("", "scripts") //nolint:usetesting // a socket's path must be short
-	require.NoError(t, err)
-	t.Cleanup(func() { os.RemoveAll(scripts) })
 	canceled := make(chan struct{})
 	p := &pod{t: t, gitlab: gitlab.Start(t, gitlab.Options{}), cancel: func() { close(canceled) }, triggers: map[string]func(){}}
 	p.job = p.gitlab.Take(gitlab.JobSpec{})
@@ -78,7 +75,7 @@ func newPodIn(t *testing.T, builds string, script ...string) *pod {
 			ProjectDir: filepath.Join(builds, "group/app"),
 			Steps:      []job.Step{{Name: "script", Script: script}},
 		},
-		Cancel: canceled, ScriptsDir: scripts, Home: t.TempDir(), Notice: NewNotice(), Deadline: func() time.Time { return time.Now().Add(time.Hour) },
+		Cancel: canceled, ScriptsDir: t.TempDir(), Home: t.TempDir(), Notice: NewNotice(), Deadline: func() time.Time { return time.Now().Add(time.Hour) },
 		OnStage: func(name string) { p.stages = append(p.stages, name) },
 		OnPlace: func(place shell.Place) { p.places = append(p.places, place) },
 	}

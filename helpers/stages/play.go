@@ -40,6 +40,8 @@ type Setup struct {
 	OnUsage func(job.Usage)
 	// OnPassed, if set, is told that the job has succeeded whatever comes now, as only caches are left.
 	OnPassed func()
+	// AllStarted is closed once all of the pod's containers have started, which only a runner can tell.
+	AllStarted <-chan struct{}
 	// Terminated is closed when the pod is told to stop.
 	Terminated <-chan struct{}
 	Notice     *Notice

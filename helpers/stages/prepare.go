@@ -11,7 +11,6 @@ import (
 
 	"github.com/podrunner/gitlab-runner/common/job"
 	"github.com/podrunner/gitlab-runner/featureflags"
-	"github.com/podrunner/gitlab-runner/helpers/agent"
 	"github.com/podrunner/gitlab-runner/helpers/cache"
 	"github.com/podrunner/gitlab-runner/helpers/git"
 	"github.com/podrunner/gitlab-runner/helpers/internal/projectfiles"
@@ -46,14 +45,12 @@ func (p *player) prepare(ctx context.Context) error {
 	return nil
 }
 
-// awaitContainers has no timeout of its own: only the runner can tell a slow pull from a failed one.
-func (p *player) awaitContainers(ctx context.Context) (err error) {
+func (p *player) awaitContainers(ctx context.Context) error {
 	if err := p.awaitServices(ctx, listeningPorts); err != nil {
 		return err
 	}
-	// Each script has a stream, so that a later one cannot break a secret that a background process prints in parts.
-	if p.session, err = p.Agent.Open(ctx, func() agent.Output { return p.output.Fork() }); err != nil {
-		return explain(err)
+	if err := p.awaitBuild(ctx); err != nil {
+		return err
 	}
 	p.session.OnSample = p.measures.noteBuild
 	p.handOver(ctx, p.session.UID, p.session.GID)

@@ -81,6 +81,7 @@ func (s *supervisor) checkEpoch(session *yamux.Session, hello *wire.Hello) bool 
 		go s.runner.Close()
 	}
 	s.epoch, s.runner = hello.Epoch, session
+	s.greeted.Set()
 	s.moveDeadline(hello.Remaining)
 	s.spool.setLogPrefix(hello.Offset, hello.Unsent)
 	s.changed.notify()

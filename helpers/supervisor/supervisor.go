@@ -38,6 +38,7 @@ type supervisor struct {
 	ctx                        context.Context // ends the job, with a *job.Failure as its cause
 	abort                      context.CancelCauseFunc
 	started, canceled, release latch.Latch
+	greeted                    latch.Latch // a runner says hello only once all containers have started
 
 	mu          sync.Mutex
 	changed     broadcast
@@ -62,7 +63,7 @@ type supervisor struct {
 func newSupervisor(log *spool, terminated <-chan struct{}, pod pod) *supervisor {
 	s := &supervisor{
 		pod: pod, spool: log, terminated: terminated, notice: stages.NewNotice(),
-		started: latch.New(), canceled: latch.New(), release: latch.New(),
+		started: latch.New(), canceled: latch.New(), release: latch.New(), greeted: latch.New(),
 		log: joblog.New(log, plan.Log{}), printed: map[string]bool{},
 	}
 	s.ctx, s.abort = context.WithCancelCause(context.Background())
@@ -130,7 +131,7 @@ func (s *supervisor) play() *job.Failure {
 	return s.pod.play(s.ctx, stages.Setup{
 		Notice: s.notice, MayUpload: s.askToUpload,
 		Plan: s.plan, Log: s.log, Cancel: s.canceled.Done, Runner: s.transport(), OnStage: s.setStage,
-		OnPassed: s.setPassed, OnUsage: s.setUsage, Terminated: s.terminated, Deadline: s.currentDeadline,
+		OnPassed: s.setPassed, OnUsage: s.setUsage, AllStarted: s.greeted.Done, Terminated: s.terminated, Deadline: s.currentDeadline,
 	})
 }
 

@@ -19,6 +19,7 @@ import (
 
 	"github.com/podrunner/gitlab-runner/common/job"
 	"github.com/podrunner/gitlab-runner/common/joblog"
+	"github.com/podrunner/gitlab-runner/common/latch"
 	"github.com/podrunner/gitlab-runner/common/plan"
 	"github.com/podrunner/gitlab-runner/common/wire"
 	"github.com/podrunner/gitlab-runner/helpers/stages"
@@ -33,6 +34,7 @@ type world struct {
 	finish    chan *job.Failure
 	terminate context.CancelFunc
 	plays     int
+	setup     stages.Setup
 	recorded  wire.Result
 	exited    chan time.Time
 }
@@ -46,6 +48,7 @@ func newWorld(t *testing.T, warm bool) *world {
 		warm: warm,
 		play: func(ctx context.Context, setup stages.Setup) *job.Failure {
 			w.plays++
+			w.setup = setup
 			setup.Log.Stream(joblog.Job).Printf("the secret")
 			select {
 			case failure := <-w.finish:
@@ -195,4 +198,15 @@ func TestASuccessorGoesOnFromGitLabsSize(t *testing.T) {
 	require.NoError(t, third.Send(wire.Command{Release: true}))
 	<-w.exited
 	assert.Equal(t, 1, w.plays)
+}
+
+func TestOnlyAHelloSaysThatAllContainersHaveStarted(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		w := newWorld(t, false).planned(true)
+		require.Equal(t, 1, w.plays)
+		assert.False(t, latch.Closed(w.setup.AllStarted), "the build image may still be on its way")
+		w.attach(wire.Hello{})
+		synctest.Wait()
+		assert.True(t, latch.Closed(w.setup.AllStarted))
+	})
 }
