@@ -13,6 +13,7 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
+	nodev1 "k8s.io/api/node/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/podrunner/gitlab-runner/test/controlplane"
@@ -26,6 +27,8 @@ const (
 	NodeIP = "10.88.0.1"
 	// NodeName is the name of the one node.
 	NodeName = "test-1"
+	// GVisor is the RuntimeClass of pods that run under gVisor, on that node.
+	GVisor = "gvisor"
 )
 
 var planeOptions = controlplane.Options{Controllers: true, Scheduler: true, NodeIP: NodeIP}
@@ -33,7 +36,7 @@ var planeOptions = controlplane.Options{Controllers: true, Scheduler: true, Node
 // Programs are those that the cluster runs, or makes its images of.
 func Programs() []programs.Program {
 	return slices.Concat(planeOptions.Programs(), images.Programs, []programs.Program{
-		programs.Kubelet, programs.Kubectl, programs.Containerd, programs.Runc, programs.CNI, programs.IP, programs.Nsenter,
+		programs.Kubelet, programs.Kubectl, programs.Containerd, programs.Runc, programs.Runsc, programs.CNI, programs.IP, programs.Nsenter,
 	})
 }
 
@@ -76,6 +79,10 @@ func Boot(ctx context.Context, serveRegistry []string) error {
 		return err
 	}
 	if err := registry().Await(ctx, images.PublishStock); err != nil {
+		return err
+	}
+	gVisor := &nodev1.RuntimeClass{ObjectMeta: metav1.ObjectMeta{Name: GVisor}, Handler: "runsc"}
+	if _, err := plane.Client.NodeV1().RuntimeClasses().Create(ctx, gVisor, metav1.CreateOptions{}); err != nil {
 		return err
 	}
 	c := &Cluster{plane}

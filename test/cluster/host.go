@@ -92,6 +92,12 @@ func removeContainers() (err error) {
 	for _, container := range containers {
 		err = errors.Join(err, run(programs.Runc, "--root", root, "delete", "--force", container.Name()))
 	}
+	// A sandbox takes its containers with it, so a later one may be gone already.
+	states, _ := filepath.Glob(inDir("runsc/k8s.io/*.state"))
+	for _, state := range states {
+		id, _, _ := strings.Cut(strings.TrimSuffix(filepath.Base(state), ".state"), "_")
+		err = errors.Join(err, run(programs.Runsc, "--root", filepath.Dir(state), "delete", "--force", id))
+	}
 	for _, pid := range processes("containerd-shim", worksInDir) {
 		_ = syscall.Kill(pid, syscall.SIGKILL) // It may have ended by itself.
 	}

@@ -31,15 +31,16 @@ var mirrored = []string{"_default", images.Host, "docker.io", "registry.gitlab.c
 func configureNode() error {
 	plugin, err1 := programs.CNI.Find()
 	runc, err2 := programs.Runc.Find()
-	templates, err3 := template.ParseFS(nodeFiles, "node/*")
-	if err := errors.Join(err1, err2, err3); err != nil {
+	runsc, err3 := programs.Runsc.Find()
+	templates, err4 := template.ParseFS(nodeFiles, "node/*")
+	if err := errors.Join(err1, err2, err3, err4); err != nil {
 		return err
 	}
 	values := map[string]string{
-		"Dir": Dir(), "Plugins": filepath.Dir(plugin), "Runc": runc, "NodeIP": NodeIP, "Bridge": bridge, "Subnet": subnet,
+		"Dir": Dir(), "Plugins": filepath.Dir(plugin), "Runc": runc, "Runsc": runsc, "NodeIP": NodeIP, "Bridge": bridge, "Subnet": subnet,
 		"Pause": images.Pause, "Registry": images.Address,
 	}
-	paths := []string{containerdFile, kubeletFile, "cni/bridge.conflist"}
+	paths := []string{containerdFile, kubeletFile, "runsc.sh", "cni/bridge.conflist"}
 	for _, host := range mirrored {
 		paths = append(paths, filepath.Join("registries", host, "hosts.toml"))
 	}
@@ -48,7 +49,7 @@ func configureNode() error {
 		err := errors.Join(
 			templates.ExecuteTemplate(&text, filepath.Base(path), values),
 			os.MkdirAll(filepath.Dir(inDir(path)), 0o755),
-			os.WriteFile(inDir(path), []byte(text.String()), 0o600))
+			os.WriteFile(inDir(path), []byte(text.String()), 0o700))
 		if err != nil {
 			return fmt.Errorf("writing %s: %w", path, err)
 		}

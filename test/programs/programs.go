@@ -40,6 +40,7 @@ var (
 	Etcd       = Program{name: "etcd", debian: "etcd-server"}
 	Containerd = Program{name: "containerd", debian: "containerd"}
 	Runc       = Program{name: "runc", debian: "runc", dirs: sbin}
+	Runsc      = Program{name: "runsc", debian: "runsc"}
 	CNI        = Program{name: "host-local", debian: "containernetworking-plugins", dirs: []string{"/usr/lib/cni", "/opt/cni/bin"}}
 	IP         = Program{name: "ip", debian: "iproute2", dirs: sbin}
 	Nsenter    = Program{name: "nsenter", debian: "util-linux"}
