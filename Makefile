@@ -12,7 +12,7 @@ embedded := executors/kubernetes/internal/helperbin/embedded
 cluster := go run ./test/cmd/cluster run --
 architectures := amd64 arm64
 
-.PHONY: build runner helpers controllers install test lint demo bench chaos simulate conformance dist images clean
+.PHONY: build runner helpers controllers install test test-nodes lint demo bench chaos simulate conformance dist images clean
 .NOTPARALLEL:
 
 build: runner controllers
@@ -41,9 +41,15 @@ bin/first-release/gitlab-runner:
 test: build bin/first-release/gitlab-runner
 	test/run
 
+# The tests are compiled first, since nothing can be downloaded in the cluster's network.
+test-nodes: runner
+	go run ./test/cmd/tools nodes
+	go list -tags nodes -test -deps -export ./test/nodes >/dev/null
+	$(cluster) go test -tags nodes -timeout 30m -count 1 -v ./test/nodes
+
 # golangci-lint runs go vet's checks among its own.
 lint:
-	linter=$$(go run ./test/cmd/tools linter) && "$$linter" run --build-tags e2e,controlplane
+	linter=$$(go run ./test/cmd/tools linter) && "$$linter" run --build-tags e2e,controlplane,nodes
 
 demo: runner
 	$(if $(CONTEXT),,$(cluster)) examples/demo $(if $(CONTEXT),'$(CONTEXT)')

@@ -1,6 +1,6 @@
 //go:build linux
 
-// Package cluster is a real one-node Kubernetes cluster, in a network namespace with no way out.
+// Package cluster is a real Kubernetes cluster, in a network namespace with no way out.
 // The command test/cmd/cluster brings it up, and runs tests inside that namespace.
 package cluster
 
@@ -25,7 +25,7 @@ import (
 const (
 	// NodeIP is where pods reach the servers that a test starts.
 	NodeIP = "10.88.0.1"
-	// NodeName is the name of the one node.
+	// NodeName is the name of the node that this host is.
 	NodeName = "test-1"
 	// GVisor is the RuntimeClass of pods that run under gVisor, on that node.
 	GVisor = "gvisor"
@@ -63,12 +63,12 @@ func IsUp() bool {
 }
 
 // Boot starts the cluster's parts, from inside the network that Prepare made.
-// The command serveRegistry must serve images.NewRegistry at images.Address.
+// The command serveRegistry must serve images.NewRegistry on images.Port, at every address.
 func Boot(ctx context.Context, serveRegistry []string) error {
 	if !inside() {
 		return errors.New("the cluster starts only inside its own network")
 	}
-	if err := errors.Join(registry().Start(serveRegistry[0], serveRegistry[1:]...), configureNode()); err != nil {
+	if err := errors.Join(registry().Start(serveRegistry[0], serveRegistry[1:]...), configureNode("/", NodeIP)); err != nil {
 		return err
 	}
 	if err := start(containerd(), programs.Containerd, "--config="+containerdFile); err != nil {
@@ -110,22 +110,23 @@ func (c *Cluster) StartKubelet(ctx context.Context) error {
 			return err
 		}
 	}
-	return kubelet().Await(ctx, c.nodeTakesPods)
+	return kubelet().Await(ctx, func(ctx context.Context) error { return c.takesPods(ctx, NodeName, 0) })
 }
 
-func (c *Cluster) nodeTakesPods(ctx context.Context) error {
-	node, err := c.Client.CoreV1().Nodes().Get(ctx, NodeName, metav1.GetOptions{})
+// takesPods needs the number of the node's own taints, since one that is not ready has more.
+func (c *Cluster) takesPods(ctx context.Context, name string, taints int) error {
+	node, err := c.Client.CoreV1().Nodes().Get(ctx, name, metav1.GetOptions{})
 	if err != nil {
 		return err
 	}
 	ready := func(condition corev1.NodeCondition) bool {
 		return condition.Type == corev1.NodeReady && condition.Status == corev1.ConditionTrue
 	}
-	if !slices.ContainsFunc(node.Status.Conditions, ready) || len(node.Spec.Taints) > 0 {
+	if !slices.ContainsFunc(node.Status.Conditions, ready) || len(node.Spec.Taints) > taints {
 		return fmt.Errorf("the node has the conditions %v and the taints %v", node.Status.Conditions, node.Spec.Taints)
 	}
 	// After a restart, the Node may still hold what the last kubelet said.
-	return c.Client.CoreV1().RESTClient().Get().Resource("nodes").Name(NodeName).SubResource("proxy").Suffix("healthz").Do(ctx).Error()
+	return c.Client.CoreV1().RESTClient().Get().Resource("nodes").Name(name).SubResource("proxy").Suffix("healthz").Do(ctx).Error()
 }
 
 func registry() daemon.Daemon   { return part("registry") }

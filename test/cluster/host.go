@@ -39,15 +39,20 @@ func Prepare() error {
 	if err := run(programs.IP, "netns", "add", network); err != nil {
 		return err
 	}
-	for _, step := range []string{
+	return ip(
 		"link set lo up",
 		// Else the bridge takes its address from its pods, and changes it as they go.
-		"link add " + bridge + " address 02:00:0a:58:00:01 type bridge",
-		"address add " + NodeIP + "/16 dev " + bridge,
+		"link add "+bridge+" address 02:00:0a:58:00:01 type bridge",
+		"address add "+NodeIP+"/16 dev "+bridge,
 		// Pods' in-cluster credentials lead here, and there is no kube-proxy.
-		"address add " + controlplane.ServiceIP + "/32 dev lo",
-		"link set " + bridge + " up",
-	} {
+		"address add "+controlplane.ServiceIP+"/32 dev lo",
+		"link set "+bridge+" up",
+	)
+}
+
+// ip changes the cluster's network, step by step.
+func ip(steps ...string) error {
+	for _, step := range steps {
 		if err := run(programs.IP, append([]string{"-netns", network}, strings.Fields(step)...)...); err != nil {
 			return err
 		}
@@ -70,7 +75,7 @@ func Command(program string, args ...string) (*exec.Cmd, error) {
 
 // Down stops the cluster's containers and parts, and removes its state and its network.
 func Down() error {
-	err := errors.Join(kubelet().Stop(), containerd().Stop(), registry().Stop())
+	err := errors.Join(emulator().Stop(), kubelet().Stop(), containerd().Stop(), registry().Stop())
 	if plane, notCreated := controlplane.Open(Dir()); notCreated == nil {
 		err = errors.Join(err, plane.Close())
 	}

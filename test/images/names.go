@@ -10,8 +10,9 @@ import (
 )
 
 const (
-	// Address is where the registry listens in the cluster's network.
-	Address = "127.0.0.1:5000"
+	// Port is where the registry listens in the cluster's network, and Address is where a test reaches it.
+	Port    = "5000"
+	Address = "127.0.0.1:" + Port
 	// Host is its name in images and in pull secrets.
 	Host = "registry.test"
 )

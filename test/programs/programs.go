@@ -54,6 +54,8 @@ var (
 	Zstd       = Program{name: "zstd", debian: "zstd"}
 	Pgrep      = Program{name: "pgrep", debian: "procps"}
 	Promtool   = Program{name: "promtool", debian: "prometheus"}
+	QEMU       = Program{name: "qemu-system-x86_64", debian: "qemu-system-x86"}
+	Mkfs       = Program{name: "mkfs.ext4", debian: "e2fsprogs", dirs: sbin}
 	GCC        = Program{name: "gcc", debian: "build-essential"}
 )
 

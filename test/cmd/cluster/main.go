@@ -53,7 +53,7 @@ func dispatch(args []string) error {
 	case slices.Equal(args, []string{"boot"}):
 		return cluster.Boot(context.Background(), []string{os.Args[0], "registry"})
 	case slices.Equal(args, []string{"registry"}):
-		return http.ListenAndServe(images.Address, images.NewRegistry())
+		return http.ListenAndServe(":"+images.Port, images.NewRegistry())
 	}
 	return errors.New(usage)
 }

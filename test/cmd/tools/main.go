@@ -2,6 +2,7 @@
 //
 //	tools tests         those that tests run, apart from the cluster's
 //	tools controlplane  etcd and Kubernetes' servers
+//	tools nodes         the emulator and the kernel of the cluster's second node
 //	tools race          the C compiler that the race detector links with
 //	tools linter        golangci-lint, whose path it prints
 package main
@@ -28,6 +29,11 @@ func install(group string) error {
 		return programs.Install(os.Stderr, programs.ForTests...)
 	case "controlplane":
 		return programs.Install(os.Stderr, programs.ForControlPlane...)
+	case "nodes":
+		if err := programs.Install(os.Stderr, programs.QEMU, programs.Mkfs); err != nil {
+			return err
+		}
+		return programs.UnpackKernel(os.Stderr)
 	case "race":
 		return programs.Install(os.Stderr, programs.GCC)
 	case "linter":
@@ -38,5 +44,5 @@ func install(group string) error {
 		fmt.Println(path)
 		return err
 	}
-	return errors.New("usage: go run ./test/cmd/tools tests|controlplane|race|linter")
+	return errors.New("usage: go run ./test/cmd/tools tests|controlplane|nodes|race|linter")
 }
