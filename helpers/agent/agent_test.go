@@ -8,6 +8,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime"
 	"strconv"
 	"strings"
 	"sync"
@@ -261,6 +262,22 @@ func TestWaitingForTheAgentEnds(t *testing.T) {
 	_, err = link.Open(t.Context(), nil)
 	assert.ErrorIs(t, err, ErrEnded)
 	assert.NoError(t, link.Close())
+}
+
+func TestAPipeIsTheScriptsUsersAndTheHelperStaysRoot(t *testing.T) {
+	if os.Geteuid() != 0 {
+		t.Skip("only root can act as another user")
+	}
+	runtime.LockOSThread()
+	defer runtime.UnlockOSThread()
+	ends, err := pipeFor(1234)
+	require.NoError(t, err)
+	defer syscall.Close(ends[0])
+	defer syscall.Close(ends[1])
+	var stat syscall.Stat_t
+	require.NoError(t, syscall.Fstat(ends[1], &stat))
+	assert.EqualValues(t, 1234, stat.Uid)
+	assert.Zero(t, os.Geteuid())
 }
 
 func FuzzParseStat(f *testing.F) {

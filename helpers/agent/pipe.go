@@ -7,6 +7,7 @@ import (
 	"errors"
 	"io"
 	"os"
+	"runtime"
 	"sync"
 	"sync/atomic"
 	"syscall"
@@ -43,14 +44,11 @@ type pipe struct {
 	copied atomic.Int64
 }
 
-func newPipe(dst Output) (p *pipe, writeEnd int, err error) {
-	var ends [2]int
-	if err := syscall.Pipe2(ends[:], syscall.O_CLOEXEC); err != nil {
+func newPipe(dst Output, uid int) (p *pipe, writeEnd int, err error) {
+	ends, err := pipeFor(uid)
+	if err != nil {
 		return nil, 0, err
 	}
-	// Opening /dev/stdout checks the pipe's mode, and the script's uid may not be ours.
-	// Some sandboxes neither check nor change it.
-	_ = syscall.Fchmod(ends[1], 0o666)
 	blocking := syscall.SetNonblock(ends[0], true)
 	p = &pipe{file: os.NewFile(uintptr(ends[0]), "output"), done: make(chan struct{}), dst: dst, buffer: make([]byte, 64<<10)}
 	p.raw, err = p.file.SyscallConn()
@@ -61,6 +59,28 @@ func newPipe(dst Output) (p *pipe, writeEnd int, err error) {
 	}
 	go p.pump()
 	return p, ends[1], nil
+}
+
+// pipeFor makes a pipe that the user can open again, as a script's >/dev/stdout does.
+func pipeFor(uid int) (ends [2]int, err error) {
+	// Under gVisor only its maker can, so this thread acts as that user if it may.
+	runtime.LockOSThread()
+	defer runtime.UnlockOSThread()
+	if os.Geteuid() == 0 && setThreadUser(uid) {
+		defer setThreadUser(0)
+	}
+	if err := syscall.Pipe2(ends[:], syscall.O_CLOEXEC); err != nil {
+		return ends, err
+	}
+	_ = syscall.Fchmod(ends[1], 0o666) // gVisor refuses
+	return ends, nil
+}
+
+// setThreadUser changes only the effective uid, so the way back stays open.
+func setThreadUser(uid int) bool {
+	const unchanged = ^uintptr(0)
+	_, _, errno := syscall.RawSyscall(syscall.SYS_SETRESUID, unchanged, uintptr(uid), unchanged)
+	return errno == 0
 }
 
 func (p *pipe) pump() {

@@ -67,7 +67,7 @@ func (s *Session) Run(ctx context.Context, path string, env []string) (Exit, err
 }
 
 func (s *Session) sendPipe() error {
-	pipe, writeEnd, err := newPipe(s.newOutput())
+	pipe, writeEnd, err := newPipe(s.newOutput(), s.UID)
 	if err != nil {
 		return fmt.Errorf("making the pipe for the script's output: %w", err)
 	}

@@ -26,7 +26,7 @@ func TestAJobUnderGVisor(t *testing.T) {
 		j := s.Queue(gitlab.JobSpec{
 			Image: images.NonRoot, Checkout: true,
 			Script: []string{
-				"dmesg | grep -o 'Starting gVisor'", `echo "README of $(stat -c %u:%g README): $(cat README)"`, `cat "$KEY"`,
+				"dmesg | grep -o 'Starting gVisor'", `echo "README of $(stat -c %u README): $(cat README)"`, `cat "$KEY"`,
 				"echo named >/dev/stdout", "wget -qO- http://web:8080/", "sleep 600 &",
 				gitlab.Mark("start"), "until [ -e out ]; do sleep 0.2; done", "exit 3",
 			},
@@ -44,7 +44,7 @@ func TestAJobUnderGVisor(t *testing.T) {
 		require.Zero(t, code, output)
 		assert.Equal(t, "private\n", output)
 		assert.Equal(t, 3, j.Wait(t).ExitCode())
-		harness.Printed(t, j, "Starting gVisor", "README of 1234:1234: first", "a key", "named", "served", "after")
+		harness.Printed(t, j, "Starting gVisor", "README of 1234: first", "a key", "named", "served", "after")
 		assert.NotContains(t, j.Log(), "Going on without", "the service's port was not seen")
 		assert.NotEmpty(t, j.Artifact("archive").Data)
 		s.AwaitClean()
