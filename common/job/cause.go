@@ -16,6 +16,7 @@ const (
 	CauseCanceled       Cause = "canceled"
 	CauseOutOfMemory    Cause = "out_of_memory"
 	CauseOutOfDisk      Cause = "out_of_disk"
+	CauseWorkspace      Cause = "workspace"
 	CauseEvicted        Cause = "evicted"
 	CausePreempted      Cause = "preempted"
 	CauseNodeLost       Cause = "node_lost"

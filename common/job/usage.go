@@ -11,7 +11,23 @@ type Usage struct {
 	Helper Use `json:"helper,omitzero"`
 	// Disk is the size of the project's folder after the scripts, in bytes.
 	Disk int64 `json:"disk,omitempty"`
+	// Workspace is set once a job with a workspace has its sources and caches.
+	Workspace WorkspaceUse `json:"workspace,omitzero"`
 }
+
+// WorkspaceUse is what a job found in its workspace.
+type WorkspaceUse struct {
+	// Found is WorkspaceWarm or WorkspaceCold.
+	Found string `json:"found,omitempty"`
+	// Saved is the size of the git objects and cache archives that were not downloaded, in bytes.
+	Saved int64 `json:"saved,omitempty"`
+}
+
+// The values of WorkspaceUse.Found.
+const (
+	WorkspaceWarm = "warm"
+	WorkspaceCold = "cold"
+)
 
 // Use is what one container has used. Memory is in bytes, and leaves out what the kernel can reclaim.
 type Use struct {

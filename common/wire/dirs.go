@@ -35,3 +35,10 @@ func (d Dirs) ConfirmedFile() string { return path.Join(d.Logs, "confirmed") }
 
 // StageFile names the stage that the job is in.
 func (d Dirs) StageFile() string { return path.Join(d.Logs, "stage") }
+
+// Workspace is where the helper, and no other container, mounts the whole volume of the job's workspace.
+// The folder does not exist in a pod without one.
+func (d Dirs) Workspace() string { return path.Join(d.Logs, "workspace") }
+
+// WorkspaceBuilds is the folder of a workspace's volume that is mounted as builds_dir.
+const WorkspaceBuilds = "builds"
