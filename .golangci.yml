@@ -4,13 +4,13 @@ run:
 linters:
   enable: [bodyclose, depguard, errorlint, gocritic, misspell, nilerr, revive, unconvert, unparam, usestdlibvars, usetesting]
   settings:
-    # Which folder may import which. docs/architecture.md draws it.
+    # Which folder may import which. docs/develop/architecture.md draws it.
     depguard:
       rules:
         commands:
           list-mode: lax
           files: ['${base-path}/commands/**', '!$test']
-          deny: &ours [{pkg: github.com/podrunner/gitlab-runner, desc: docs/architecture.md says what this folder may import}]
+          deny: &ours [{pkg: github.com/podrunner/gitlab-runner, desc: docs/develop/architecture.md says what this folder may import}]
           allow:
             - github.com/podrunner/gitlab-runner/commands
             - github.com/podrunner/gitlab-runner/runner

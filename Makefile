@@ -1,4 +1,4 @@
-# docs/contributing.md describes the targets and their settings.
+# docs/develop/tests.md describes the targets and their settings.
 PREFIX ?= /usr/local
 VERSION := $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
 REVISION := $(shell git rev-parse --short=8 HEAD 2>/dev/null || echo unknown)

@@ -43,7 +43,7 @@ func TestLintListsEveryProblemAndWritesNothing(t *testing.T) {
 
 func TestTheManualsConfigsLintClean(t *testing.T) {
 	o := newOperator(t, standin.Options{})
-	for _, page := range []string{"configuration.md", "feature-flags.md", "secrets.md", "cost.md"} {
+	for _, page := range []string{"reference/configuration.md", "reference/feature-flags.md", "guides/secrets.md", "guides/cost.md"} {
 		text, err := os.ReadFile("../docs/" + page)
 		require.NoError(t, err)
 		_, example, found := strings.Cut(string(text), "```toml\n")

@@ -52,10 +52,10 @@ func TestBadSettingStopsStartUpWithItsName(t *testing.T) {
 }
 
 func TestManualHasEverySettingWithItsDefault(t *testing.T) {
-	for page, command := range map[string]*cli.Command{"runtime-controller.md": runtimeCommand(), "sidecar-controller.md": sidecarsCommand()} {
-		own, err := os.ReadFile("../docs/" + page)
+	for page, command := range map[string]*cli.Command{"runtime.md": runtimeCommand(), "sidecars.md": sidecarsCommand()} {
+		own, err := os.ReadFile("../docs/controllers/" + page)
 		assert.NoError(t, err)
-		shared, err := os.ReadFile("../docs/controllers.md")
+		shared, err := os.ReadFile("../docs/controllers/README.md")
 		assert.NoError(t, err)
 		for _, flag := range command.Flags {
 			row := "(?m)^\\| `--" + flag.Names()[0] + "` \\| "

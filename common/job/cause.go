@@ -5,7 +5,7 @@ import "cmp"
 // Cause is why a job failed, in a word for the runner's log and metrics. It holds nothing of the job's own text.
 type Cause string
 
-// All causes. docs/monitoring.md explains them.
+// All causes. docs/operate/monitoring.md explains them.
 const (
 	CauseScript         Cause = "script"
 	CauseSources        Cause = "sources"

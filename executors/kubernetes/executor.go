@@ -1,6 +1,6 @@
 // Package kubernetes runs each job in a pod. The pod plays the job by itself; the
 // executor places it, carries its log, and removes it. job.go has a job's loop,
-// internal/lifecycle its decisions, and docs/architecture.md the reasons.
+// internal/lifecycle its decisions, and docs/develop/architecture.md the reasons.
 package kubernetes
 
 import (

@@ -195,7 +195,7 @@ func TestDashboardAndAlertsNameOnlyWhatExists(t *testing.T) {
 }
 
 func TestManualListsEveryMetric(t *testing.T) {
-	manual := strings.Split(string(read(t, "../../docs/monitoring.md")), "`")
+	manual := strings.Split(string(read(t, "../../docs/operate/monitoring.md")), "`")
 	for _, family := range regexp.MustCompile(`# TYPE (?:gitlab_runner_(\w+)|(podrunner_\w+))`).FindAllStringSubmatch(busyScrape(t), -1) {
 		assert.True(t, slices.Contains(manual, family[1]+family[2]), family[0])
 	}

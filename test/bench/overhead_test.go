@@ -1,7 +1,7 @@
 //go:build e2e && linux
 
 // Package bench measures what a runner adds to each job, on the test cluster.
-// docs/performance.md defines the figures.
+// docs/develop/benchmarks.md defines the figures.
 package bench
 
 import (

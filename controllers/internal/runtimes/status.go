@@ -19,7 +19,7 @@ const (
 	maxMessage = 1000
 )
 
-// A statusRow is one row of the status table in docs/runtime-controller.md. Clients match on
+// A statusRow is one row of the status table in docs/controllers/runtime.md. Clients match on
 // these words, so they never change.
 type statusRow struct {
 	state     runtimev1.State

@@ -39,7 +39,7 @@ type results struct {
 	underWay int
 }
 
-// A report is one row of the status table in docs/sidecar-controller.md.
+// A report is one row of the status table in docs/controllers/sidecars.md.
 type report struct {
 	state                        istiov1alpha2.State
 	reason, message, description string

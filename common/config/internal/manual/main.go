@@ -43,7 +43,7 @@ func generate(dir string) (map[string]string, error) {
 		return nil, err
 	}
 	files := map[string]string{filepath.Join(dir, "config.schema.json"): schema}
-	for name, generated := range map[string]string{"configuration.md": keysPage(root), "feature-flags.md": flagsPage()} {
+	for name, generated := range map[string]string{"reference/configuration.md": keysPage(root), "reference/feature-flags.md": flagsPage()} {
 		path := filepath.Join(dir, name)
 		old, err := os.ReadFile(path)
 		if err != nil {

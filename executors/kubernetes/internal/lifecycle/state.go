@@ -1,6 +1,6 @@
 // Package lifecycle decides what happens to a job. It has no client, goroutine or clock.
 // next.go has the phases, endings.go every way in which a job can end, and
-// docs/architecture.md the diagram.
+// docs/develop/architecture.md the diagram.
 //
 // Unless a job has consented to more (rerun.go), its script starts at most once because of three rules:
 //   - No pod is told to run the job before the record says Bound, and each write of the record is a compare-and-swap.

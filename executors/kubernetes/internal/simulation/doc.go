@@ -3,5 +3,5 @@
 //
 // It drives the real lifecycle, podstatus, jobstore and replicas packages with two or three
 // runners, a model cluster and a model GitLab, on one goroutine at a time and a virtual clock.
-// A history follows from its seed alone. docs/contributing.md says how to replay one.
+// A history follows from its seed alone. docs/develop/tests.md says how to replay one.
 package simulation
