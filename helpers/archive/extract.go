@@ -53,17 +53,30 @@ type Extraction struct {
 // Extract unpacks a zip, or a tar in zstd, into dir. No entry can reach outside dir, by its name
 // or through a symlink. After an error dir holds what it held before, unless that is ErrNotUndone.
 func Extract(ctx context.Context, dir string, archive *io.SectionReader, options ExtractOptions) (Extraction, error) {
+	return extractInto(dir, options, func(x *extractor) error { return read(ctx, x, archive, options.Workers) })
+}
+
+// destination takes an archive's entries, through a writer for each worker.
+type destination interface{ newWriter() entryWriter }
+
+// entryWriter may add regular files while others of its destination do.
+type entryWriter interface {
+	add(e entry, content io.Reader) error
+	close()
+}
+
+func read(ctx context.Context, to destination, archive *io.SectionReader, wantedWorkers int) error {
 	magic := make([]byte, len(zstdMagic))
 	if _, err := archive.ReadAt(magic, 0); err != nil || !bytes.Equal(magic, zstdMagic) {
-		return extractInto(dir, options, func(x *extractor) error { return extractZip(ctx, x, archive, workers(options.Workers)) })
+		return extractZip(ctx, to, archive, workers(wantedWorkers))
 	}
 	plain, err := zstd.NewReader(io.NewSectionReader(archive, 0, archive.Size()),
 		zstd.WithDecoderMaxWindow(maxWindow), zstd.WithDecoderConcurrency(2))
 	if err != nil {
-		return Extraction{}, err
+		return err
 	}
 	defer plain.Close()
-	return extractInto(dir, options, func(x *extractor) error { return extractTar(ctx, x, plain) })
+	return extractTar(ctx, to, plain)
 }
 
 // ExtractTarGzip is Extract for a stream of sources, which like a checkout only their owner can write.
@@ -75,7 +88,7 @@ func ExtractTarGzip(ctx context.Context, dir string, archive io.Reader) (Extract
 	return extractInto(dir, ExtractOptions{umask: usualUmask}, func(x *extractor) error { return extractTar(ctx, x, plain) })
 }
 
-func extractZip(ctx context.Context, x *extractor, archive *io.SectionReader, workerCount int) error {
+func extractZip(ctx context.Context, x destination, archive *io.SectionReader, workerCount int) error {
 	index, err := zip.NewReaderWithOptions(archive, archive.Size(), zip.ReaderOptions{NameDecoder: func(h *zip.FileHeader) error {
 		h.Extra = append([]byte(nil), h.Extra...) // Its buffer holds a second copy of the name.
 		return context.Cause(ctx)
@@ -89,9 +102,11 @@ func extractZip(ctx context.Context, x *extractor, archive *io.SectionReader, wo
 	index.RegisterDecompressor(zstd.ZipMethodWinZip, zstd.ZipDecompressor(zstd.WithDecoderMaxWindow(maxWindow)))
 
 	var files []*zip.File
+	w := x.newWriter()
+	defer w.close()
 	for _, f := range index.File {
 		if !f.Mode().IsRegular() {
-			err = addZipEntry(ctx, x, nil, f)
+			err = addZipEntry(ctx, w, f)
 		} else if f.Name, err = localName(f.Name); err == nil {
 			files = append(files, f)
 		}
@@ -115,7 +130,7 @@ func extractZip(ctx context.Context, x *extractor, archive *io.SectionReader, wo
 			defer w.close()
 			for next := taken.Add(1); next <= int64(len(runs)); next = taken.Add(1) {
 				for _, f := range runs[next-1] {
-					if err := addZipEntry(ctx, x, w, f); err != nil {
+					if err := addZipEntry(ctx, w, f); err != nil {
 						return err
 					}
 				}
@@ -128,7 +143,7 @@ func extractZip(ctx context.Context, x *extractor, archive *io.SectionReader, wo
 }
 
 func zipEntry(f *zip.File) entry {
-	e := entry{name: f.Name, mode: f.Mode(), modified: f.Modified}
+	e := entry{name: f.Name, mode: f.Mode(), modified: f.Modified, size: int64(f.UncompressedSize64)}
 	// An archive that was made on Windows has no modes, and would read as writable by all.
 	if system := f.CreatorVersion >> 8; system != madeOnUnix && system != madeOnMacOS {
 		e.mode &^= fs.ModePerm
@@ -136,13 +151,10 @@ func zipEntry(f *zip.File) entry {
 	return e
 }
 
-func addZipEntry(ctx context.Context, x *extractor, w *fileWriter, f *zip.File) error {
+func addZipEntry(ctx context.Context, w entryWriter, f *zip.File) error {
 	e := zipEntry(f)
-	content, err := f.Open()
-	if err != nil {
-		return fmt.Errorf("%s: %w", f.Name, err)
-	}
-	defer content.Close()
+	content := &zipContent{file: f}
+	defer content.close()
 	if e.mode.Type() == fs.ModeSymlink {
 		target, err := io.ReadAll(io.LimitReader(content, maxLinkTarget))
 		if err != nil {
@@ -150,10 +162,31 @@ func addZipEntry(ctx context.Context, x *extractor, w *fileWriter, f *zip.File) 
 		}
 		e.target = string(target)
 	}
-	return x.add(w, e, interruptible{ctx, content})
+	return w.add(e, interruptible{ctx, content})
 }
 
-func extractTar(ctx context.Context, x *extractor, archive io.Reader) error {
+// zipContent opens an entry only if it is read.
+type zipContent struct {
+	file   *zip.File
+	opened io.ReadCloser
+}
+
+func (c *zipContent) Read(p []byte) (n int, err error) {
+	if c.opened == nil {
+		if c.opened, err = c.file.Open(); err != nil {
+			return 0, err
+		}
+	}
+	return c.opened.Read(p)
+}
+
+func (c *zipContent) close() {
+	if c.opened != nil {
+		c.opened.Close()
+	}
+}
+
+func extractTar(ctx context.Context, x destination, archive io.Reader) error {
 	w := x.newWriter()
 	defer w.close()
 	archive = interruptible{ctx, archive}
@@ -176,10 +209,10 @@ func extractTar(ctx context.Context, x *extractor, archive io.Reader) error {
 			continue
 		}
 		e := entry{
-			name: h.Name, mode: h.FileInfo().Mode(), modified: h.ModTime,
+			name: h.Name, mode: h.FileInfo().Mode(), modified: h.ModTime, size: h.Size,
 			target: h.Linkname, hardLink: h.Typeflag == tar.TypeLink,
 		}
-		if err := x.add(w, e, entries); err != nil {
+		if err := w.add(e, entries); err != nil {
 			return err
 		}
 	}

@@ -234,6 +234,9 @@ func FuzzExtract(f *testing.F) {
 	f.Fuzz(func(t *testing.T, packed []byte) {
 		project, untouched := yard(t)
 		_, _ = unpack(t, project, packed)
+		if staged, err := Stage(t.Context(), project+"/area", section(packed), ExtractOptions{}); err == nil {
+			_, _ = Place(project+"/area", staged, project, nil)
+		}
 		untouched()
 	})
 }

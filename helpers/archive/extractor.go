@@ -21,6 +21,7 @@ type entry struct {
 	name     string
 	mode     fs.FileMode
 	modified time.Time
+	size     int64
 	// target is what a link points to.
 	target   string
 	hardLink bool
@@ -68,8 +69,8 @@ func extractInto(dir string, options ExtractOptions, fill func(*extractor) error
 }
 
 // permissions are those of the archive. A folder stays open to its owner, who has yet to fill and to remove it.
-func (x *extractor) permissions(e entry) fs.FileMode {
-	mode := e.mode.Perm() &^ x.umask
+func (e entry) permissions(umask fs.FileMode) fs.FileMode {
+	mode := e.mode.Perm() &^ umask
 	switch {
 	case e.mode.IsDir():
 		return cmp.Or(mode, 0o755) | 0o700
@@ -86,8 +87,12 @@ func localName(name string) (string, error) {
 	return path.Clean(name), nil
 }
 
-// add is safe for concurrent use for regular files, each caller with its own writer.
-func (x *extractor) add(w *fileWriter, e entry, content io.Reader) (err error) {
+func (e entry) notUnpacked() string {
+	return e.name + ": not unpacked, because it is a socket, a pipe or a device"
+}
+
+func (w *fileWriter) add(e entry, content io.Reader) (err error) {
+	x := w.extractor
 	if e.name, err = localName(e.name); err != nil {
 		return err
 	}
@@ -101,7 +106,7 @@ func (x *extractor) add(w *fileWriter, e entry, content io.Reader) (err error) {
 	case e.mode.IsRegular():
 		err = w.write(e, content)
 	default:
-		x.warnings = append(x.warnings, e.name+": not unpacked, because it is a socket, a pipe or a device")
+		x.warnings = append(x.warnings, e.notUnpacked())
 	}
 	return x.outcome(e, err)
 }
@@ -164,8 +169,8 @@ func (x *extractor) addSymlinks() error {
 func (x *extractor) finishFolders() {
 	for _, e := range x.folders {
 		// A volume with an fsGroup needs the setgid bit that the folder has inherited.
-		if info, err := x.root.Lstat(e.name); err == nil && info.IsDir() && info.Mode().Perm() != x.permissions(e) {
-			_ = x.root.Chmod(e.name, info.Mode()&fs.ModeSetgid|x.permissions(e))
+		if info, err := x.root.Lstat(e.name); err == nil && info.IsDir() && info.Mode().Perm() != e.permissions(x.umask) {
+			_ = x.root.Chmod(e.name, info.Mode()&fs.ModeSetgid|e.permissions(x.umask))
 		}
 		x.setTime(e)
 	}
@@ -180,9 +185,7 @@ func (x *extractor) setTime(e entry) {
 
 // setTimeIn sets the time of an entry itself, which os.Root cannot do for a symlink.
 func setTimeIn(parent *os.File, e entry) {
-	if modified, err := unix.TimeToTimespec(e.modified); err == nil {
-		_ = unix.UtimesNanoAt(int(parent.Fd()), path.Base(e.name), []unix.Timespec{modified, modified}, unix.AT_SYMLINK_NOFOLLOW)
-	}
+	setTimeAt(int(parent.Fd()), path.Base(e.name), e.modified)
 }
 
 // fileWriter writes regular files. It keeps the last one's folder open, which
@@ -197,7 +200,7 @@ type fileWriter struct {
 	handle                *os.File
 }
 
-func (x *extractor) newWriter() *fileWriter {
+func (x *extractor) newWriter() entryWriter {
 	return &fileWriter{extractor: x, buffer: make([]byte, copyBuffer)}
 }
 
@@ -208,7 +211,7 @@ func (w *fileWriter) write(e entry, content io.Reader) error {
 	if w.reachedAs != w.folderName {
 		e.name = path.Join(w.reachedAs, path.Base(e.name))
 	}
-	mode := w.extractor.permissions(e)
+	mode := e.permissions(w.extractor.umask)
 	// Replacing, unlike overwriting, follows no link, and works on a read-only file.
 	const flags = os.O_WRONLY | os.O_CREATE | os.O_EXCL | unix.O_NONBLOCK
 	name := path.Base(e.name)

@@ -33,6 +33,8 @@ type change struct {
 	movedTo string
 	// removedFolder is the mode of the empty folder that had the name.
 	removedFolder fs.FileMode
+	// withContent means that name may be a folder that came with all that it holds.
+	withContent bool
 }
 
 func (j *journal) note(c change) {
@@ -137,6 +139,8 @@ func (j *journal) undo() (first error) {
 			first = cmp.Or(first, j.root.Rename(c.movedTo, c.name))
 		case c.removedFolder != 0:
 			first = cmp.Or(first, j.root.Mkdir(c.name, c.removedFolder.Perm()))
+		case c.withContent:
+			first = cmp.Or(first, j.root.RemoveAll(c.name))
 		default:
 			first = cmp.Or(first, j.root.Remove(c.name))
 		}

@@ -21,6 +21,7 @@ import (
 	"github.com/podrunner/gitlab-runner/common/job"
 	"github.com/podrunner/gitlab-runner/common/plan"
 	"github.com/podrunner/gitlab-runner/common/version"
+	"github.com/podrunner/gitlab-runner/helpers/inputs"
 	"github.com/podrunner/gitlab-runner/helpers/transfer"
 	"github.com/podrunner/gitlab-runner/test/gitlab"
 	"github.com/podrunner/gitlab-runner/test/stagetest"
@@ -49,7 +50,9 @@ func (j running) download(t *testing.T, from ...running) error {
 	for _, earlier := range from {
 		j.Plan.Artifacts.Dependencies = append(j.Plan.Artifacts.Dependencies, earlier.record.AsDependency(j.record.Payload()))
 	}
-	return Download(t.Context(), j.Job.Job)
+	queue := inputs.NewQueue(j.Job.Job)
+	defer queue.Close()
+	return queue.Add(t.Context(), Downloads).Finish(t.Context())
 }
 
 func zipOf(paths ...string) job.Artifact {

@@ -17,51 +17,57 @@ import (
 	"github.com/podrunner/gitlab-runner/common/latch"
 	"github.com/podrunner/gitlab-runner/common/plan"
 	"github.com/podrunner/gitlab-runner/featureflags"
+	"github.com/podrunner/gitlab-runner/helpers/inputs"
 	"github.com/podrunner/gitlab-runner/helpers/internal/projectfiles"
 	"github.com/podrunner/gitlab-runner/helpers/jobenv"
 	"github.com/podrunner/gitlab-runner/helpers/transfer"
 )
 
-// PendingDownload reports whether Download has anything to do.
+// PendingDownload reports whether Downloads has anything to do.
 func PendingDownload(p *plan.Plan) bool {
 	return slices.ContainsFunc(p.Artifacts.Dependencies, hasArchive)
 }
 
 func hasArchive(d job.Dependency) bool { return d.File != nil && d.File.Name != "" }
 
-// Download unpacks the archives of the job's dependencies, each over the one before.
-func Download(ctx context.Context, j jobenv.Job) error {
+// Downloads lists the tasks that unpack the archives of the job's dependencies, each over the one before.
+func Downloads(j jobenv.Job) (tasks []inputs.Task) {
 	client, err := transfer.NewClient(j, transfer.Limits{})
 	if err != nil {
-		return verdict(ctx, err)
+		return []inputs.Task{func(ctx context.Context, _ *inputs.Turn) error { return verdict(ctx, err) }}
 	}
-	defer client.Close()
 	attempts := jobenv.Attempts(j, "ARTIFACT_DOWNLOAD_ATTEMPTS")
 	for _, dependency := range j.Plan.Artifacts.Dependencies {
-		if !hasArchive(dependency) {
-			continue
-		}
-		j.Log.Noticef("Downloading artifacts for %s (%d)...", dependency.Name, dependency.ID)
-		d := download{j, client, dependency}
-		err := d.run(ctx)
-		pauses := backoff.ExponentialBackOff{InitialInterval: 5 * time.Second, Multiplier: 2, MaxInterval: 5 * time.Minute}
-		for attempt := 2; err != nil && ctx.Err() == nil && attempt <= attempts; attempt++ {
-			j.Log.Warnf("%v. Starting attempt %d of %d", err, attempt, attempts)
-			if !jobenv.Flag(j, featureflags.UseExponentialBackoffStageRetry) || latch.Sleep(ctx, pauses.NextBackOff()) {
-				err = d.run(ctx)
-			}
-		}
-		if err != nil {
-			return verdict(ctx, fmt.Errorf("downloading the artifacts of %s (%d): %w", dependency.Name, dependency.ID, err))
+		if hasArchive(dependency) {
+			tasks = append(tasks, func(ctx context.Context, turn *inputs.Turn) error {
+				defer client.Close()
+				return download{turn, client.Fork(turn.Log), dependency}.attempt(ctx, attempts)
+			})
 		}
 	}
-	return nil
+	return tasks
 }
 
 type download struct {
-	jobenv.Job
+	*inputs.Turn
 	client *transfer.Client
 	from   job.Dependency
+}
+
+func (d download) attempt(ctx context.Context, attempts int) error {
+	d.Log.Noticef("Downloading artifacts for %s (%d)...", d.from.Name, d.from.ID)
+	err := d.run(ctx)
+	pauses := backoff.ExponentialBackOff{InitialInterval: 5 * time.Second, Multiplier: 2, MaxInterval: 5 * time.Minute}
+	for attempt := 2; err != nil && ctx.Err() == nil && attempt <= attempts; attempt++ {
+		d.Log.Warnf("%v. Starting attempt %d of %d", err, attempt, attempts)
+		if !jobenv.Flag(d.Job, featureflags.UseExponentialBackoffStageRetry) || latch.Sleep(ctx, pauses.NextBackOff()) {
+			err = d.run(ctx)
+		}
+	}
+	if err != nil {
+		return verdict(ctx, fmt.Errorf("downloading the artifacts of %s (%d): %w", d.from.Name, d.from.ID, err))
+	}
+	return nil
 }
 
 func (d download) run(ctx context.Context) error {
@@ -70,18 +76,20 @@ func (d download) run(ctx context.Context) error {
 		return err
 	}
 	defer file.Close()
+	unpacker := d.Unpacker(nil)
+	defer unpacker.Close()
 	direct, cuts := jobenv.TransferFlag(d.Job, featureflags.UseDirectDownload), 0
 	err = d.client.Retry(ctx, patience, func() error {
 		// The pod may have no way to the object store, so later tries go through GitLab.
 		wasDirect := direct
 		direct = false
-		if err := d.fetch(ctx, file, wasDirect); err != nil {
+		if err := d.fetch(ctx, file, unpacker, wasDirect); err != nil {
 			if wasDirect && !refusedByGitLab(err) {
 				return transfer.Again(err)
 			}
 			return err
 		}
-		extraction, err := projectfiles.Unpack(ctx, d.Job, file, nil)
+		extraction, err := unpacker.Finish(ctx, file, nil)
 		if err == nil {
 			d.Log.Printf("Unpacked %d files", extraction.Files)
 			return nil
@@ -101,7 +109,7 @@ func (d download) run(ctx context.Context) error {
 	return err
 }
 
-func (d download) fetch(ctx context.Context, file *os.File, direct bool) error {
+func (d download) fetch(ctx context.Context, file *os.File, unpacker *inputs.Unpacker, direct bool) error {
 	defer d.client.Meter("Downloading artifacts")()
 	query := url.Values{}
 	if direct {
@@ -117,10 +125,12 @@ func (d download) fetch(ctx context.Context, file *os.File, direct bool) error {
 	defer response.Body.Close()
 	var parts transfer.Parts
 	// Ranges would count against GitLab's rate limit, so only a store is asked for them.
-	if response.Request.Response != nil && jobenv.TransferFlag(d.Job, featureflags.UseParallelArtifactTransfer) {
-		parts = transfer.DefaultParts()
+	if response.Request.Response != nil {
+		if parts = transfer.UsualRanges(); jobenv.TransferFlag(d.Job, featureflags.UseParallelArtifactTransfer) {
+			parts = transfer.DefaultParts()
+		}
 	}
-	return projectfiles.ExplainFull(d.client.Receive(ctx, file, response, parts))
+	return projectfiles.ExplainFull(d.client.Receive(ctx, file, response, parts, func(a *transfer.Arrival) { unpacker.Begin(ctx, a) }))
 }
 
 func refusedByGitLab(err error) bool {

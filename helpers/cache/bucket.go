@@ -10,9 +10,11 @@ import (
 	"math"
 	"net/http"
 	"slices"
+	"sync"
 	"sync/atomic"
 	"time"
 
+	"github.com/podrunner/gitlab-runner/common/joblog"
 	"github.com/podrunner/gitlab-runner/common/plan"
 	"github.com/podrunner/gitlab-runner/featureflags"
 	"github.com/podrunner/gitlab-runner/helpers/internal/projectfiles"
@@ -45,9 +47,31 @@ type bucket struct {
 	parts    transfer.Parts
 	maxWhole int64
 	// runnerAway spares each further request of the stage the wait for a runner.
-	runnerAway atomic.Bool
-	// silence is what the stage has used of maxSilence.
-	silence time.Duration
+	runnerAway *atomic.Bool
+	silence    *silence
+}
+
+// silence is what a stage has used of maxSilence. A time in which several transfers are silent counts once.
+type silence struct {
+	mu    sync.Mutex
+	total time.Duration
+	until time.Time
+}
+
+// add counts the period that has just ended.
+func (s *silence) add(period time.Duration) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.total, s.until = s.total+min(period, time.Since(s.until)), time.Now()
+}
+
+func (s *silence) gaveUp() error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.total >= maxSilence {
+		return errSilent
+	}
+	return nil
 }
 
 func newBucket(j jobenv.Job) (*bucket, error) {
@@ -55,7 +79,7 @@ func newBucket(j jobenv.Job) (*bucket, error) {
 	if err != nil {
 		return nil, err
 	}
-	b := &bucket{Job: j, client: client, maxWhole: maxWhole}
+	b := &bucket{Job: j, client: client, maxWhole: maxWhole, runnerAway: new(atomic.Bool), silence: new(silence)}
 	b.timeout = time.Duration(cmp.Or(jobenv.Number(j, "CACHE_REQUEST_TIMEOUT", 0, 0, 24*60), 10)) * time.Minute
 	if jobenv.TransferFlag(j, featureflags.UseParallelCacheTransfer) {
 		defaults := transfer.DefaultParts()
@@ -69,6 +93,12 @@ func newBucket(j jobenv.Job) (*bucket, error) {
 
 func (b *bucket) close() { b.client.Close() }
 
+func (b *bucket) fork(log *joblog.Stream) store {
+	forked := *b
+	forked.Log, forked.client = log, b.client.Fork(log)
+	return &forked
+}
+
 // begin starts the clocks and the meter of one transfer.
 func (b *bucket) begin(ctx context.Context, label string) (_ context.Context, end func()) {
 	ctx, cancel := context.WithTimeoutCause(ctx, b.timeout,
@@ -76,21 +106,15 @@ func (b *bucket) begin(ctx context.Context, label string) (_ context.Context, en
 	moved := b.client.Moved()
 	const period = 2 * time.Second
 	ctx, stopWatching := watch(ctx, period, func() error {
-		if moved == b.client.Moved() {
-			b.silence += period
+		before := moved
+		if moved = b.client.Moved(); moved != before {
+			return nil
 		}
-		moved = b.client.Moved()
-		return b.gaveUp()
+		b.silence.add(period)
+		return b.silence.gaveUp()
 	})
 	stopMeter := b.client.Meter(label)
 	return ctx, func() { stopMeter(); stopWatching(); cancel() }
-}
-
-func (b *bucket) gaveUp() error {
-	if b.silence >= maxSilence {
-		return errSilent
-	}
-	return nil
 }
 
 // link prefers a fresh link, because the plan's dies with the credentials that signed it.
@@ -126,12 +150,12 @@ func (b *bucket) askRunner(ctx context.Context, request plan.LinkRequest) (link 
 	return link, fmt.Errorf("the runner could not sign the request: %w", err)
 }
 
-func (b *bucket) open(ctx context.Context, key string) (found stored, err error) {
+func (b *bucket) open(ctx context.Context, key string, begin func(*transfer.Arrival)) (found stored, err error) {
 	objects := b.Plan.Cache.Objects[key]
 	if len(objects) == 0 {
 		return found, errEmptyKey
 	}
-	if err := b.gaveUp(); err != nil {
+	if err := b.silence.gaveUp(); err != nil {
 		return found, err
 	}
 	if found.File, err = projectfiles.Scratch(b.Job); err != nil {
@@ -146,7 +170,7 @@ func (b *bucket) open(ctx context.Context, key string) (found stored, err error)
 		}
 		defer response.Body.Close()
 		found.inPlace, found.mayBeCut = name == objects[0].Name, response.ContentLength < 0
-		return projectfiles.ExplainFull(b.client.Receive(ctx, found.File, response, b.parts))
+		return projectfiles.ExplainFull(b.client.Receive(ctx, found.File, response, cmp.Or(b.parts, transfer.UsualRanges()), begin))
 	})
 	if err != nil {
 		found.Close()
@@ -205,7 +229,7 @@ func (b *bucket) save(ctx context.Context, key string, write func(io.Writer) err
 	if len(objects) == 0 {
 		return 0, errEmptyKey
 	}
-	if err := b.gaveUp(); err != nil {
+	if err := b.silence.gaveUp(); err != nil {
 		return 0, err
 	}
 	file, err := projectfiles.Scratch(b.Job)

@@ -12,9 +12,11 @@ import (
 	"strings"
 
 	"github.com/podrunner/gitlab-runner/common/job"
+	"github.com/podrunner/gitlab-runner/common/joblog"
 	"github.com/podrunner/gitlab-runner/common/plan"
 	"github.com/podrunner/gitlab-runner/helpers/archive"
 	"github.com/podrunner/gitlab-runner/helpers/jobenv"
+	"github.com/podrunner/gitlab-runner/helpers/transfer"
 )
 
 var (
@@ -24,10 +26,12 @@ var (
 
 // store is where archives are kept.
 type store interface {
-	// open gives the newest archive under a key, or errMiss.
-	open(ctx context.Context, key string) (stored, error)
+	// open gives the newest archive under a key, or errMiss. It hands each download to begin.
+	open(ctx context.Context, key string, begin func(*transfer.Arrival)) (stored, error)
 	// save keeps what write produces, and gives its size.
 	save(ctx context.Context, key string, write func(io.Writer) error) (int64, error)
+	// fork gives the store for work that runs beside other work, and has a log of its own.
+	fork(*joblog.Stream) store
 	close()
 }
 
@@ -47,7 +51,7 @@ func newStore(j jobenv.Job) (store, error) {
 	return newBucket(j)
 }
 
-// PendingRestore reports whether Restore has anything to do.
+// PendingRestore reports whether Restores has anything to do.
 func PendingRestore(p *plan.Plan) bool { return slices.ContainsFunc(p.Cache.Entries, plan.Pulls) }
 
 // PendingSave reports whether Save has anything to do.
@@ -61,7 +65,7 @@ func due(p *plan.Plan, succeeded bool) []job.Cache {
 
 func rules(c job.Cache) archive.Rules { return archive.Rules{Paths: c.Paths, Untracked: c.Untracked} }
 
-// notePath is where Restore leaves the fingerprint of what it unpacked, for Save.
+// notePath is where a restore leaves the fingerprint of what it unpacked, for Save.
 func notePath(j jobenv.Job, c job.Cache) string {
 	return filepath.Join(j.Home, ".cache-"+plan.HashCacheKey(c.Key+"\x00"+strings.Join(c.Paths, "\x00")))
 }

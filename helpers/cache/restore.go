@@ -8,10 +8,12 @@ import (
 	"os"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/podrunner/gitlab-runner/common/job"
 	"github.com/podrunner/gitlab-runner/common/plan"
 	"github.com/podrunner/gitlab-runner/helpers/archive"
+	"github.com/podrunner/gitlab-runner/helpers/inputs"
 	"github.com/podrunner/gitlab-runner/helpers/internal/projectfiles"
 	"github.com/podrunner/gitlab-runner/helpers/jobenv"
 	"github.com/podrunner/gitlab-runner/helpers/transfer"
@@ -22,39 +24,53 @@ const maxNamed = 20
 
 var errMayBeCut = errors.New("the store stated no length, so the download may have been cut")
 
-// Restore unpacks each cache from the first of its keys that has an archive.
-func Restore(ctx context.Context, j jobenv.Job) {
+// Restores lists a task for each cache, which unpacks it from the first of its keys that has an archive.
+func Restores(j jobenv.Job) (tasks []inputs.Task) {
 	s, err := newStore(j)
 	if err != nil {
 		j.Log.Warnf("No cache is restored: %v", err)
-		return
+		return nil
 	}
-	defer s.close()
-	r := restorer{j, s, jobenv.Attempts(j, "RESTORE_CACHE_ATTEMPTS"), tracked(ctx, j)}
+	attempts := jobenv.Attempts(j, "RESTORE_CACHE_ATTEMPTS")
+	var listing sync.Once
+	var isTracked func(name string) bool
 	for _, c := range j.Plan.Cache.Entries {
-		if !plan.Pulls(c) {
-			j.Log.Printf("Not restoring the cache %s, because of its policy or because it has no paths", c.Key)
-			continue
-		}
-		for _, key := range slices.Concat([]string{c.Key}, c.FallbackKeys) {
-			if ctx.Err() != nil || r.restore(ctx, c, key) {
-				break
-			}
-		}
+		tasks = append(tasks, func(ctx context.Context, turn *inputs.Turn) error {
+			defer s.close()
+			restorer{turn, s.fork(turn.Log), attempts, func() func(string) bool {
+				listing.Do(func() { isTracked = tracked(ctx, j) })
+				return isTracked
+			}}.restoreAny(ctx, c)
+			return nil
+		})
 	}
+	return tasks
 }
 
 type restorer struct {
-	jobenv.Job
+	*inputs.Turn
 	store    store
 	attempts int
-	tracked  func(name string) bool
+	// tracked may be called once the turn has come.
+	tracked func() func(name string) bool
+}
+
+func (r restorer) restoreAny(ctx context.Context, c job.Cache) {
+	if !plan.Pulls(c) {
+		r.Log.Printf("Not restoring the cache %s, because of its policy or because it has no paths", c.Key)
+		return
+	}
+	for _, key := range slices.Concat([]string{c.Key}, c.FallbackKeys) {
+		if ctx.Err() != nil || r.restore(ctx, c, key) {
+			return
+		}
+	}
 }
 
 func (r restorer) restore(ctx context.Context, c job.Cache, key string) (found bool) {
 	r.Log.Noticef("Checking cache for %s...", key)
 	for attempt := 1; ; attempt++ {
-		err := withinMemory(ctx, r.Job, func(ctx context.Context) error { return r.unpack(ctx, c, key) })
+		err := r.try(ctx, c, key)
 		switch {
 		case err == nil:
 			r.Log.Noticef("Successfully extracted cache")
@@ -72,13 +88,33 @@ func (r restorer) restore(ctx context.Context, c job.Cache, key string) (found b
 	}
 }
 
+// try does not count a failure of the network while git may still be waiting for it, as it does for a service mesh.
+func (r restorer) try(ctx context.Context, c job.Cache, key string) error {
+	// Before the turn, the memory is mostly that of other work.
+	j, used := r.Job, r.Memory.Used
+	j.Memory.Used = func() int64 {
+		if !r.Come() {
+			return 0
+		}
+		return used()
+	}
+	early := r.BesideSources()
+	err := withinMemory(ctx, j, func(ctx context.Context) error { return r.unpack(ctx, c, key) })
+	if early && transfer.MayPass(err) && r.Wait(ctx) == nil {
+		return r.try(ctx, c, key)
+	}
+	return err
+}
+
 func (r restorer) unpack(ctx context.Context, c job.Cache, key string) error {
-	found, err := r.store.open(ctx, key)
+	unpacker := r.Unpacker(nil)
+	defer unpacker.Close()
+	found, err := r.store.open(ctx, key, func(a *transfer.Arrival) { unpacker.Begin(ctx, a) })
 	if err != nil {
 		return err
 	}
 	defer found.Close()
-	extraction, err := projectfiles.Unpack(ctx, r.Job, found.File, r.tracked)
+	extraction, err := unpacker.Finish(ctx, found.File, r.tracked)
 	if errors.Is(err, archive.ErrNotUndone) {
 		err = errors.Join(err, os.WriteFile(remainsPath(r.Job, c), nil, 0o600))
 	}

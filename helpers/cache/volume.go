@@ -12,10 +12,12 @@ import (
 	"time"
 
 	"github.com/podrunner/gitlab-runner/common/atomicfile"
+	"github.com/podrunner/gitlab-runner/common/joblog"
 	"github.com/podrunner/gitlab-runner/common/plan"
 	"github.com/podrunner/gitlab-runner/featureflags"
 	"github.com/podrunner/gitlab-runner/helpers/internal/projectfiles"
 	"github.com/podrunner/gitlab-runner/helpers/jobenv"
+	"github.com/podrunner/gitlab-runner/helpers/transfer"
 )
 
 // These are GitLab Runner's names, whatever the archive's format.
@@ -28,6 +30,11 @@ const (
 type volume struct{ jobenv.Job }
 
 func (volume) close() {}
+
+func (v volume) fork(log *joblog.Stream) store {
+	v.Log = log
+	return v
+}
 
 // folders gives the places where a key may be. The first is the one to write.
 func (v volume) folders(key string) ([]string, error) {
@@ -45,7 +52,7 @@ func (v volume) folders(key string) ([]string, error) {
 	return append(folders, hashed), nil
 }
 
-func (v volume) open(_ context.Context, key string) (stored, error) {
+func (v volume) open(_ context.Context, key string, _ func(*transfer.Arrival)) (stored, error) {
 	folders, err := v.folders(key)
 	if err != nil {
 		return stored{}, err

@@ -15,6 +15,7 @@ import (
 
 	"github.com/podrunner/gitlab-runner/common/job"
 	"github.com/podrunner/gitlab-runner/common/plan"
+	"github.com/podrunner/gitlab-runner/helpers/inputs"
 	"github.com/podrunner/gitlab-runner/test/stagetest"
 )
 
@@ -36,7 +37,9 @@ func saved(t *testing.T, j *stagetest.Job) *stagetest.Job {
 }
 
 func restored(t *testing.T, j *stagetest.Job) *stagetest.Job {
-	Restore(t.Context(), j.Job)
+	queue := inputs.NewQueue(j.Job)
+	defer queue.Close()
+	assert.NoError(t, queue.Add(t.Context(), Restores).Finish(t.Context()))
 	return j
 }
 

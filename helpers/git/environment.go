@@ -10,6 +10,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strconv"
 	"strings"
@@ -90,7 +91,22 @@ func (s *Sources) configure() error {
 		"GCM_INTERACTIVE=Never",
 		"GIT_LFS_SKIP_SMUDGE=1",
 	)
-	return os.WriteFile(s.private("git-system"), []byte(defaults+system.text()), 0o600)
+	return os.WriteFile(s.private("git-system"), []byte(defaults+s.speedSettings().text()+system.text()), 0o600)
+}
+
+// speedSettings are further defaults.
+func (s *Sources) speedSettings() (config settings) {
+	const memoryEach = 48 << 20
+	workers := min(runtime.GOMAXPROCS(0), 8)
+	if s.Memory.Limit > 0 {
+		workers = min(workers, int(max(s.Memory.Limit/memoryEach, 1)))
+	}
+	config.set("checkout.workers", strconv.Itoa(workers))
+	// No other repository is used again after a crash of the node.
+	if !s.Plan.SharedBuildsDir {
+		config.set("core.fsync", "none")
+	}
+	return config
 }
 
 // connect adds what git needs to reach GitLab. It is called again after a hook, which may have changed any of it.

@@ -10,6 +10,7 @@ import (
 	"syscall"
 
 	"github.com/podrunner/gitlab-runner/common/job"
+	"github.com/podrunner/gitlab-runner/helpers/internal/projectfiles"
 )
 
 // fault is why git failed. It exits with 128 for nearly everything, so only its words tell.
@@ -93,6 +94,12 @@ func freshStartMayHelp(err error) bool {
 	why := faultOf(err)
 	return why == noRoom || why == unknown && job.AsFailure(err).Reason != job.ConfigurationError
 }
+
+// LackedRoom reports whether Get failed because the volume is full.
+func LackedRoom(err error) bool { return faultOf(err) == noRoom || projectfiles.NoRoom(err) }
+
+// LackedMemory reports whether Get failed for want of memory.
+func LackedMemory(err error) bool { return faultOf(err) == noMemory }
 
 func faultOf(err error) fault {
 	if command, ok := errors.AsType[*commandError](err); ok {

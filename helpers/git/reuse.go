@@ -26,21 +26,12 @@ func empty(dir string) error {
 		return os.MkdirAll(dir, 0o777)
 	}
 	for _, entry := range entries {
-		err = errors.Join(err, removeAll(filepath.Join(dir, entry.Name())))
+		err = errors.Join(err, projectfiles.RemoveAll(filepath.Join(dir, entry.Name())))
 	}
 	if err != nil {
 		return fmt.Errorf("emptying %s (if another user's job left files there, run the helper as that user, or as root): %w", dir, err)
 	}
 	return nil
-}
-
-// removeAll also removes read-only folders, such as those of Go's module cache.
-func removeAll(path string) error {
-	if os.RemoveAll(path) == nil {
-		return nil
-	}
-	projectfiles.ResetModes(path)
-	return os.RemoveAll(path)
 }
 
 // CleanUp readies a project folder that outlives the pod for the next job.
@@ -82,7 +73,7 @@ func (s *Sources) tidy() error {
 		case !slices.Contains([]string{"objects", "lfs", "hooks", "config"}, name) || !isRepository(filepath.Dir(path)):
 			return nil
 		case name == "hooks" && cleanConfig:
-			err = errors.Join(removeAll(path), os.Mkdir(path, 0o777))
+			err = errors.Join(projectfiles.RemoveAll(path), os.Mkdir(path, 0o777))
 		case name == "hooks" && entry.IsDir():
 			err = os.RemoveAll(filepath.Join(path, "post-checkout"))
 		case name == "config" && cleanConfig:

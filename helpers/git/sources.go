@@ -27,6 +27,9 @@ var errUnusable = errors.New("the checkout that an earlier job left cannot be us
 type Sources struct {
 	jobenv.Job
 	options
+	// AfterHook, if set, is called when each attempt has got past pre_get_sources_script.
+	AfterHook func()
+
 	dir      string
 	files    scriptFiles
 	patience patience
@@ -95,6 +98,9 @@ func (s *Sources) get(ctx context.Context, reused bool) error {
 		}
 	}
 	return s.betweenHooks(ctx, s.Plan.Sources.Before, func() error {
+		if s.AfterHook != nil {
+			s.AfterHook()
+		}
 		if s.Plan.Sources.ArchiveURL != "" {
 			return receiveArchive(ctx, s.Job)
 		}

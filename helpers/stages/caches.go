@@ -18,7 +18,9 @@ const closingTime = 5 * time.Second
 var errPodStopping = errors.New("the pod has been told to stop")
 
 func (p *player) restoreCaches(ctx context.Context) error {
-	return p.besideTheJob(ctx, "restored", p.timeLeft()/2, nil, func(ctx context.Context) { cache.Restore(ctx, p.job()) })
+	return p.besideTheJob(ctx, "restored", p.timeLeft()/2, nil, func(ctx context.Context) {
+		_ = p.inputs.caches.Finish(ctx) // Only the end of ctx fails it.
+	})
 }
 
 func (p *player) saveCaches(ctx context.Context, succeeded bool) error {

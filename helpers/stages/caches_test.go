@@ -25,13 +25,18 @@ func (silentStore) RoundTrip(r *http.Request) (*http.Response, error) {
 
 func TestACacheGivesWayToTheJob(t *testing.T) {
 	save := func(p *player) error { return p.saveCaches(context.Background(), true) }
+	restore := func(p *player) error {
+		p.startFetching(context.Background())
+		defer p.inputs.Close()
+		return p.restoreCaches(context.Background())
+	}
 	for name, c := range map[string]struct {
 		stage             func(*player) error
 		artifacts, passed bool
 		stopAfter, takes  time.Duration
 		warning           string
 	}{
-		"restoring":        {stage: func(p *player) error { return p.restoreCaches(context.Background()) }, takes: 20 * time.Second, warning: "the rest of its time"},
+		"restoring":        {stage: restore, takes: 20 * time.Second, warning: "the rest of its time"},
 		"before artifacts": {stage: save, artifacts: true, takes: 20 * time.Second, warning: "the rest of its time"},
 		"last":             {stage: save, passed: true, takes: 35 * time.Second, warning: "the rest of its time"},
 		"evicted":          {stage: save, artifacts: true, stopAfter: time.Second, takes: time.Second, warning: "told to stop"},

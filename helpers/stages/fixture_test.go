@@ -3,7 +3,13 @@
 package stages
 
 import (
+	"bytes"
 	"context"
+	"crypto/sha256"
+	"fmt"
+	"io"
+	"net/http"
+	"net/http/httptest"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -11,6 +17,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"testing"
 	"time"
@@ -41,7 +48,7 @@ func TestMain(m *testing.M) {
 // pod is a job on this machine: Play in the test, and an agent beside it.
 type pod struct {
 	Setup
-	t      *testing.T
+	t      testing.TB
 	gitlab *gitlab.Server
 	job    *gitlab.Job
 	cancel func()
@@ -62,9 +69,13 @@ func newPod(t *testing.T, script ...string) *pod {
 	return newPodIn(t, t.TempDir(), script...)
 }
 
-func newPodIn(t *testing.T, builds string, script ...string) *pod {
+func newPodIn(t testing.TB, builds string, script ...string) *pod {
+	return newPodOf(t, gitlab.Start(t, gitlab.Options{}), builds, script...)
+}
+
+func newPodOf(t testing.TB, server *gitlab.Server, builds string, script ...string) *pod {
 	canceled := make(chan struct{})
-	p := &pod{t: t, gitlab: gitlab.Start(t, gitlab.Options{}), cancel: func() { close(canceled) }, triggers: map[string]func(){}}
+	p := &pod{t: t, gitlab: server, cancel: func() { close(canceled) }, triggers: map[string]func(){}}
 	p.job = p.gitlab.Take(gitlab.JobSpec{})
 	p.ctx, p.abort = context.WithCancelCause(t.Context())
 	p.Setup = Setup{
@@ -132,7 +143,9 @@ func (p *pod) play() *job.Failure {
 	p.Log = joblog.New(p, p.Plan.Log)
 	failure := Play(p.ctx, p.Setup)
 	require.NoError(p.t, p.Log.Close())
-	p.t.Logf("the job's log:\n%.4000s", p.text())
+	if _, isTest := p.t.(*testing.T); isTest || failure != nil {
+		p.t.Logf("the job's log:\n%.4000s", p.text())
+	}
 	return failure
 }
 
@@ -147,4 +160,80 @@ func (p *pod) text() string {
 // lines are those of the log that start with prefix.
 func (p *pod) lines(prefix string) []string {
 	return slices.DeleteFunc(strings.Split(p.text(), "\n"), func(line string) bool { return !strings.HasPrefix(line, prefix) })
+}
+
+// bucket is an object store that tags its objects, and answers ranges and conditions.
+type bucket struct {
+	url  string
+	sent atomic.Int64
+
+	mu      sync.Mutex
+	objects map[string][]byte
+	tags    map[string]string
+}
+
+func newBucket(t testing.TB) *bucket {
+	b := &bucket{objects: map[string][]byte{}, tags: map[string]string{}}
+	server := httptest.NewServer(b)
+	t.Cleanup(server.Close)
+	b.url = server.URL
+	return b
+}
+
+// put removes the object if content is nil.
+func (b *bucket) put(key string, content []byte) (tag string) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.objects[key], b.tags[key] = content, fmt.Sprintf(`"%x"`, sha256.Sum256(content))
+	return b.tags[key]
+}
+
+func (b *bucket) get(key string) (content []byte, tag string) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.objects[key], b.tags[key]
+}
+
+func (b *bucket) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	switch content, tag := b.get(r.URL.Path[1:]); {
+	case r.Method == http.MethodPut:
+		content, _ = io.ReadAll(r.Body)
+		w.Header().Set("ETag", b.put(r.URL.Path[1:], content))
+	case content == nil:
+		http.NotFound(w, r)
+	default:
+		w.Header().Set("ETag", tag)
+		http.ServeContent(countingWriter{w, &b.sent}, r, "", time.Time{}, bytes.NewReader(content))
+	}
+}
+
+type countingWriter struct {
+	http.ResponseWriter
+	count *atomic.Int64
+}
+
+func (w countingWriter) Write(p []byte) (int, error) {
+	w.count.Add(int64(len(p)))
+	return w.ResponseWriter.Write(p)
+}
+
+// withCache adds a cache that is kept in a bucket.
+func (p *pod) withCache(b *bucket, c job.Cache) *pod {
+	if p.Plan.Cache.Objects == nil {
+		p.Plan.Cache.Objects = map[string][]plan.CacheObject{}
+	}
+	p.Plan.Cache.Entries = append(p.Plan.Cache.Entries, c)
+	for _, key := range append([]string{c.Key}, c.FallbackKeys...) {
+		link := plan.SignedRequest{URL: b.url + "/" + key}
+		p.Plan.Cache.Objects[key] = []plan.CacheObject{{Name: key, Get: link, Put: link}}
+	}
+	return p
+}
+
+// needs gives the job an earlier one's archive.
+func (p *pod) needs(archive []byte) *pod {
+	earlier := p.gitlab.Take(gitlab.JobSpec{})
+	earlier.SetArchive(archive)
+	p.Plan.Artifacts.Dependencies = append(p.Plan.Artifacts.Dependencies, earlier.AsDependency(p.job.Payload()))
+	return p
 }

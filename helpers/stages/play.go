@@ -83,6 +83,7 @@ type player struct {
 	warned          map[string]bool
 
 	sources  *git.Sources   // set by get_sources
+	inputs   *fetching      // set once caches and artifacts are on their way
 	session  *agent.Session // set while scripts can run
 	times    []stageTime
 	measures *measures
@@ -126,27 +127,6 @@ func (p *player) untilCanceled(ctx context.Context) (_ context.Context, stop fun
 		}
 	}()
 	return ctx, func() { cancel(nil) }
-}
-
-func (p *player) getInputs(ctx context.Context) error {
-	heading := "Getting source from Git repository"
-	if p.Plan.Sources.ArchiveURL != "" {
-		heading = "Getting source from the runner"
-	}
-	if err := p.stage(ctx, "get_sources", heading, p.getSources); err != nil {
-		return because(err, job.CauseSources)
-	}
-	if cache.PendingRestore(p.Plan) {
-		if err := p.stage(ctx, "restore_cache", "Restoring cache", p.restoreCaches); err != nil {
-			return err
-		}
-	}
-	if !artifacts.PendingDownload(p.Plan) {
-		return nil
-	}
-	return p.stage(ctx, "download_artifacts", "Downloading artifacts", func(ctx context.Context) error {
-		return because(artifacts.Download(ctx, p.job()), job.CauseArtifacts)
-	})
 }
 
 // saveOutputs returns the job's result, given that of its scripts.

@@ -15,7 +15,7 @@ import (
 	"github.com/podrunner/gitlab-runner/helpers/jobenv"
 )
 
-func (p *player) getSources(ctx context.Context) (err error) {
+func (p *player) getSources(ctx context.Context, afterHook func()) (err error) {
 	if timeout := p.Plan.Sources.Timeout; timeout > 0 {
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithTimeoutCause(ctx, timeout,
@@ -25,10 +25,11 @@ func (p *player) getSources(ctx context.Context) (err error) {
 	if p.sources, err = git.New(p.job(), p.ScriptsDir); err != nil {
 		return err
 	}
+	p.sources.AfterHook = afterHook
 	attempts := jobenv.Attempts(p.settings(), "GET_SOURCES_ATTEMPTS")
 	pauses := backoff.ExponentialBackOff{InitialInterval: 5 * time.Second, Multiplier: 2, MaxInterval: 5 * time.Minute}
 	for attempt := 1; ; attempt++ {
-		if err = p.sources.Get(ctx); err == nil {
+		if err = p.trySources(ctx); err == nil {
 			return nil
 		}
 		if ctx.Err() != nil {
@@ -52,4 +53,17 @@ func (p *player) getSources(ctx context.Context) (err error) {
 			}
 		}
 	}
+}
+
+// trySources makes one attempt. A cache that is unpacked meanwhile must not be what fails it.
+func (p *player) trySources(ctx context.Context) error {
+	err := p.sources.Get(ctx)
+	if p.inputs == nil || !git.LackedRoom(err) && !git.LackedMemory(err) || !p.inputs.StopWorkingAhead() {
+		return err
+	}
+	p.notices.Warnf("%v. Trying again, with no cache or artifact unpacked meanwhile.", err)
+	if err := p.sources.Wipe(); err != nil {
+		return err
+	}
+	return p.sources.Get(ctx)
 }

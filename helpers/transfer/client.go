@@ -34,6 +34,7 @@ type Client struct {
 
 	limits     Limits
 	stalled    atomic.Bool
+	noRanges   atomic.Bool
 	meterEvery time.Duration
 	moved      atomic.Int64
 	// lastMoved is nil until a byte has moved.
@@ -65,6 +66,11 @@ func NewClient(j jobenv.Job, limits Limits) (*Client, error) {
 	}, nil
 }
 
+// Fork gives a client for a transfer that runs beside this one's, and has a log of its own. They share connections.
+func (c *Client) Fork(log *joblog.Stream) *Client {
+	return &Client{http: c.http, network: c.network, log: log, userAgent: c.userAgent, limits: c.limits, meterEvery: c.meterEvery}
+}
+
 // Close ends the client's connections.
 func (c *Client) Close() { c.network.CloseIdleConnections() }
 
@@ -84,7 +90,7 @@ func Text(text string) *io.SectionReader {
 	return io.NewSectionReader(strings.NewReader(text), 0, int64(len(text)))
 }
 
-// Open makes a request once, and gives the answer if it is a success. The caller closes its body.
+// Open makes a request once, and gives the answer if it is a success, or says that a tag is current. The caller closes its body.
 func (c *Client) Open(ctx context.Context, r Request) (*http.Response, error) {
 	ctx, cancel := context.WithCancelCause(ctx)
 	request, err := c.newRequest(ctx, r)
@@ -101,7 +107,8 @@ func (c *Client) Open(ctx context.Context, r Request) (*http.Response, error) {
 		return nil, newNetworkError(request.URL.Host, err)
 	}
 	response.Body = &answer{ReadCloser: response.Body, client: c, host: response.Request.URL.Host, cancel: cancel}
-	if response.StatusCode/100 != 2 {
+	current := response.StatusCode == http.StatusNotModified && r.Header.Get("If-None-Match") != ""
+	if response.StatusCode/100 != 2 && !current {
 		defer response.Body.Close()
 		return nil, newStatusError(request, response)
 	}

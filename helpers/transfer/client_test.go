@@ -12,6 +12,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"syscall"
 	"testing"
@@ -227,13 +228,25 @@ func TestReceive(t *testing.T) {
 			require.NoError(t, err)
 			defer response.Body.Close()
 
-			err = client.Receive(t.Context(), file, response, c.parts)
+			var reading sync.WaitGroup
+			var read []byte
+			var readErr error
+			err = client.Receive(t.Context(), file, response, c.parts, func(a *Arrival) {
+				reading.Go(func() { read, readErr = io.ReadAll(a.Content(t.Context())) })
+			})
+			reading.Wait()
+			assert.Equal(t, err, readErr)
 			if c.failure != "" {
 				require.ErrorContains(t, err, c.failure)
 				assert.True(t, MayPass(err))
+				again, err := client.Open(t.Context(), get(server))
+				require.NoError(t, err)
+				defer again.Body.Close()
+				assert.NoError(t, client.Receive(t.Context(), file, again, c.parts, func(a *Arrival) { assert.Len(t, a.spans, 1) }))
 				return
 			}
 			require.NoError(t, err)
+			assert.True(t, bytes.Equal(content, read))
 			received, err := os.ReadFile(file.Name())
 			require.NoError(t, err)
 			assert.True(t, bytes.Equal(content, received))

@@ -20,6 +20,7 @@ import (
 	"github.com/podrunner/gitlab-runner/common/job"
 	"github.com/podrunner/gitlab-runner/common/plan"
 	podcache "github.com/podrunner/gitlab-runner/helpers/cache"
+	"github.com/podrunner/gitlab-runner/helpers/inputs"
 	"github.com/podrunner/gitlab-runner/test/stagetest"
 )
 
@@ -85,7 +86,9 @@ func (p pod) save(t *testing.T, content string) string {
 }
 
 func (p pod) restore(t *testing.T) string {
-	podcache.Restore(t.Context(), p.Job.Job)
+	queue := inputs.NewQueue(p.Job.Job)
+	defer queue.Close()
+	require.NoError(t, queue.Add(t.Context(), podcache.Restores).Finish(t.Context()))
 	return p.Files()["deps/file"]
 }
 

@@ -29,6 +29,15 @@ func MakeShared(dir string) error {
 	return nil
 }
 
+// RemoveAll also removes read-only folders, such as those of Go's module cache.
+func RemoveAll(path string) error {
+	if os.RemoveAll(path) == nil {
+		return nil
+	}
+	ResetModes(path)
+	return os.RemoveAll(path)
+}
+
 // OpenToAll gives every user what the owner may do, and the right to change folders.
 func OpenToAll(root string) { spreadModes(root, 0, 0) }
 

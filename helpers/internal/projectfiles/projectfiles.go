@@ -47,7 +47,7 @@ func Select(ctx context.Context, j jobenv.Job, rules archive.Rules) ([]*archive.
 	for _, note := range selection.Notes {
 		j.Log.Printf("%s", note)
 	}
-	warn(j, selection.Warnings)
+	Warn(j, selection.Warnings)
 	return selection.Files, err
 }
 
@@ -69,19 +69,13 @@ func Options(j jobenv.Job, format archive.Format, levelKey string) archive.Optio
 	return archive.Options{Format: format, Level: level, Workers: int(workers)}
 }
 
-// Unpack extracts an archive into the project, whole or not at all. keep is that of archive.ExtractOptions.
-func Unpack(ctx context.Context, j jobenv.Job, file *os.File, keep func(name string) bool) (archive.Extraction, error) {
-	content, err := Content(file)
-	if err != nil {
-		return archive.Extraction{}, err
-	}
-	workers := jobenv.Number(j, "FASTZIP_EXTRACTOR_CONCURRENCY", 0, 0, maxWorkers)
-	extraction, err := archive.Extract(ctx, j.Plan.ProjectDir, content, archive.ExtractOptions{Workers: int(workers), Keep: keep})
-	warn(j, extraction.Warnings)
-	return extraction, err
+// ExtractOptions reads how the job wants archives unpacked.
+func ExtractOptions(j jobenv.Job) archive.ExtractOptions {
+	return archive.ExtractOptions{Workers: int(jobenv.Number(j, "FASTZIP_EXTRACTOR_CONCURRENCY", 0, 0, maxWorkers))}
 }
 
-func warn(j jobenv.Job, warnings []string) {
+// Warn writes the first of the warnings, and counts the rest.
+func Warn(j jobenv.Job, warnings []string) {
 	for _, warning := range warnings[:min(len(warnings), maxWarnings)] {
 		j.Log.Warnf("%s", warning)
 	}
@@ -129,6 +123,9 @@ func ExplainFull(err error) error {
 	}
 	return err
 }
+
+// NoRoom reports whether an error comes of a volume that is full.
+func NoRoom(err error) bool { return errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT) }
 
 func noStaging(err error) error {
 	return fmt.Errorf("there is no place for the archive (%w): point ARCHIVER_STAGING_DIR at a writable volume with room for it", err)

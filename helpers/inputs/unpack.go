@@ -1,0 +1,189 @@
+package inputs
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"io"
+	"os"
+	"path/filepath"
+	"runtime/debug"
+	"sync"
+	"time"
+
+	"github.com/podrunner/gitlab-runner/common/latch"
+	"github.com/podrunner/gitlab-runner/helpers/archive"
+	"github.com/podrunner/gitlab-runner/helpers/internal/projectfiles"
+	"github.com/podrunner/gitlab-runner/helpers/transfer"
+)
+
+const (
+	// smallArchive arrives too soon for anything to be gained by unpacking it meanwhile.
+	smallArchive = 4 << 20
+	// aheadMemory is the percentage of the helper's memory above which nothing is unpacked before its turn.
+	aheadMemory = 65
+)
+
+// Area is a folder of the helper's in which an archive is unpacked, to be moved into the project later.
+type Area interface {
+	Stage(context.Context, *io.SectionReader, archive.ExtractOptions) (archive.Staged, error)
+	Place(staged archive.Staged, keep func(name string) bool) (archive.Extraction, error)
+	// Clear removes the files that are in the area.
+	Clear()
+}
+
+// Unpacker puts one archive in the project, whole or not at all. Where it can, it unpacks it
+// in an Area first. If that fails in any way, it unpacks it in the project when its turn has come.
+type Unpacker struct {
+	turn    *Turn
+	options archive.ExtractOptions
+	area    Area
+	// lasting means that the area is the caller's, which has a use for it after the job.
+	lasting bool
+	staging *staging
+}
+
+// Unpacker takes a temporary area if it is given nil. The caller closes it.
+func (t *Turn) Unpacker(area Area) *Unpacker {
+	u := &Unpacker{turn: t, options: projectfiles.ExtractOptions(t.Job), area: area, lasting: area != nil}
+	if area == nil {
+		u.area = temporaryArea{filepath.Join(t.queue.stagingDir(), rand.Text()), t.Plan.ProjectDir}
+	}
+	return u
+}
+
+// Begin starts on an archive that is still arriving, in place of any earlier one.
+func (u *Unpacker) Begin(ctx context.Context, arrival *transfer.Arrival) {
+	u.Close()
+	if size := arrival.Size(); size > smallArchive || size > 0 && u.gainsByStaging() {
+		u.start(ctx, arrival.Content)
+	}
+}
+
+func (u *Unpacker) gainsByStaging() bool { return u.lasting || !u.turn.Come() }
+
+// Finish takes the whole archive, and waits for the turn. Only then does it call keep, for that of archive.ExtractOptions.
+func (u *Unpacker) Finish(ctx context.Context, file *os.File, keep func() func(name string) bool) (extraction archive.Extraction, err error) {
+	defer func() { projectfiles.Warn(u.turn.Job, extraction.Warnings) }()
+	content, err := projectfiles.Content(file)
+	if err != nil {
+		return extraction, err
+	}
+	if u.staging == nil && u.gainsByStaging() {
+		u.start(ctx, func(context.Context) *io.SectionReader { return content })
+	}
+	if err := u.turn.Wait(ctx); err != nil {
+		return extraction, err
+	}
+	options := u.options
+	if keep != nil {
+		options.Keep = keep()
+	}
+	if s := u.staging; s != nil && s.wait() == nil {
+		extraction, err = u.area.Place(s.result, options.Keep)
+		if err == nil || errors.Is(err, archive.ErrNotUndone) {
+			return extraction, err
+		}
+		u.area.Clear()
+	}
+	return u.extract(ctx, content, options)
+}
+
+func (u *Unpacker) extract(ctx context.Context, content *io.SectionReader, options archive.ExtractOptions) (archive.Extraction, error) {
+	if ctx.Err() != nil {
+		return archive.Extraction{}, context.Cause(ctx)
+	}
+	q := u.turn.queue
+	extraction, err := archive.Extract(ctx, q.job.Plan.ProjectDir, content, options)
+	if !projectfiles.NoRoom(err) {
+		return extraction, err
+	}
+	if !errors.Is(err, archive.ErrNotUndone) && q.StopWorkingAhead() {
+		return u.extract(ctx, content, options)
+	}
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	q.full = true
+	return extraction, err
+}
+
+// Close ends the work that Begin has started.
+func (u *Unpacker) Close() {
+	if u.staging == nil {
+		return
+	}
+	u.staging.stop()
+	if u.staging = nil; !u.lasting {
+		u.area.Clear()
+	}
+}
+
+// staging is the unpacking of an archive in an area.
+type staging struct {
+	turn    *Turn
+	cancel  context.CancelFunc
+	running sync.WaitGroup
+	result  archive.Staged
+	err     error
+}
+
+func (u *Unpacker) start(ctx context.Context, content func(context.Context) *io.SectionReader) {
+	q := u.turn.queue
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if q.inOrder && !u.turn.Come() {
+		return
+	}
+	s := &staging{turn: u.turn}
+	ctx, s.cancel = context.WithCancel(ctx)
+	u.staging, q.stagings = s, append(q.stagings, s)
+	s.running.Go(func() {
+		defer s.cancel()
+		s.result, s.err = u.area.Stage(ctx, content(ctx), u.options)
+		if s.err == nil && !u.lasting {
+			s.err = s.turn.Wait(ctx) // The files take memory too, if the volume is in memory.
+		}
+		if s.err != nil {
+			u.area.Clear()
+		}
+	})
+	if s.turn.Memory.Limit > 0 {
+		s.running.Go(func() { s.watchMemory(ctx) })
+	}
+}
+
+// watchMemory leaves the memory to git, and to the input whose turn it is.
+func (s *staging) watchMemory(ctx context.Context) {
+	for memory := s.turn.Memory; latch.Sleep(ctx, 10*time.Millisecond) && !s.turn.Come(); {
+		if memory.Used() > memory.Limit/100*aheadMemory {
+			s.cancel()
+			debug.FreeOSMemory()
+		}
+	}
+}
+
+func (s *staging) wait() error {
+	s.running.Wait()
+	return s.err
+}
+
+func (s *staging) stop() {
+	s.cancel()
+	s.running.Wait()
+}
+
+type temporaryArea struct{ dir, project string }
+
+func (a temporaryArea) Stage(ctx context.Context, content *io.SectionReader, options archive.ExtractOptions) (archive.Staged, error) {
+	// Services may run as other users.
+	if err := os.MkdirAll(a.dir, 0o700); err != nil {
+		return archive.Staged{}, err
+	}
+	return archive.Stage(ctx, a.dir, content, options)
+}
+
+func (a temporaryArea) Place(staged archive.Staged, keep func(string) bool) (archive.Extraction, error) {
+	return archive.Place(a.dir, staged, a.project, keep)
+}
+
+func (a temporaryArea) Clear() { _ = projectfiles.RemoveAll(a.dir) } // Queue.Close tries again.
