@@ -37,6 +37,7 @@ func commands() []*cli.Command {
 		doctorCommand(),
 		jobsCommand(),
 		usageCommand(),
+		workspacesCommand(),
 		shellCommand(),
 		drainCommand(),
 		completionCommand(),

@@ -125,7 +125,11 @@ func examineRunner(c *cli.Context, list *checklist, runner *config.Runner) {
 	defer executor.Close(c.Context)
 	prober := probe.Prober{Runner: runner, Executor: executor, Cache: store}
 	err = prober.Images(ctx)
-	list.check("a real job, with git in the helper image and a shell in "+runner.Kubernetes.Image, err)
+	subject := "a real job, with git in the helper image and a shell in " + runner.Kubernetes.Image
+	if runner.Kubernetes.Workspaces.Enabled() {
+		subject += ", but with no workspace"
+	}
+	list.check(subject, err)
 	if err == nil && runner.Cache.Type != "" {
 		list.check("a cache saved by one job and restored by the next", prober.CacheRoundTrip(ctx))
 	}

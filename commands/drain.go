@@ -44,7 +44,7 @@ Examples:
 			&cli.StringFlag{Name: "name", Aliases: []string{"n"}, Usage: "only the runner with this `NAME`"},
 			&cli.DurationFlag{Name: "timeout", Usage: "exit with 1 if jobs still run after this `DURATION`", DefaultText: "no limit"},
 			&cli.BoolFlag{Name: "resume", Usage: "take jobs again", DisableDefaultText: true},
-			&cli.BoolFlag{Name: "uninstall", Usage: "then stop the replicas, and remove their warm pods, their heartbeats and the order", DisableDefaultText: true},
+			&cli.BoolFlag{Name: "uninstall", Usage: "then stop the replicas, and remove their warm pods, their workspaces, their heartbeats and the order", DisableDefaultText: true},
 		},
 		Action: drain,
 	}

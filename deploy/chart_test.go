@@ -269,7 +269,10 @@ func TestRoleGrowsWithTheConfig(t *testing.T) {
 		"budget":       {namespace: "ci", kubernetes: "Namespace = 'ci' # ours\r\npod_disruption_budget=true", more: []string{"poddisruptionbudgets create"}},
 		"availability": {namespace: "tools", kubernetes: "resource_availability_check_max_attempts = 3", more: []string{"serviceaccounts get"}},
 		"variable":     {namespace: "b", kubernetes: `namespace = "a"`, values: "envVars: [{name: KUBERNETES_NAMESPACE, value: b}]\nrbac: {create: true}"},
-		"own rules":    {namespace: "tools", values: "rbac: {create: true, rules: [{resources: [configmaps]}]}", more: []string{"configmaps *"}},
+		"workspaces":   {namespace: "tools", kubernetes: "[runners.kubernetes.workspaces]\nsize = '1Gi'", more: []string{"persistentvolumeclaims create list update delete"}},
+		"workspaces by a variable": {namespace: "tools", values: "envVars: [{name: KUBERNETES_WORKSPACES_SIZE, value: 1Gi}]\nrbac: {create: true}",
+			more: []string{"persistentvolumeclaims create list update delete"}},
+		"own rules": {namespace: "tools", values: "rbac: {create: true, rules: [{resources: [configmaps]}]}", more: []string{"configmaps *"}},
 		"per job": {kind: "Cluster", kubernetes: "namespace_per_job = true", values: "rbac: {create: true, clusterWideAccess: true}",
 			more: []string{"namespaces create delete"}},
 	} {

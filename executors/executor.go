@@ -114,6 +114,8 @@ type Observer interface {
 	Reaped(kind string)
 	Waited(cause string)
 	WarmPool(hit bool)
+	// Workspace is told what became of a job that wanted one, and how many bytes it did not have to download.
+	Workspace(result string, saved int64)
 	Spent(project string, cost Cost)
 }
 
@@ -140,6 +142,9 @@ func (Unobserved) Waited(string) {}
 
 // WarmPool implements Observer.
 func (Unobserved) WarmPool(bool) {}
+
+// Workspace implements Observer.
+func (Unobserved) Workspace(string, int64) {}
 
 // Spent implements Observer.
 func (Unobserved) Spent(string, Cost) {}

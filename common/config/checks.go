@@ -126,6 +126,8 @@ func (d *decoder) checkTable(k *keys.Key, node *tomldoc.Node, value reflect.Valu
 		}
 	case *Sizing:
 		d.checkSizing(node)
+	case *Workspaces:
+		d.checkWorkspaces(node, table)
 	case *PodSpecPatch:
 		d.checkPatch(node, table)
 	case *Runner:

@@ -93,6 +93,7 @@ type Kubernetes struct {
 	PrintPodWarningEvents                *bool          `toml:"print_pod_warning_events" default:"true" doc:"Shows the pod's warning events in the log of a job that the cluster failed."`
 	WarmPool                             WarmPool       `toml:"warm_pool"`
 	Sizing                               Sizing         `toml:"sizing"`
+	Workspaces                           Workspaces     `toml:"workspaces" doc:"Keeps each project's checkout and caches on a volume between its jobs."`
 
 	HoldOnFailureMax  time.Duration `toml:"hold_on_failure_max" default:"0, which holds none" doc:"The longest that a failed job's pod stays for a shell, if the job sets PODRUNNER_HOLD."`
 	HoldOnFailurePods int           `toml:"hold_on_failure_pods" default:"5" doc:"How many such pods each replica keeps at once."`

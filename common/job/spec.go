@@ -19,6 +19,8 @@ type Spec struct {
 	Services []Container
 
 	BuildsDir string
+	// Workspace is nil if the runner keeps none.
+	Workspace *WorkspaceRequest
 	// ServiceLogs asks for the services' output in the job's log.
 	ServiceLogs bool
 }

@@ -90,6 +90,9 @@ func (p *planner) build(ctx context.Context) (Output, error) {
 	if err != nil {
 		return Output{}, err
 	}
+	if spec.Workspace != nil {
+		spec.Workspace.CacheKeys = cacheKeys(jobPlan.Cache)
+	}
 	return Output{Spec: spec, Plan: jobPlan}, p.variables.Err()
 }
 
@@ -108,6 +111,7 @@ func (p *planner) spec() (*job.Spec, error) {
 		Build:       build,
 		Services:    services,
 		BuildsDir:   p.dirs.builds,
+		Workspace:   p.workspace(),
 		ServiceLogs: p.debugSwitch("CI_DEBUG_SERVICES"),
 	}, nil
 }

@@ -41,6 +41,7 @@ func Examine(ctx context.Context, options executors.Options) []Finding {
 		findings = append(findings, Finding{Subject: "right to " + ability.Name, Problem: a.Lack(ability), Tolerable: !ability.Vital})
 	}
 	findings = append(findings, e.examineSizing(ctx, a)...)
+	findings = append(findings, e.examineWorkspaces(ctx, a)...)
 	sample, err := SamplePod(ctx, e.runner, planner.Sample(nil, time.Hour))
 	if err != nil {
 		return append(findings, Finding{Subject: dryRunSubject, Problem: err})

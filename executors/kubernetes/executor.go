@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/sirupsen/logrus"
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/rand"
 
@@ -29,6 +30,7 @@ import (
 	"github.com/podrunner/gitlab-runner/executors/kubernetes/internal/replicas"
 	"github.com/podrunner/gitlab-runner/executors/kubernetes/internal/stream"
 	"github.com/podrunner/gitlab-runner/executors/kubernetes/internal/warmpool"
+	"github.com/podrunner/gitlab-runner/executors/kubernetes/internal/workspaces"
 )
 
 type executor struct {
@@ -37,11 +39,13 @@ type executor struct {
 	home     string // the configured namespace
 	// identity is shared by the replicas that can take each other's jobs; holder is this executor's alone.
 	identity, holder string
-	log              *logrus.Entry
-	observer         executors.Observer
-	client           *cluster.Client
-	dialer           *stream.Dialer
-	clientsFor       func(token string) (podPlacer, podAccess, error)
+	// served means by `run`, and not by a command that ends with its jobs.
+	served     bool
+	log        *logrus.Entry
+	observer   executors.Observer
+	client     *cluster.Client
+	dialer     *stream.Dialer
+	clientsFor func(token string) (podPlacer, podAccess, error)
 
 	stop, drain context.CancelFunc
 	background  sync.WaitGroup
@@ -49,12 +53,13 @@ type executor struct {
 	health      *health
 
 	// These are set before connected is closed, and are nil where a right is missing.
-	connected chan struct{}
-	access    rbac.Access
-	tracker   *cluster.Tracker
-	heartbeat *replicas.Heartbeat
-	store     *jobstore.Store
-	pool      *warmpool.Pool
+	connected  chan struct{}
+	access     rbac.Access
+	tracker    *cluster.Tracker
+	heartbeat  *replicas.Heartbeat
+	store      *jobstore.Store
+	pool       *warmpool.Pool
+	workspaces *workspaces.Pool
 	// history is nil without an Identity.
 	history      *history.Store
 	leaveHistory func(context.Context)
@@ -109,7 +114,8 @@ func newExecutor(options executors.Options) (*executor, error) {
 	routeClientLog(options.Logger.Logger)
 	e := &executor{
 		runner: options.Runner, settings: settings, home: settings.EffectiveNamespace(), identity: options.Identity, holder: rand.String(12),
-		log: options.Logger, observer: cmp.Or[executors.Observer](options.Observer, executors.Unobserved{}),
+		served: options.Identity != "",
+		log:    options.Logger, observer: cmp.Or[executors.Observer](options.Observer, executors.Unobserved{}),
 		client: client, dialer: &stream.Dialer{Program: helpers.Open},
 		orphans: make(chan executors.Run), health: newHealth(), connected: make(chan struct{}), lapses: map[chan struct{}]bool{},
 	}
@@ -122,10 +128,10 @@ func (e *executor) run(life, open context.Context, group *replicas.Group) {
 	if !e.awaitAccess(life) {
 		return
 	}
-	served := e.identity != "" // by `run`, and not by a command that ends with its jobs
+	served := e.served
 	for _, ability := range e.access.Wanted {
 		forReplicas := ability == rbac.HandOver || ability == rbac.ReapPods || ability == rbac.UseLeases || ability == rbac.KeepWarm ||
-			ability == rbac.KeepHistory || ability == rbac.ResizePods
+			ability == rbac.KeepHistory || ability == rbac.ResizePods || ability == rbac.KeepWorkspaces
 		if lack := e.access.Lack(ability); lack != nil && (served || !forReplicas) {
 			e.log.Warnf("Few rights: %v", lack)
 		}
@@ -144,8 +150,13 @@ func (e *executor) run(life, open context.Context, group *replicas.Group) {
 		// With no records, its pods would look like leftovers to a replica that has more rights.
 		e.identity = "local-" + e.holder
 	}
+	var podGone func(*corev1.Pod)
+	if e.store != nil {
+		podGone = e.keepWorkspaces(life)
+	}
 	if e.access.Can(rbac.WatchPods) {
 		e.tracker = e.client.NewTracker(e.home, e.selector())
+		e.tracker.OnGone = podGone
 		e.background.Go(func() { e.tracker.Run(life) })
 	}
 	if served && e.access.Can(rbac.KeepWarm) {
@@ -211,8 +222,15 @@ func (e *executor) CanHandOver() bool { return latch.Closed(e.connected) && e.he
 func (e *executor) Drain() { e.drain() }
 
 func (e *executor) Close(ctx context.Context) {
+	keepsWorkspaces := e.CanHandOver() && e.access.Can(rbac.KeepWorkspaces)
+	if keepsWorkspaces {
+		e.awaitLastPods(ctx)
+	}
 	e.stop()
 	e.background.Wait()
+	if keepsWorkspaces {
+		defer e.freeLastWorkspaces(ctx)
+	}
 	if e.leaveHistory != nil {
 		defer e.leaveHistory(ctx) // after the hand-over, which is more urgent
 	}

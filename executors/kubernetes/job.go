@@ -22,6 +22,7 @@ import (
 	"github.com/podrunner/gitlab-runner/executors/kubernetes/internal/jobstore"
 	"github.com/podrunner/gitlab-runner/executors/kubernetes/internal/lifecycle"
 	"github.com/podrunner/gitlab-runner/executors/kubernetes/internal/placer"
+	"github.com/podrunner/gitlab-runner/executors/kubernetes/internal/pod"
 	"github.com/podrunner/gitlab-runner/executors/kubernetes/internal/runnerlog"
 	"github.com/podrunner/gitlab-runner/executors/kubernetes/internal/stream"
 	"github.com/podrunner/gitlab-runner/executors/kubernetes/internal/warmpool"
@@ -81,6 +82,9 @@ type run struct {
 	pod         *podInHand
 	replaced    []*podInHand
 	letRecordGo func(deleted bool)
+
+	// workspace stays when the job leaves the pod that had it.
+	workspace pod.Workspace
 
 	// life ends when the runner lets go of the job.
 	life      context.Context

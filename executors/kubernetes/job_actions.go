@@ -81,6 +81,8 @@ func (r *run) perform(action lifecycle.Action) {
 		r.grow(a)
 	case lifecycle.UseConfiguredSize:
 		r.useConfiguredSize()
+	case lifecycle.WorkspaceServed:
+		e.workspaces.Served(r.workspace)
 	case lifecycle.AskToHold:
 		life, answer := r.life, lifecycle.HoldAnswered{Refusal: r.reserveHold()}
 		r.spawn(life, func() { r.emit(life, answer) })
@@ -92,6 +94,7 @@ func (r *run) perform(action lifecycle.Action) {
 func (r *run) replacePod(replace lifecycle.Replace) {
 	r.pod.hangUp()
 	r.pod.leave()
+	r.leaveWorkspace()
 	r.replaced = append(r.replaced, r.pod)
 	r.job.Objects, r.job.Suffix = r.job.Objects.WithNextPullPolicy(replace.NextPullPolicyOf), rand.String(pod.SuffixLength)
 	if replace.Rerun {

@@ -44,6 +44,12 @@ func (r *run) workOf(call lifecycle.Call) work {
 		return r.plan()
 	case lifecycle.ClaimWarmPod:
 		return limited(r.claimWarmPod())
+	case lifecycle.ClaimWorkspace:
+		return r.claimWorkspace()
+	case lifecycle.AskIfMounted:
+		return r.askIfMounted()
+	case lifecycle.ReturnWorkspace:
+		return r.returnWorkspace(c.End)
 	case lifecycle.CreatePod:
 		return limited(r.createPod(c.FindOnly))
 	case lifecycle.ReportService:

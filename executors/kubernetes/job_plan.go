@@ -45,7 +45,7 @@ func (r *run) plan() work {
 				err = r.takePlan(j)
 			}
 			return r.outcomeOf("", asFailure(err), func() lifecycle.Event {
-				return lifecycle.Planned{Traits: lifecycle.TraitsOf(r.job, r.watched()), MayBeWarm: r.pool != nil}
+				return lifecycle.Planned{Traits: lifecycle.TraitsOf(r.job, r.watched()), MayBeWarm: r.pool != nil, WantsWorkspace: r.wantsWorkspace()}
 			})()
 		}
 	}

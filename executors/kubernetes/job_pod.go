@@ -99,7 +99,7 @@ func (r *run) offersSelfStart() bool {
 		}
 	}
 	hasHelper := e.settings.HelperImage != "" && !e.dialer.Lacks(r.helperImage())
-	return hasHelper && !r.job.Hooks && !objects.Enlarged() && e.access.Can(rbac.BindSecrets) && e.starting.Load() <= burstSize
+	return hasHelper && !r.job.Hooks && !objects.Enlarged() && r.job.Workspace == nil && e.access.Can(rbac.BindSecrets) && e.starting.Load() <= burstSize
 }
 
 func (r *run) helperImage() string {
@@ -109,6 +109,9 @@ func (r *run) helperImage() string {
 // deletePods removes the pods that were replaced. With all, it removes the current one too, and at the release the job's namespace.
 func (r *run) deletePods(grace lifecycle.Grace, all bool) work {
 	seconds := map[lifecycle.Grace]int64{lifecycle.Configured: placer.Grace(r.executor.settings), lifecycle.Short: 1}[grace]
+	if r.job.Workspace != nil && grace != lifecycle.None {
+		seconds = max(seconds, 1) // After a forced delete, the workspace would be made anew.
+	}
 	pods, place, namespace, awaitExit := slices.Clone(r.replaced), r.placer, "", func() {}
 	if p := r.pod; all && p != nil {
 		if pods = append(pods, p); r.job.OwnsNamespace && r.state.Phase == lifecycle.Releasing {

@@ -58,6 +58,9 @@ func (e *executor) newRun(j jobstore.Job) *run {
 			r.masks, r.planned = p.Log, true
 		}
 	}
+	if j.Workspace != nil {
+		r.workspace = *j.Workspace
+	}
 	if j.Objects != nil {
 		r.pod = r.newPod()
 		r.pod.mayExist, r.pod.secretBound = true, j.Bound

@@ -55,6 +55,7 @@ func (r *run) reportUsage(ctx context.Context) {
 		"killed_for_memory": r.finished.killed(),
 	}
 	r.finished = nil
+	r.countWorkspace(usage.Workspace)
 	cost := executors.Cost{RequestedMemory: float64(requests.MemoryRequest) * seconds, RequestedCPU: float64(requests.CPURequest) / 1000 * seconds}
 	add := func(prefix string, use job.Use) {
 		fields[prefix+"cpu_s"], fields[prefix+"cpu_throttled_s"] = roundSeconds(use.CPU), roundSeconds(use.Throttled)

@@ -18,6 +18,7 @@ import (
 	"github.com/podrunner/gitlab-runner/executors/kubernetes/internal/placer"
 	"github.com/podrunner/gitlab-runner/executors/kubernetes/internal/pod"
 	"github.com/podrunner/gitlab-runner/executors/kubernetes/internal/replicas"
+	"github.com/podrunner/gitlab-runner/executors/kubernetes/internal/workspaces"
 )
 
 // Leftovers finds what executors with no identity left when they were killed. No replica sweeps for those.
@@ -73,7 +74,7 @@ func (l Leftovers) list(ctx context.Context, kind cluster.Kind, selector string)
 	return l.e.client.List(ctx, kind, l.e.home, selector)
 }
 
-// RemoveRunner deletes the pods, Secrets and heartbeats that the replicas of a runner have left in the configured namespace.
+// RemoveRunner deletes the pods, Secrets, heartbeats and workspaces that the replicas of a runner have left in the configured namespace.
 // Call it only once they are drained.
 func RemoveRunner(ctx context.Context, settings *config.Kubernetes, identity string) error {
 	client, err := cluster.Connect(settings)
@@ -86,7 +87,7 @@ func RemoveRunner(ctx context.Context, settings *config.Kubernetes, identity str
 		label string
 	}{
 		{cluster.Pods, pod.RunnerLabel}, {cluster.Secrets, pod.RunnerLabel},
-		{cluster.Secrets, replicas.HeartbeatLabel}, {cluster.Leases, replicas.HeartbeatLabel},
+		{cluster.Secrets, replicas.HeartbeatLabel}, {cluster.Leases, replicas.HeartbeatLabel}, {cluster.Claims, workspaces.RunnerLabel},
 	} {
 		objects, err := client.List(ctx, left.kind, settings.EffectiveNamespace(), left.label+"="+identity)
 		errs = append(errs, cluster.Ignore(err, apierrors.IsForbidden))

@@ -44,6 +44,7 @@ type Metrics struct {
 	jobTime, queueTime, stageTime           *prometheus.HistogramVec
 	startTime                               *prometheus.HistogramVec
 	adoptions, reaped, waits, poolTries     *prometheus.CounterVec
+	workspaceJobs, workspaceSaved           *prometheus.CounterVec
 }
 
 // New starts all counts at zero.
@@ -103,6 +104,9 @@ func New(systemID string) *Metrics {
 		reaped:    define.counter("podrunner_reaped_objects_total", "Left-over objects that were removed.", perRunner("kind")...),
 		waits:     define.counter("podrunner_waits_total", "Times that a job had to wait for the cluster.", perRunner("cause")...),
 		poolTries: define.counter("podrunner_warm_pool_claims_total", "Jobs that did or did not get a warm pod.", perRunner("result")...),
+
+		workspaceJobs:  define.counter("podrunner_workspace_jobs_total", "Jobs that wanted a workspace, by what they got.", perRunner("result")...),
+		workspaceSaved: define.counter("podrunner_workspace_saved_bytes_total", "Git objects and caches that jobs found in their workspace.", perRunner()...),
 	}
 	for _, level := range (logCounter{}).Levels() {
 		m.logged.WithLabelValues(level.String())

@@ -65,6 +65,7 @@ func busyScrape(t *testing.T) string {
 	r.Reaped("pod")
 	r.Waited("quota")
 	r.WarmPool(true)
+	r.Workspace("warm", 2048)
 	r.Spent("group/app", executors.Cost{})
 
 	running := JobStatus{Entry: entry, State: "running", Stage: "step_script", ExecutorStage: "run"}
@@ -99,6 +100,8 @@ func TestNamesAndLabels(t *testing.T) {
 		`podrunner_config_rejected 1`,
 		`gitlab_runner_failed_jobs_total{failure_reason="runner_configuration_error",mode="traditional",` + r + `} 0`,
 		`gitlab_runner_process_state_info{state="running"} 1`,
+		`podrunner_workspace_jobs_total{result="warm",` + r + `,system_id="s_1"} 1`,
+		`podrunner_workspace_saved_bytes_total{` + r + `,system_id="s_1"} 2048`,
 		`podrunner_warm_pool_claims_total{result="hit",` + r + `,system_id="s_1"} 1`,
 	} {
 		assert.True(t, strings.Contains(scrape, "\n"+sample+"\n"), sample)

@@ -117,6 +117,12 @@ func (r *Runner) Reaped(kind string) { r.all.reaped.WithLabelValues(r.labels(kin
 // Waited implements executors.Observer.
 func (r *Runner) Waited(cause string) { r.all.waits.WithLabelValues(r.labels(cause)...).Inc() }
 
+// Workspace implements executors.Observer.
+func (r *Runner) Workspace(result string, saved int64) {
+	r.all.workspaceJobs.WithLabelValues(r.labels(result)...).Inc()
+	r.all.workspaceSaved.WithLabelValues(r.labels()...).Add(float64(saved))
+}
+
 // WarmPool implements executors.Observer.
 func (r *Runner) WarmPool(hit bool) {
 	result := "miss"

@@ -50,3 +50,19 @@ keeps its rights there, and takes those jobs over. Each is dropped by the first 
   {{- end }}
 {{- end }}
 {{- end }}
+
+{{/*
+Not empty if an earlier config has left workspaces, given (list $ ROLE_KIND NAMESPACE). The runner keeps its rights until they have expired.
+*/}}
+{{- define "podrunner.workspacesLeft" -}}
+{{- $namespace := last . }}
+{{- $role := lookup "rbac.authorization.k8s.io/v1" (index . 1) $namespace (include "gitlab-runner.fullname" (first .)) }}
+{{- /* Only where the chart has granted that right is Helm's user sure to have it. */}}
+{{- range $role.rules }}
+  {{- if and (has "persistentvolumeclaims" (.resources | default list)) (has "list" .verbs) }}
+    {{- range (lookup "v1" "PersistentVolumeClaim" $namespace "").items }}
+      {{- dig "metadata" "labels" "podrunner.dev/workspaces" "" . }}
+    {{- end }}
+  {{- end }}
+{{- end }}
+{{- end }}

@@ -40,6 +40,7 @@ as `gitlab-runner configure` will: keys have any letter case, and a variable win
   {{- range $key := list "namespace_per_job" "namespace_overwrite_allowed" "pod_disruption_budget" "resource_availability_check_max_attempts" }}
     {{- if not (has (get $settings $key | toString | lower) (list "" "false" "0")) }}{{ $_ := set $out.used $key true }}{{ end }}
   {{- end }}
+  {{- if or $settings.workspaces $settings.workspaces_size }}{{ $_ := set $out.used "workspaces" true }}{{ end }}
   {{- if not $entry.url }}{{ $_ := set $out.lacking "url" true }}{{ end }}
   {{- if not (or $entry.token $entry.token_file) }}{{ $_ := set $out.lacking "token" true }}{{ end }}
 {{- end }}

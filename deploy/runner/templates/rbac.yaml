@@ -26,6 +26,9 @@ rules:
   - {apiGroups: [authorization.k8s.io], resources: [localsubjectaccessreviews], verbs: [create]}
   - {apiGroups: [""], resources: [configmaps], verbs: [create, list, watch, update]}
   - {apiGroups: [""], resources: [pods/resize], verbs: [patch]}
+  {{- if or $entries.used.workspaces (include "podrunner.workspacesLeft" (list . $kind $namespace)) }}
+  - {apiGroups: [""], resources: [persistentvolumeclaims], verbs: [create, list, update, delete]}
+  {{- end }}
   {{- if $entries.used.pod_disruption_budget }}
   - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [create]}
   {{- end }}

@@ -14,6 +14,7 @@ import (
 	coordinationv1 "k8s.io/client-go/kubernetes/typed/coordination/v1"
 	corev1 "k8s.io/client-go/kubernetes/typed/core/v1"
 	policyv1 "k8s.io/client-go/kubernetes/typed/policy/v1"
+	storagev1 "k8s.io/client-go/kubernetes/typed/storage/v1"
 	"k8s.io/client-go/metadata"
 	_ "k8s.io/client-go/plugin/pkg/client/auth" // for a kubeconfig's auth-provider
 	"k8s.io/client-go/rest"
@@ -31,6 +32,7 @@ type Client struct {
 	*corev1.CoreV1Client
 	Coordination  *coordinationv1.CoordinationV1Client
 	Policy        *policyv1.PolicyV1Client
+	Storage       *storagev1.StorageV1Client
 	Metadata      metadata.Interface
 	authorization *authorizationv1.AuthorizationV1Client
 	config        *rest.Config
@@ -116,12 +118,13 @@ func newClient(base *rest.Config) (*Client, error) {
 	if err != nil {
 		return nil, fmt.Errorf("the cluster's credentials are unusable: %w", err)
 	}
-	var errs [5]error
+	var errs [6]error
 	c.CoreV1Client, errs[0] = corev1.NewForConfigAndClient(calls, shared)
 	c.Coordination, errs[1] = coordinationv1.NewForConfigAndClient(calls, shared)
 	c.Policy, errs[2] = policyv1.NewForConfigAndClient(calls, shared)
 	c.Metadata, errs[3] = metadata.NewForConfigAndClient(calls, shared)
 	c.authorization, errs[4] = authorizationv1.NewForConfigAndClient(calls, shared)
+	c.Storage, errs[5] = storagev1.NewForConfigAndClient(calls, shared)
 	return c, errors.Join(errs[:]...)
 }
 

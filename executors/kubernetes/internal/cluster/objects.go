@@ -20,6 +20,7 @@ const (
 	Pods    Kind = "pods"
 	Secrets Kind = "secrets"
 	Leases  Kind = "leases"
+	Claims  Kind = "persistentvolumeclaims"
 )
 
 func (k Kind) resource() schema.GroupVersionResource {
@@ -46,6 +47,8 @@ func (c *Client) List(ctx context.Context, kind Kind, namespace, selector string
 
 // Get returns an object's metadata.
 func (c *Client) Get(ctx context.Context, kind Kind, namespace, name string) (metav1.ObjectMeta, error) {
+	ctx, stop := context.WithTimeout(ctx, CallTimeout)
+	defer stop()
 	object, err := c.Metadata.Resource(kind.resource()).Namespace(namespace).Get(ctx, name, metav1.GetOptions{})
 	if err != nil {
 		return metav1.ObjectMeta{}, err
@@ -83,6 +86,25 @@ func (c *Client) PutLease(ctx context.Context, meta metav1.ObjectMeta, holder st
 		return metav1.ObjectMeta{}, err
 	}
 	return written.ObjectMeta, nil
+}
+
+// ListClaims returns the whole PersistentVolumeClaims that match a label selector.
+func (c *Client) ListClaims(ctx context.Context, namespace, selector string) ([]corev1.PersistentVolumeClaim, error) {
+	ctx, stop := context.WithTimeout(ctx, CallTimeout)
+	defer stop()
+	list, err := c.PersistentVolumeClaims(namespace).List(ctx, metav1.ListOptions{LabelSelector: selector})
+	if err != nil {
+		return nil, err
+	}
+	return list.Items, nil
+}
+
+// PutClaim is PutSecret for a PersistentVolumeClaim.
+func (c *Client) PutClaim(ctx context.Context, claim *corev1.PersistentVolumeClaim) error {
+	ctx, stop := context.WithTimeout(ctx, CallTimeout)
+	defer stop()
+	_, err := put(ctx, c.PersistentVolumeClaims(claim.Namespace), claim)
+	return err
 }
 
 type writer[T metav1.Object] interface {

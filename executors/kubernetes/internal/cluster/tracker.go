@@ -35,6 +35,8 @@ func (c *Client) GetPod(ctx context.Context, namespace, name string) (PodUpdate,
 type Tracker struct {
 	store    cache.Store
 	informer cache.Controller
+	// OnGone, if set before Run, hears the state in which each pod was removed, where that is known.
+	OnGone func(last *corev1.Pod)
 
 	mu        sync.Mutex
 	followers map[string]chan PodUpdate
@@ -98,6 +100,9 @@ func (t *Tracker) tell(object any, gone bool) {
 		return
 	}
 	pod, _ := object.(*corev1.Pod)
+	if gone && pod != nil && t.OnGone != nil {
+		t.OnGone(pod)
+	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if latest, ok := t.followers[key]; ok {

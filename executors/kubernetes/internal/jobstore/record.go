@@ -45,6 +45,8 @@ type Record struct {
 	PodUID types.UID `json:"pod_uid,omitempty"`
 	// OwnsNamespace means that the namespace in Objects was made for this job.
 	OwnsNamespace bool `json:"owns_namespace,omitempty"`
+	// Workspace is that of Pod. Only a job's first pod has one.
+	Workspace *pod.Workspace `json:"workspace,omitempty"`
 	Progress
 	// LogSize is what the log had before the Verdict. In a longer one, the closing line has been written.
 	LogSize int64              `json:"log_size,omitempty"`

@@ -27,6 +27,7 @@ func Resume(j jobstore.Job, watched bool, now time.Time) State {
 	if j.Objects != nil {
 		s.Phase, s.Traits = Placing, TraitsOf(j, watched)
 	}
+	s.Attempt.Workspace = Workspace{Held: j.Workspace != nil, Used: true}
 	if a := &s.Attempt; j.Bound {
 		s.Phase, a.Ran, a.Inherited = Waiting, Maybe, true
 		a.Bound, a.BoundSaved, a.SelfStart, a.Uploads = true, true, j.SelfStart, j.Uploads

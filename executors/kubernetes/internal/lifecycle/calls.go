@@ -48,6 +48,9 @@ func (t *turn) startCall() {
 	if c.InFlight, c.Queue = c.Queue[0], c.Queue[1:]; is[CreatePod](c.InFlight) && c.Tries.Retry.Count == 0 {
 		c.Tries = t.s.Create
 	}
+	if is[CreatePod](c.InFlight) {
+		t.s.Attempt.Workspace.Used = true
+	}
 	t.do(c.InFlight)
 }
 
@@ -56,6 +59,7 @@ func (t *turn) noteOutcome(event Event) {
 	c := &t.s.Calls
 	call, dropped, retried := c.InFlight, c.Dropped, c.Tries.Retry.Count > 0
 	c.InFlight, c.Dropped = nil, false
+	t.noteWorkspace(call, event)
 	switch e := event.(type) {
 	case TakenOver:
 		t.takenOver()
@@ -82,7 +86,7 @@ func (t *turn) noteOutcome(event Event) {
 func (t *turn) retryCall(call Call, failed CallFailed) {
 	c, problem := &t.s.Calls, failed.Problem
 	mayPass := t.noteTry(&c.Tries.Retry, problem)
-	if t.dropRefusedSize(call, problem) || t.giveUpOnCall(call, failed, mayPass) {
+	if t.dropRefusedSize(call, problem) || t.dropRefusedWorkspace(call, problem) || t.giveUpOnCall(call, failed, mayPass) {
 		return
 	}
 	if create, ok := call.(CreatePod); ok && problem.Unclear {

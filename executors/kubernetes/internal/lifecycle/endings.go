@@ -278,7 +278,7 @@ func (t *turn) checkHoldOver() {
 func (t *turn) release() {
 	if t.s.Phase < Releasing {
 		t.s.Phase, t.s.Began = Releasing, t.now
-		t.setCalls(DeletePod{t.grace(Configured)}, DeleteRecord{})
+		t.setCalls(append(t.returnUnused(), DeletePod{t.grace(Configured)}, DeleteRecord{})...)
 	}
 }
 

@@ -56,6 +56,8 @@ type (
 		Traits Traits
 		// MayBeWarm means that there is a pool to ask.
 		MayBeWarm bool
+		// WantsWorkspace means that the job is to get one if it can.
+		WantsWorkspace bool
 	}
 	// PodCreated answers CreatePod and ClaimWarmPod.
 	PodCreated struct {

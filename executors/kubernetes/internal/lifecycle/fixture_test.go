@@ -19,6 +19,7 @@ import (
 	"github.com/podrunner/gitlab-runner/executors/kubernetes/internal/pod"
 	"github.com/podrunner/gitlab-runner/executors/kubernetes/internal/podstatus"
 	"github.com/podrunner/gitlab-runner/executors/kubernetes/internal/podstatus/podtest"
+	"github.com/podrunner/gitlab-runner/executors/kubernetes/internal/workspaces"
 )
 
 var (
@@ -114,6 +115,8 @@ func (s *story) note(action Action) {
 		add("rerun", a.Rerun)
 	case DeleteOldPods:
 		add("force", a.Grace == None)
+	case ReturnWorkspace:
+		add(map[workspaces.End]string{workspaces.Unused: "unused", workspaces.NoRoom: "noroom", workspaces.NoVolume: "novolume", workspaces.Broken: "broken"}[a.End], true)
 	case Grow:
 		add(strconv.FormatInt(a.Limit>>20, 10), true)
 		add("request", a.WithRequest)

@@ -51,7 +51,7 @@ const (
 
 // Limits are those that the config sets.
 type Limits struct {
-	PollTimeout, PrepareTimeout, PollInterval, MaxRetryPause, CleanupTimeout, NodeTimeout time.Duration
+	PollTimeout, PrepareTimeout, PollInterval, MaxRetryPause, CleanupTimeout, NodeTimeout, WorkspaceWait time.Duration
 }
 
 // LimitsOf reads an entry.
@@ -60,13 +60,14 @@ func LimitsOf(runner *config.Runner) Limits {
 	return Limits{
 		PollTimeout: k.EffectivePollTimeout(), PrepareTimeout: runner.PrepareTimeout, PollInterval: k.EffectivePollInterval(),
 		MaxRetryPause: k.EffectiveRetryBackoffMax(), CleanupTimeout: k.EffectiveCleanupResourcesTimeout(), NodeTimeout: k.EffectiveNodeTimeout(),
+		WorkspaceWait: k.Workspaces.EffectiveWait(),
 	}
 }
 
 // startDeadline is when a job that has not started has waited long enough.
 func (t *turn) startDeadline() time.Time {
 	deadline := earlier(t.s.Began.Add(t.limits.PollTimeout), t.s.Ticket.Deadline())
-	if t.limits.PrepareTimeout > 0 && t.s.Reruns == 0 {
+	if t.limits.PrepareTimeout > 0 && t.s.Reruns == 0 && !t.s.DroppedWorkspace {
 		return earlier(deadline, t.s.Ticket.Taken.Add(t.limits.PrepareTimeout))
 	}
 	return deadline

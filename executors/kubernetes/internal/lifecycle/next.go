@@ -55,7 +55,7 @@ func (t *turn) note(event Event) {
 		t.checkOwnership()
 	case Crashed:
 		t.end(e.Failure)
-	case CallDone, CallFailed, Saved, TakenOver, RecordGone, Planned, PodCreated, PodMissing:
+	case CallDone, CallFailed, Saved, TakenOver, RecordGone, Planned, PodCreated, PodMissing, WorkspaceClaimed, VolumesMounted:
 		t.noteOutcome(e)
 	case PodSeen, PodGone, LookFailed:
 		t.notePod(e)
@@ -68,6 +68,9 @@ func (t *turn) note(event Event) {
 func (t *turn) decide() {
 	if t.s.Phase < Done {
 		t.checkHandOver()
+	}
+	if t.s.Phase == Waiting {
+		t.dropLateWorkspace()
 	}
 	if t.s.Phase < Ending {
 		t.checkEndings()

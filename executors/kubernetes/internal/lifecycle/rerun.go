@@ -9,6 +9,7 @@ import (
 
 	"github.com/podrunner/gitlab-runner/common/job"
 	"github.com/podrunner/gitlab-runner/common/wire"
+	"github.com/podrunner/gitlab-runner/executors/kubernetes/internal/workspaces"
 )
 
 var platformCauses = []job.Cause{job.CauseEvicted, job.CausePreempted, job.CauseNodeLost, job.CausePodDeleted}
@@ -36,6 +37,9 @@ func (t *turn) endOrRerun(cause *job.Failure) {
 	s, a := &t.s, &t.s.Attempt
 	var pause time.Duration
 	switch {
+	case t.leavesFailedWorkspace():
+		t.dropWorkspace(workspaces.Broken, a.Result.Failure.Message)
+		return
 	case a.Result != nil && a.Result.Rerun && !s.Stop.Cancel.IsZero():
 		t.end(job.Failf(job.Canceled, "canceled"))
 		return
@@ -60,7 +64,7 @@ func (t *turn) answerUpload() (allowed, settled bool) {
 	switch {
 	case a.Uploading == nil:
 		return false, false
-	case t.wouldRerunAfter(a.Uploading):
+	case t.wouldRerunAfter(a.Uploading), a.Workspace.Held && blamesWorkspace(a.Uploading):
 		return false, true
 	case !a.Uploads && t.s.Reruns < t.s.MaxReruns:
 		a.Uploads = true

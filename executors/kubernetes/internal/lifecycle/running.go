@@ -10,6 +10,7 @@ import (
 	"github.com/podrunner/gitlab-runner/common/plan"
 	"github.com/podrunner/gitlab-runner/common/wire"
 	"github.com/podrunner/gitlab-runner/executors/kubernetes/internal/podstatus"
+	"github.com/podrunner/gitlab-runner/executors/kubernetes/internal/workspaces"
 )
 
 func (t *turn) noteStream(event Event) {
@@ -34,9 +35,12 @@ func (t *turn) noteStream(event Event) {
 	case Reported:
 		t.noteReport(e.Report)
 	case LogCopied:
-		if t.s.Attempt.Result.Rerun {
+		switch a := &t.s.Attempt; {
+		case a.Workspace.Failed:
+			t.dropWorkspace(workspaces.Broken, a.Result.Failure.Message)
+		case a.Result.Rerun:
 			t.enqueue(DeletePod{Short}) // The next pod waits for this one's end.
-		} else {
+		default:
 			t.finishWithHelper()
 		}
 	}
@@ -61,6 +65,7 @@ func (t *turn) noteReport(report wire.Report) {
 		a.Ran = Yes
 	}
 	a.Passed, a.Usage = report.Passed, report.Usage
+	t.noteWorkspaceReport(report)
 	if a.Uploading = report.Uploading; a.Uploading != nil {
 		t.once(&a.UploadingAt)
 	}
@@ -226,6 +231,10 @@ func (t *turn) quoteAwaitedServices(result *wire.Result) {
 func (t *turn) explain() {
 	a := &t.s.Attempt
 	if a.Result == nil || a.Result.Sealed || a.Explained != nil {
+		return
+	}
+	if t.leavesFailedWorkspace() {
+		a.Explained = &wire.Result{Failure: a.Result.Failure, Rerun: true}
 		return
 	}
 	var lag time.Duration

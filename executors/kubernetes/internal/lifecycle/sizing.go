@@ -49,7 +49,7 @@ type Grow struct {
 // Grown answers Grow. Problem is nil if the API server took it.
 type Grown struct{ Problem *podstatus.Problem }
 
-// UseConfiguredSize takes back what the job's history has changed. A Replace follows.
+// UseConfiguredSize takes back what the job's history has changed.
 type UseConfiguredSize struct{}
 
 func (Grow) action()              {}
@@ -83,6 +83,10 @@ func (t *turn) useConfiguredSize(why string) {
 	t.s.Size.Sized, t.s.Size.Enlarged = false, false
 	t.warn("Sizing: the config's requests and limits are used instead, since %s", why)
 	t.do(UseConfiguredSize{})
+	if w := t.s.Attempt.Workspace; w.Held && !w.Used {
+		t.setCalls(t.save(), CreatePod{}) // The pod was refused, so it can keep its name, and with that its workspace.
+		return
+	}
 	t.newPod(Replace{}, 0)
 }
 

@@ -2,9 +2,11 @@ package lifecycle
 
 import (
 	"maps"
+	"slices"
 	"time"
 
 	"github.com/podrunner/gitlab-runner/common/job"
+	"github.com/podrunner/gitlab-runner/common/wire"
 	"github.com/podrunner/gitlab-runner/executors/kubernetes/internal/podstatus"
 )
 
@@ -29,15 +31,20 @@ func (t *turn) advance(call Call, outcome Event, retried bool) {
 		if s.HasPlan = true; s.Phase != Stored {
 			return
 		}
-		s.Phase, s.Traits, s.Began = Placing, e.Traits, t.now
-		if e.MayBeWarm {
-			t.setCalls(ClaimWarmPod{})
+		s.Phase, s.Traits, s.Began, s.MayBeWarm = Placing, e.Traits, t.now, e.MayBeWarm
+		if e.WantsWorkspace {
+			t.setCalls(ClaimWorkspace{})
 		} else {
-			t.setCalls(t.save(), CreatePod{})
+			t.placeWithoutWorkspace()
 		}
 
+	case WorkspaceClaimed:
+		t.setCalls(t.save(), CreatePod{})
+
 	case CallDone:
-		if is[ClaimWarmPod](call) {
+		if is[ClaimWorkspace](call) {
+			t.placeWithoutWorkspace()
+		} else if is[ClaimWarmPod](call) {
 			t.setCalls(t.save(), CreatePod{})
 		}
 
@@ -54,6 +61,14 @@ func (t *turn) advance(call Call, outcome Event, retried bool) {
 			a.Ran, a.SelfStart = Maybe, true
 			t.bind()
 		}
+	}
+}
+
+func (t *turn) placeWithoutWorkspace() {
+	if t.s.MayBeWarm {
+		t.setCalls(ClaimWarmPod{})
+	} else {
+		t.setCalls(t.save(), CreatePod{})
 	}
 }
 
@@ -134,14 +149,17 @@ func (t *turn) tryNextPullPolicy() bool {
 }
 
 // newPod writes the record first: that proves that the job is ours, and that nobody else can have started the old pod.
-func (t *turn) newPod(replace Replace, pause time.Duration) {
+func (t *turn) newPod(replace Replace, pause time.Duration, afterSave ...Call) {
 	if t.s.RecordGone {
 		t.endWithoutRecord()
 		return
 	}
-	grace := t.grace(Short)
+	grace, unused, hadWorkspace := t.grace(Short), t.returnUnused(), t.s.Attempt.Workspace.Held
 	t.s.Phase, t.s.Attempt = Placing, newAttempt(t.now)
 	t.do(replace)
-	t.setCalls(t.s.withPlan(t.save(), DeleteOldPods{grace}, CreatePod{})...)
+	if hadWorkspace {
+		t.do(Say{wire.Line{Text: "No workspace: only a job's first pod gets one"}})
+	}
+	t.setCalls(t.s.withPlan(slices.Concat([]Call{t.save()}, afterSave, unused, []Call{DeleteOldPods{grace}, CreatePod{}})...)...)
 	t.s.Calls.Tries.Retry.At = t.now.Add(pause)
 }

@@ -4,7 +4,7 @@
 //
 // Unless a job has consented to more (rerun.go), its script starts at most once because of three rules:
 //   - No pod is told to run the job before the record says Bound, and each write of the record is a compare-and-swap.
-//   - The record moves on to another pod only if the last one cannot have run the job.
+//   - The record moves on to another pod only if the last one cannot have run the job, or its helper says that it has not (workspace.go).
 //   - No pod's name is used twice: a create that may have taken effect is not repeated, by any runner.
 package lifecycle
 
@@ -74,6 +74,10 @@ type State struct {
 	RecordGone bool
 	// Replacements are of pods that ran nothing, and Reruns of pods that did.
 	Replacements, Reruns int
+	// MayBeWarm means that there is a pool of warm pods to ask.
+	MayBeWarm bool
+	// DroppedWorkspace means that the job has left a pod because of its workspace.
+	DroppedWorkspace bool
 
 	Attempt Attempt
 	Calls   Calls
@@ -133,6 +137,7 @@ type Attempt struct {
 	Warm bool
 	// Bound and SelfStart are what the record is to say. BoundSaved is set once it does.
 	Bound, SelfStart, BoundSaved bool
+	Workspace                    Workspace
 
 	// Pod is as last seen. Vanished means that it has gone since, and Deleted that this is how it went.
 	Pod               podstatus.Facts

@@ -62,6 +62,9 @@ func (p Placer) Create(ctx context.Context, j jobstore.Job, selfStart bool) (pla
 		}
 	}
 	p.Mark(&objects.Pod.ObjectMeta, j)
+	if j.Workspace != nil {
+		objects.MountWorkspace(*j.Workspace)
+	}
 	if selfStart {
 		offerSelfStart(objects.Pod, objects.Dirs)
 	}

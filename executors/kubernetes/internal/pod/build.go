@@ -53,6 +53,7 @@ func Build(runner *config.Runner, spec *job.Spec, files Files) (*Objects, error)
 	unpatchedAccount := pod.Spec.ServiceAccountName
 	b.applyPatches(&pod.Spec, patches)
 	b.isolateHelper(&pod.Spec)
+	b.judgeWorkspace(pod)
 	b.addTempVolume(&pod.Spec)
 	b.askHelpers(imagesOf(&pod.Spec))
 	b.dropUnusedLogins(&pod.Spec)

@@ -12,6 +12,8 @@ const (
 	JobLabel    = "podrunner.dev/job"
 	// WarmLabel is "true" on a pod that waits for a job, and "false" once it has one.
 	WarmLabel = "podrunner.dev/warm"
+	// WorkspaceLabel is on a pod with a workspace, and has its Workspace.Use.
+	WorkspaceLabel = "podrunner.dev/workspace"
 )
 
 // HomeAnnotation names the configured namespace of the runner that made an object. Its job's record is there.

@@ -7,6 +7,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
 
+	"github.com/podrunner/gitlab-runner/common/job"
 	"github.com/podrunner/gitlab-runner/common/wire"
 )
 
@@ -45,6 +46,9 @@ type Objects struct {
 	Warnings []string `json:"warnings,omitempty"`
 	// ForOperator are warnings about the config, which the job's owner cannot act on.
 	ForOperator []string `json:"-"`
+
+	// Workspace is nil if the runner keeps none. Pod never mounts one: see MountWorkspace.
+	Workspace *job.WorkspaceRequest `json:"-"`
 
 	warmth warmth
 }

@@ -10,7 +10,7 @@ import (
 	"github.com/podrunner/gitlab-runner/common/job"
 )
 
-// addTempVolume gives file variables a place of their own, if the builds directory outlives the pod
+// addTempVolume gives file variables a place of their own, if the builds directory may outlive the pod
 // or shows them to a service that has no use for them. It runs after the patches, which may have changed the volumes.
 func (b *builder) addTempVolume(spec *corev1.PodSpec) {
 	holdsBuilds := func(m corev1.VolumeMount) bool {
@@ -20,7 +20,9 @@ func (b *builder) addTempVolume(spec *corev1.PodSpec) {
 		return holdsBuilds(m) && slices.ContainsFunc(spec.Volumes, func(v corev1.Volume) bool { return v.Name == m.Name && outlivesPod(v.VolumeSource) })
 	}
 	helper, excluded := findContainer(spec, HelperContainer), b.servicesKeptFromFiles(spec)
-	if helper == nil || len(excluded) == 0 && !slices.ContainsFunc(helper.VolumeMounts, lasts) {
+	// A job that finds no free workspace may take a warm pod, so all jobs that could must have the same volumes.
+	likeWarmPods := b.out.Workspace != nil && b.config.WarmPool.Size > 0 && len(b.spec.Services) == 0
+	if helper == nil || len(excluded) == 0 && !b.out.WantsWorkspace() && !likeWarmPods && !slices.ContainsFunc(helper.VolumeMounts, lasts) {
 		return
 	}
 	b.out.TempVolume = path.Join("/", b.config.ScriptsBaseDir, "temp-podrunner")

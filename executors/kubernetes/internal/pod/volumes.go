@@ -45,7 +45,7 @@ func (b *builder) volumes() (volumes []corev1.Volume, mounts []corev1.VolumeMoun
 		}
 	}
 	for _, v := range volumes {
-		if slices.Contains(own, v.Name) || v.Name == planVolume || v.Name == tempVolume {
+		if slices.Contains(own, v.Name) || v.Name == planVolume || v.Name == tempVolume || v.Name == WorkspaceVolume {
 			b.failf("the volume name %q is taken by one of the pod's own; rename it in the runner's config", v.Name)
 		}
 	}

@@ -52,6 +52,9 @@ var (
 	ResizePods = &Ability{Name: "resize pods", without: "no running job's memory limit is raised, and warm pods keep their requests",
 		rights: cluster.Rights("", "pods/resize", "patch"),
 		wanted: func(k *config.Kubernetes) bool { return k.Sizing.Apply }}
+	KeepWorkspaces = &Ability{Name: "keep workspaces", without: "no job gets a workspace",
+		rights: slices.Concat(cluster.Rights("", "persistentvolumeclaims", "create", "list", "update", "delete"), WatchPods.rights, HandOver.rights),
+		wanted: func(k *config.Kubernetes) bool { return k.Workspaces.Enabled() }}
 	MakeBudgets = &Ability{Name: "make disruption budgets", Vital: true, without: "jobs fail, because pod_disruption_budget is set",
 		rights: cluster.Rights("policy", "poddisruptionbudgets", "create"),
 		wanted: func(k *config.Kubernetes) bool { return k.PodDisruptionBudget }}
@@ -64,7 +67,7 @@ var (
 
 	abilities = []*Ability{
 		RunJobs, UseWebSockets, WatchPods, BindSecrets, HandOver, ReapPods, UseLeases,
-		ReadLogs, ReadEvents, KeepWarm, KeepHistory, ResizePods, MakeBudgets, MakeNamespaces, FindAccounts,
+		ReadLogs, ReadEvents, KeepWarm, KeepHistory, ResizePods, KeepWorkspaces, MakeBudgets, MakeNamespaces, FindAccounts,
 	}
 )
 

@@ -28,10 +28,11 @@ type model struct {
 }
 
 type object struct {
-	kind cluster.Kind
-	meta metav1.ObjectMeta
-	data map[string][]byte
-	pod  *simPod
+	kind   cluster.Kind
+	meta   metav1.ObjectMeta
+	data   map[string][]byte
+	pod    *simPod
+	volume *volume
 	// late means that it was created after its timeout, or by a runner that had been frozen or cut off.
 	late bool
 }
@@ -47,6 +48,19 @@ func (m *model) find(kind cluster.Kind, name types.NamespacedName) *object {
 		}
 	}
 	return nil
+}
+
+func (m *model) matching(kind cluster.Kind, namespace, selector string) (found []*object) {
+	key, value, hasValue := strings.Cut(selector, "=")
+	for _, o := range m.objects {
+		if o.kind != kind || o.meta.Namespace != namespace {
+			continue
+		}
+		if label, ok := o.meta.Labels[key]; ok && (!hasValue || label == value) {
+			found = append(found, o)
+		}
+	}
+	return found
 }
 
 func (m *model) touch(o *object) {
@@ -88,6 +102,8 @@ func (m *model) delete(kind cluster.Kind, name types.NamespacedName, options met
 		return apierrors.NewNotFound(resource(kind), name.Name)
 	case options.Preconditions != nil && *options.Preconditions.ResourceVersion != o.meta.ResourceVersion:
 		return apierrors.NewConflict(resource(kind), name.Name, errors.New("modified"))
+	case o.volume != nil:
+		m.deleteClaim(o)
 	case o.pod != nil:
 		o.pod.delete(time.Duration(*options.GracePeriodSeconds) * time.Second)
 	default:
@@ -150,18 +166,12 @@ func (p *process) call(write bool, effect func() error) error {
 }
 
 func (p *process) List(_ context.Context, kind cluster.Kind, namespace, selector string) (found []metav1.ObjectMeta, err error) {
-	key, value, hasValue := strings.Cut(selector, "=")
 	err = p.call(false, func() error {
 		if kind == cluster.Leases && p.blind {
 			return apierrors.NewForbidden(resource(kind), "", errors.New("no right"))
 		}
-		for _, o := range p.w.cluster.objects {
-			if o.kind != kind || o.meta.Namespace != namespace {
-				continue
-			}
-			if label, ok := o.meta.Labels[key]; ok && (!hasValue || label == value) {
-				found = append(found, o.meta)
-			}
+		for _, o := range p.w.cluster.matching(kind, namespace, selector) {
+			found = append(found, o.meta)
 		}
 		return nil
 	})

@@ -27,6 +27,7 @@ type ciJob struct {
 	timeout, duration   time.Duration
 	outcome             *job.Failure
 	namespace           string
+	owner               job.WorkspaceOwner
 	selfStart           bool
 	sparePull           bool
 	bigPlan, bigPayload bool
@@ -77,11 +78,14 @@ func newWorld(seed uint64, maxJobs int, story *strings.Builder) *world {
 	w := &world{now: epoch, random: rand.New(rand.NewPCG(seed, 1)), story: story, tasks: map[*task]bool{}, faults: map[string]int{}}
 	w.cluster = &model{w: w}
 	jobs := 1 + w.random.IntN(maxJobs)
+	if w.drawWorkspaces(); w.workspaces.Enabled() {
+		jobs += 2
+	}
 	sometimes := func(p float64) float64 { return p * float64(w.random.IntN(2)) * (0.2 + w.random.Float64()) }
 	w.odds = odds{
 		crash: sometimes(0.03 / float64(jobs+2)), freeze: sometimes(0.05 / float64(jobs+2)),
 		lostRequest: sometimes(0.03), lostAnswer: sometimes(0.05), lateRequest: sometimes(0.03),
-		watch: sometimes(0.4), stream: sometimes(0.5), pod: sometimes(0.7),
+		watch: sometimes(0.4), stream: sometimes(0.5), pod: sometimes(0.7), volume: sometimes(0.2),
 	}
 	mixed, kind := w.chance(0.3), []cluster.Kind{cluster.Leases, cluster.Leases, cluster.Secrets}[w.random.IntN(3)]
 	for slot := range 2 + w.random.IntN(2) {
@@ -106,6 +110,7 @@ func (w *world) queueJob() {
 		w: w, id: int64(len(w.jobs)), timeout: 10 * time.Minute, duration: w.upTo(20 * time.Second), namespace: home,
 		selfStart: w.chance(0.5), sparePull: w.chance(0.1), bigPlan: w.chance(0.1),
 	}
+	j.owner = job.WorkspaceOwner{ProjectID: 1, Protected: w.chance(0.25)}
 	j.bigPayload = j.bigPlan && w.chance(0.5)
 	if w.chance(0.2) {
 		j.outcome = job.Failf(job.ScriptFailure, "exit code 1")
@@ -130,7 +135,12 @@ func (w *world) queueJob() {
 			w.after(w.upTo([]time.Duration{3 * time.Second, 30 * time.Second}[w.random.IntN(2)]), j.cancel)
 		}
 	}
-	w.after(time.Second+w.upTo(30*time.Second), offer)
+	if w.workspaces.Enabled() {
+		j.duration /= 4 // so that the next wave finds free claims
+		w.after(w.inWave(), offer)
+	} else {
+		w.after(time.Second+w.upTo(30*time.Second), offer)
+	}
 }
 
 func (j *ciJob) cancel() {
@@ -204,6 +214,12 @@ func (w *world) unfinished() (what []string) {
 		}
 	}
 	for _, o := range w.cluster.objects {
+		if o.volume != nil {
+			if !w.mayStay(o) {
+				what = append(what, o.meta.Name+" is left taken, or past its time")
+			}
+			continue
+		}
 		maker := w.runners[slices.IndexFunc(w.runners, func(p *process) bool { return p.name == o.meta.Labels[pod.HolderLabel] })]
 		_, ofJobs := o.meta.Labels[pod.RunnerLabel]
 		if isWarm := o.pod != nil && o.pod == maker.warm; (maker.dead || ofJobs && !isWarm) && !w.outOfSight(o) {

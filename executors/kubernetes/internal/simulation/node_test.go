@@ -38,15 +38,20 @@ type simPod struct {
 	connection         *connection
 	secretOf           *ciJob
 	pullFailuresToCome int
+
+	claim  string
+	volume *volume
+	// outlived means that it was removed while its containers ran.
+	outlived bool
 }
 
-func (m *model) createPod(meta metav1.ObjectMeta, of *ciJob, hook bool) (*simPod, error) {
+func (m *model) createPod(meta metav1.ObjectMeta, of *ciJob, hook bool, claim string) (*simPod, error) {
 	o, err := m.put(cluster.Pods, meta, nil)
 	if err != nil {
 		return nil, err
 	}
 	w := m.w
-	p := &simPod{w: w, object: o, status: podtest.New(), hook: hook, warm: of == nil, secretOf: of}
+	p := &simPod{w: w, object: o, status: podtest.New(), hook: hook, warm: of == nil, secretOf: of, claim: claim}
 	o.pod = p
 	w.tell("pod %s is created", meta.Name)
 	p.show()
@@ -97,6 +102,10 @@ func (p *simPod) schedule() {
 	if p.removed {
 		return
 	}
+	if p.claim != "" && !p.bind() {
+		p.w.after(5*time.Second, p.schedule)
+		return
+	}
 	p.show(podtest.Scheduled)
 	if p.w.fault("a kubelet refuses a pod", p.w.odds.pod/8) {
 		p.stopped = true
@@ -115,7 +124,7 @@ func (p *simPod) mount() {
 	secret := p.w.cluster.find(cluster.Secrets, jobstore.NameOf(p.object.meta))
 	switch {
 	case p.stopped:
-	case secret == nil && !p.warm:
+	case !p.warm && !hasPodsFiles(secret), p.claim != "" && !p.attach():
 		p.w.after(5*time.Second, p.mount)
 	default:
 		if secret != nil && len(secret.data[wire.PlanFile]) > 0 {
@@ -123,6 +132,15 @@ func (p *simPod) mount() {
 		}
 		p.w.after(p.w.upTo(time.Second), p.startContainers)
 	}
+}
+
+// hasPodsFiles is false for a record that names another pod. A kubelet mounts no Secret that lacks a key.
+func hasPodsFiles(secret *object) bool {
+	if secret == nil {
+		return false
+	}
+	_, has := secret.data[wire.StartFile]
+	return has
 }
 
 func (p *simPod) startContainers() {
@@ -137,6 +155,9 @@ func (p *simPod) startContainers() {
 		p.reportStatus(podtest.Running, podtest.Interrupted(pod.HelperContainer))
 	default:
 		p.created, p.told = true, p.hook && p.mayStart
+		if p.volume != nil {
+			p.useVolume()
+		}
 		p.reportStatus(podtest.Running)
 		p.play()
 	}
@@ -232,7 +253,8 @@ func (p *simPod) kill() {
 
 func (p *simPod) remove() {
 	if !p.removed {
-		p.removed = true
+		p.removed, p.outlived = true, p.created && !p.stopped
+		p.w.tellPools(p.status)
 		p.w.tell("pod %s is gone", p.object.meta.Name)
 		p.w.cluster.remove(p.object)
 		for _, watcher := range p.watchers {
@@ -248,6 +270,10 @@ func (p *simPod) play() {
 	}
 	if p.canceled {
 		p.conclude(job.Failf(job.Canceled, "canceled"))
+		return
+	}
+	if p.volume != nil && p.volume.isUnfit {
+		p.conclude(job.Failf(job.SystemFailure, "the disk is full").Because(job.CauseWorkspace))
 		return
 	}
 	p.playing = true
@@ -293,7 +319,7 @@ func (p *simPod) obey(from *connection, command wire.Command) {
 	}
 	p.canceled, p.told = p.canceled || command.Cancel, p.told || command.Start
 	if command.Seal != nil && p.result != nil && !p.result.Sealed {
-		p.result = &wire.Result{Failure: command.Seal.Failure, Sealed: true}
+		p.result = &wire.Result{Failure: command.Seal.Failure, Rerun: command.Seal.Rerun, Sealed: true}
 	}
 	p.play()
 	p.sendReport()

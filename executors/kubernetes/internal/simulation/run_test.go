@@ -41,6 +41,7 @@ type run struct {
 
 	pods        []*heldPod // the last is the current one
 	letRecordGo func(bool)
+	workspace   pod.Workspace
 	connection  *connection
 	ownedAt     time.Time
 	wake        time.Time
@@ -56,6 +57,9 @@ type heldPod struct {
 
 func (p *process) newRun(j jobstore.Job) *run {
 	r := &run{w: p.w, p: p, ci: p.w.jobs[j.Ticket.ID], job: j, letRecordGo: p.heartbeat.Hold(j.Name()), ownedAt: p.w.now}
+	if j.Workspace != nil {
+		r.workspace = *j.Workspace
+	}
 	if j.Objects != nil {
 		r.holdPod()
 	}
@@ -187,6 +191,7 @@ func (r *run) perform(action lifecycle.Action) {
 		r.interrupted = true
 	case lifecycle.Replace:
 		r.connection.close()
+		r.job.Workspace = nil
 		r.job.Objects, r.job.Suffix = r.job.Objects.WithNextPullPolicy(a.NextPullPolicyOf), r.p.newName("")
 		r.namePod()
 	case lifecycle.Watch:
@@ -259,6 +264,12 @@ func (r *run) call(call lifecycle.Call, j jobstore.Job) lifecycle.Event {
 		event = r.plan()
 	case lifecycle.ClaimWarmPod:
 		event = r.claimWarmPod(j)
+	case lifecycle.ClaimWorkspace:
+		event = r.claimWorkspace(j)
+	case lifecycle.AskIfMounted:
+		event = r.askIfMounted()
+	case lifecycle.ReturnWorkspace:
+		_ = r.p.pool.Return(ctx, r.workspace, c.End)
 	case lifecycle.CreatePod:
 		event, err = r.createPod(j, c.FindOnly)
 	case lifecycle.DeleteOldPods:
@@ -310,7 +321,7 @@ func (r *run) plan() lifecycle.Event {
 		}
 		r.namePod()
 	}
-	return lifecycle.Planned{Traits: lifecycle.TraitsOf(r.job, r.watched()), MayBeWarm: r.p.keepsWarm}
+	return lifecycle.Planned{Traits: lifecycle.TraitsOf(r.job, r.watched()), MayBeWarm: r.p.keepsWarm, WantsWorkspace: r.p.pool != nil && r.job.ServesPod()}
 }
 
 func (r *run) claimWarmPod(j jobstore.Job) lifecycle.Event {
@@ -350,11 +361,15 @@ func (r *run) createPod(j jobstore.Job, findOnly bool) (lifecycle.Event, error) 
 	}
 	meta.Labels = maps.Clone(meta.Labels)
 	jobstore.Mark(&meta, identity, r.p.name, j.Ticket)
+	var claim string
+	if j.Workspace != nil {
+		claim, meta.Labels[pod.WorkspaceLabel] = j.Workspace.Claim, j.Workspace.Use
+	}
 	var found *simPod
 	var status *corev1.Pod
 	err := r.p.call(!findOnly, func() (err error) {
 		if !findOnly {
-			found, err = r.w.cluster.createPod(meta, r.ci, r.ci.selfStart && !r.ci.sparePull)
+			found, err = r.w.cluster.createPod(meta, r.ci, r.ci.selfStart && !r.ci.sparePull && claim == "", claim)
 		} else if o := r.w.cluster.find(cluster.Pods, j.PodName()); o != nil {
 			found = o.pod
 		}

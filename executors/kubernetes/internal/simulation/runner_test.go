@@ -17,6 +17,7 @@ import (
 	"github.com/podrunner/gitlab-runner/executors/kubernetes/internal/lifecycle"
 	"github.com/podrunner/gitlab-runner/executors/kubernetes/internal/pod"
 	"github.com/podrunner/gitlab-runner/executors/kubernetes/internal/replicas"
+	"github.com/podrunner/gitlab-runner/executors/kubernetes/internal/workspaces"
 )
 
 const home, identity = "ci", "runner"
@@ -36,6 +37,9 @@ type process struct {
 	warm      *simPod
 	letWarmGo func(bool)
 	names     int
+	pool      *workspaces.Pool
+	tidying   *lock
+	tidies    int
 
 	wentElsewhere                bool
 	ready, leaving, dead, frozen bool
@@ -76,6 +80,7 @@ func (w *world) startProcess(like process) {
 		p.ready = p.ready || settled
 	})
 	p.refill()
+	p.keepWorkspaces()
 }
 
 func (p *process) after(d time.Duration, do func()) { p.w.schedule(p, p.w.now.Add(d), do) }
@@ -180,7 +185,7 @@ func (p *process) refill() {
 	p.w.start(p, func() {
 		var warm *simPod
 		if p.heartbeat.Publish(context.Background(), home) != nil ||
-			p.call(true, func() (err error) { warm, err = p.w.cluster.createPod(meta, nil, false); return err }) != nil {
+			p.call(true, func() (err error) { warm, err = p.w.cluster.createPod(meta, nil, false, ""); return err }) != nil {
 			letGo(false)
 			return
 		}

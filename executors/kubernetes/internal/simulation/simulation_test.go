@@ -16,7 +16,7 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-// defaultJobs make about 3,000 histories.
+// defaultJobs make about 2,300 histories.
 const defaultJobs = 6000
 
 var (
@@ -35,10 +35,10 @@ func storyOf(seed uint64) (*world, string) {
 
 // tally adds histories up.
 type tally struct {
-	mu                                                 sync.Mutex
-	seed                                               uint64
-	histories, jobs, lost, outOfSight, started, failed int
-	faults                                             map[string]int
+	mu                                                         sync.Mutex
+	seed                                                       uint64
+	histories, jobs, lost, outOfSight, started, failed, reuses int
+	faults                                                     map[string]int
 }
 
 // next returns nil when enough has been drawn.
@@ -56,6 +56,7 @@ func (a *tally) next() (*world, uint64) {
 func (a *tally) add(w *world) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
+	a.reuses += w.reuses
 	a.failed += min(len(w.wrong), 1)
 	for _, j := range w.jobs {
 		if a.started += len(j.ranIn); j.lost() {
@@ -95,14 +96,15 @@ func TestHistories(t *testing.T) {
 	}
 	workers.Wait()
 
-	t.Logf("%d jobs in %d histories; %d started; %d lost before their record was written; %d objects out of sight",
-		all.jobs, all.histories, all.started, all.lost, all.outOfSight)
+	t.Logf("%d jobs in %d histories; %d started; %d lost before their record was written; %d objects out of sight; %d found a used workspace",
+		all.jobs, all.histories, all.started, all.lost, all.outOfSight, all.reuses)
 	for _, name := range slices.Sorted(maps.Keys(all.faults)) {
 		t.Logf("%9d  %s", all.faults[name], name)
 	}
 	if !t.Failed() {
-		assert.Len(t, all.faults, 17, "every kind of fault must strike")
+		assert.Len(t, all.faults, 20, "every kind of fault must strike")
 		assert.Greater(t, all.started, all.jobs*3/4, "most jobs must get as far as their scripts")
+		assert.Greater(t, all.reuses, all.jobs/50, "workspaces must be used again")
 	}
 }
 

@@ -7,6 +7,8 @@ import (
 	"math/rand/v2"
 	"strings"
 	"time"
+
+	"github.com/podrunner/gitlab-runner/common/config"
 )
 
 var epoch = time.Date(2026, 1, 1, 0, 0, 0, 0, time.UTC)
@@ -23,7 +25,10 @@ type world struct {
 	// story is nil unless the history is being replayed.
 	story *strings.Builder
 
-	odds    odds
+	odds       odds
+	workspaces config.Workspaces
+	// reuses counts the pods that found a workspace which another had left.
+	reuses  int
 	cluster *model
 	jobs    []*ciJob
 	runners []*process
@@ -39,7 +44,7 @@ type world struct {
 // odds are the chances of the faults that can strike at each step. A history has only some kinds.
 type odds struct {
 	crash, freeze, lostRequest, lostAnswer, lateRequest float64
-	watch, stream, pod                                  float64
+	watch, stream, pod, volume                          float64
 }
 
 func (w *world) tell(format string, args ...any) {
