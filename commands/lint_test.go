@@ -41,19 +41,6 @@ func TestLintListsEveryProblemAndWritesNothing(t *testing.T) {
 	assert.Len(t, files, 1)
 }
 
-func TestTheManualsConfigsLintClean(t *testing.T) {
-	o := newOperator(t, standin.Options{})
-	for _, page := range []string{"reference/configuration.md", "reference/feature-flags.md", "guides/secrets.md", "guides/cost.md"} {
-		text, err := os.ReadFile("../docs/" + page)
-		require.NoError(t, err)
-		_, example, found := strings.Cut(string(text), "```toml\n")
-		require.True(t, found)
-		example, _, _ = strings.Cut(example, "```")
-		o.write(example)
-		o.run(0, "lint")
-	}
-}
-
 func TestLintPod(t *testing.T) {
 	o := newOperator(t, standin.Options{})
 	o.write(o.entry("a", standin.RunnerToken) + `

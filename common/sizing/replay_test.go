@@ -15,7 +15,7 @@ import (
 	"github.com/podrunner/gitlab-runner/common/job"
 )
 
-// The workload is synthetic. docs/guides/cost.md describes it.
+// The workload is synthetic. docs/develop/benchmarks.md describes it.
 const replayKinds, replayRuns = 100, 20_000
 
 type syntheticRun struct {

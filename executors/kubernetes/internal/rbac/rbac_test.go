@@ -18,7 +18,7 @@ func TestTheChartGrantsAndTheManualListsEveryRight(t *testing.T) {
 		"deploy/runner/templates/rbac.yaml": func(resource, verb string) string {
 			return `resources: \[(.*, )?` + resource + `(, .*)?\], verbs: \[.*\b` + verb + `\b`
 		},
-		"docs/start/install.md": func(resource, verb string) string {
+		"docs/operate/security.md": func(resource, verb string) string {
 			return "(?m)^\\|[^|]*`" + resource + "`[^|]*\\|[^|]*\\b" + verb + "\\b"
 		},
 	} {
