@@ -76,7 +76,7 @@ func checkValues(t *testing.T, text string) {
 	}
 	if text, ok := runners["config"].(string); ok {
 		// The files of tokens exist only in the runner's pod.
-		checkConfig(t, strings.ReplaceAll(text, "token_file =", "token ="))
+		checkConfig(t, strings.ReplaceAll(text, "token_file =", "name ="))
 	}
 }
 
