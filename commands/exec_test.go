@@ -42,7 +42,7 @@ tagged: {script: x, only: [tags]}
 		 "skipped": "trigger: only GitLab can start another project's pipeline"},
 		{"name": "build", "stage": "build", "when": "manual", "allow_failure": true, "needs": []}
 	]`, stdout)
-	assert.Equal(t, ".gitlab-ci.yml:3: tags is passed over: only a GitLab server acts on it\n", stderr)
+	assert.Equal(t, ".gitlab-ci.yml:3: tags is ignored: only a GitLab server acts on it\n", stderr)
 
 	_, stdout, _ = runExec("--list", "--tag", "v1")
 	assert.Equal(t, `STAGE  JOB     WHEN        NOTES

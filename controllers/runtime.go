@@ -38,7 +38,7 @@ func runtimeCommand() *cli.Command {
 	f.interval(&settings.Intervals.Resync, "resync-interval", 5*time.Minute, "the wait between full reconciliations")
 	common.declare(&f)
 
-	return f.command("runtime", "turn each Runtime into a Gardener Shoot, and keep it so", func(c *cli.Context) error {
+	return f.command("runtime", "turn each Runtime into a Gardener Shoot, and keep the two in step", func(c *cli.Context) error {
 		garden, _, err := loadKubeconfig(gardenerKubeconfig)
 		if err != nil {
 			return usageError{fmt.Errorf("--gardener-kubeconfig: %w", err)}

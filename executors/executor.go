@@ -1,4 +1,4 @@
-// Package executors is the seam between the runner and the place where jobs run.
+// Package executors is the interface between the runner and the place where jobs run.
 package executors
 
 import (
@@ -54,7 +54,7 @@ type Executor interface {
 	Close(ctx context.Context)
 }
 
-// Run is one job in an Executor's hands.
+// Run is one job that an Executor has taken.
 type Run interface {
 	Ticket() job.Ticket
 	// Follow stores, plans and places the job if need be, writes its log down to the

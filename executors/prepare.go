@@ -83,5 +83,5 @@ func Prepare(ctx context.Context, request PrepareRequest) (out Prepared) {
 
 // BugFailure is the result of a job that made the runner panic.
 func BugFailure(recovered any) *job.Failure {
-	return job.Failf(job.SystemFailure, "a bug in the runner, which its maintainers should hear of: %v", recovered)
+	return job.Failf(job.SystemFailure, "a bug in the runner; please report it to its maintainers: %v", recovered)
 }

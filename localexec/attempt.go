@@ -67,7 +67,7 @@ func (r *run) runJob(t *task, slot int) outcome {
 	}
 }
 
-// attempt takes the job down the path of `run`. The Run is nil if it did not get that far.
+// attempt runs the job once, in the same way as `run` does. The Run is nil if the job failed before it had one.
 func (r *run) attempt(t *task, slot int, id int64, files *store.JobFiles, log *view.Log) (executors.Run, *job.Failure) {
 	attempt := pipeline.Attempt{ID: id, Token: "exec-" + rand.Text(), Started: time.Now()}
 	attempt.Dependencies, attempt.Dotenv = files.Inherited(attempt.Token)
@@ -118,7 +118,7 @@ func (r *run) keep(files *store.JobFiles, fileName string, state view.State) err
 	return err
 }
 
-// release does not hold the next job up.
+// release cleans up in the background, so that the next job need not wait.
 func (r *run) release(placed executors.Run) {
 	if placed == nil {
 		return

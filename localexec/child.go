@@ -26,7 +26,7 @@ func (r *run) startChild(t *task) ([]*task, error) {
 		fmt.Fprintln(r.view, note)
 	}
 	if len(child.Jobs) == 0 {
-		return nil, errors.New("its child pipeline has no job for this event, which GitLab takes for a failure: " + whyEmpty(child))
+		return nil, errors.New("its child pipeline has no job for this event, which GitLab counts as a failure: " + whyEmpty(child))
 	}
 	selection, err := child.Select(*t.choice)
 	if err != nil {

@@ -62,7 +62,7 @@ func (f *findings) outcome(failure *job.Failure, canceled bool) outcome {
 		details = append(details, "no line matches its coverage pattern")
 	}
 	if len(f.job.Absent()) > 0 {
-		details = append(details, "without some of what GitLab gives it: see its warnings")
+		details = append(details, "without some things that only GitLab can give it: see its warnings")
 	}
 	return outcome{state, strings.Join(details, ", ")}
 }

@@ -32,7 +32,7 @@ func (r *run) takeKept(s pipeline.Selection, parent *task, noNeeds bool) error {
 			case !errors.Is(err, fs.ErrNotExist):
 				return err
 			case !s.Skipped[input] && input.When != pipeline.OnFailure:
-				return fmt.Errorf("%s needs the artifacts of %s, and no run of it that passed is kept: run it once, or pass --skip %[2]q to go without", parent.nameOf(j), name)
+				return fmt.Errorf("%s needs the artifacts of %s, which has no successful run here yet: run it once, or pass --skip %[2]q to go without", parent.nameOf(j), name)
 			}
 		}
 	}

@@ -189,7 +189,7 @@ func (r *run) prepare(ctx context.Context) (err error) {
 	return nil
 }
 
-// history serves the job that asks for the most, as all share one snapshot.
+// history returns the most history that any job asks for, because all jobs share one snapshot.
 func (p *Project) history() worktree.History {
 	history := worktree.History{
 		Depth: defaultDepth, Branch: p.event.Branch, Tag: p.event.Tag, DefaultBranch: p.event.DefaultBranch,

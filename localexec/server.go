@@ -29,7 +29,7 @@ func (p *Project) newServer(ctx context.Context, request Request) *repofiles.Cli
 	if server, _, ok := p.tree.Origin(ctx); ok && server == options.ServerURL {
 		options.Git = p.tree.Siblings(ctx)
 	}
-	// Whoever made the clone chose its origin, so only the user's word says where the token may go.
+	// The author of a clone chooses its origin, so the token goes only to a server that the user has named.
 	named := cmp.Or(slices.Concat(request.Secrets, request.Variables).Get("CI_SERVER_URL"), request.TokenHost, "gitlab.com")
 	if sameServer(named, options.ServerURL) {
 		options.Token = request.Token

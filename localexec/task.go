@@ -69,7 +69,7 @@ func (t *task) failure(detail string) outcome {
 	return outcome{view.Failed, detail}
 }
 
-// holdsUp reports whether the jobs after the task wait for good.
+// holdsUp reports whether the jobs after the task can never start.
 func (t *task) holdsUp() bool {
 	return t.state == view.Blocked || (t.state == view.Manual || t.state == view.NotRun) && !t.AllowFailure
 }

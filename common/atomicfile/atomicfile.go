@@ -21,7 +21,7 @@ func Write(path string, mode fs.FileMode, write func(*os.File) error) error {
 		return err
 	}
 	defer os.Remove(temporary.Name())
-	_ = temporary.Chmod(mode) // Some network volumes have one mode for all, and refuse.
+	_ = temporary.Chmod(mode) // Some network volumes give all files one mode, and refuse a change.
 	if err := errors.Join(write(temporary), temporary.Close()); err != nil {
 		return err
 	}
@@ -36,7 +36,7 @@ func Copy(path string, mode fs.FileMode, content io.Reader) error {
 	})
 }
 
-// unfinished ends the names of temporary files, so that none of the user's is taken for one.
+// unfinished is the suffix of our temporary files, so that none of the user's files is mistaken for one.
 const unfinished = ".unfinished"
 
 func createBeside(path string) (*os.File, error) {
@@ -58,7 +58,7 @@ func Lock(path string) (*File, error) {
 	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
 		return nil, err
 	}
-	// The lock is the directory's, because each write makes a new file.
+	// The directory is locked, because each write replaces the file.
 	dir, err := os.Open(filepath.Dir(path))
 	if err != nil {
 		return nil, err

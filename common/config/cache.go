@@ -22,13 +22,13 @@ type S3 struct {
 	Insecure                            bool   `toml:"Insecure" doc:"Speaks HTTP to the store, not HTTPS."`
 	AuthenticationType                  string `toml:"AuthenticationType" default:"access-key if one is given, else iam" oneof:"iam access-key" doc:"Whether to sign with the fixed key or with the runner's own identity."`
 	ServerSideEncryption                string `toml:"ServerSideEncryption" oneof:"S3 AES256 KMS aws:kms DSSE-KMS aws:kms:dsse" doc:"How the store encrypts uploads."`
-	ServerSideEncryptionKeyID           string `toml:"ServerSideEncryptionKeyID" doc:"The KMS key for that."`
+	ServerSideEncryptionKeyID           string `toml:"ServerSideEncryptionKeyID" doc:"The KMS key for ServerSideEncryption."`
 	DualStack                           *bool  `toml:"DualStack" default:"true" doc:"Uses Amazon's endpoints that also answer on IPv6."`
 	PathStyle                           *bool  `toml:"PathStyle" default:"by the host" doc:"Puts the bucket in the URL's path, not in its host."`
 	Accelerate                          bool   `toml:"Accelerate" doc:"Goes through S3 Transfer Acceleration."`
 	RoleARN                             string `toml:"RoleARN" doc:"A role to assume for all transfers."`
 	UploadRoleARN                       string `toml:"UploadRoleARN" doc:"A role to assume for uploads, where RoleARN is not set."`
-	DisableAssumeRoleCredentialsCaching bool   `toml:"DisableAssumeRoleCredentialsCaching" doc:"Assumes the role anew each time."`
+	DisableAssumeRoleCredentialsCaching bool   `toml:"DisableAssumeRoleCredentialsCaching" doc:"Assumes the role again for each use, and caches no credentials."`
 
 	_ int `toml:"AssumeRoleMaxConcurrency" unneeded:"All jobs share one request for the role."`
 }

@@ -118,7 +118,7 @@ func (d *decoder) checkTable(k *keys.Key, node *tomldoc.Node, value reflect.Valu
 	switch table := value.Addr().Interface().(type) {
 	case *Profile:
 		if table.Type == "Localhost" && table.LocalhostProfile == "" {
-			d.warn(node, "%s fails its jobs: the type Localhost needs localhost_profile", k.Header())
+			d.warn(node, "%s makes every job fail: the type Localhost needs localhost_profile", k.Header())
 		}
 	case *Service:
 		if table.Name == "" {

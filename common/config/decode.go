@@ -38,7 +38,7 @@ func (d *decoder) table(k *keys.Key, node *tomldoc.Node, target reflect.Value, s
 			}
 			continue
 		}
-		// Two spellings of a table add up. Of anything else, either might be meant.
+		// A table that is spelt in two ways is merged. For any other value, we cannot tell which one is meant.
 		first, isTable := seen[childKey], keys.ShapeOf(childKey.Type) == keys.TableShape || keys.ShapeOf(childKey.Type) == keys.MapShape
 		if first != nil && !isTable {
 			d.fail(child, "%s is written both as %q and, on line %d, as %q: spell it the same way throughout",
@@ -88,7 +88,7 @@ func (d *decoder) value(k *keys.Key, node *tomldoc.Node, target reflect.Value, s
 	case want == keys.MapShape && node.Kind == tomldoc.Table:
 		d.entries(k, node, target)
 	case want == keys.MapShape:
-		// GitLab Runner passes over this mistake, so working files hold it.
+		// GitLab Runner ignores this mistake, so configs that work there may have it.
 		d.warn(node, "%s must be a table, not %s, and is ignored: write it as %s with a line for each entry", k.Path(), node.Kind, k.Header())
 		return false
 	case (want == keys.ListShape || want == keys.OneOrMoreShape) && node.Kind == tomldoc.Array:
@@ -199,7 +199,7 @@ func set[T any](target reflect.Value, value T) bool {
 	return true
 }
 
-// mismatch never shows the value, which may be a secret.
+// mismatch reports a value of the wrong type. It never shows the value, which may be a secret.
 func mismatch(k *keys.Key, t reflect.Type, node *tomldoc.Node) string {
 	subject, want := k.Path(), keys.ShapeOf(t)
 	if node.Name == "" {

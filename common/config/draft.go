@@ -12,7 +12,7 @@ import (
 )
 
 // Draft is a [[runners]] entry that the command line is putting together. It
-// keeps the keys that this runner does not know, for one that does.
+// keeps unknown keys, because another runner may know them.
 type Draft struct {
 	entry   *tomldoc.Node
 	globals []*tomldoc.Node
@@ -149,7 +149,7 @@ func (t Token) nodes() []*tomldoc.Node {
 // identityKeys open an entry, in this order.
 var identityKeys = []string{"name", "url", "id", "token", "token_obtained_at", "token_expires_at", "executor"}
 
-// SetIdentity records who GitLab takes the runner for.
+// SetIdentity stores the runner's token, and what GitLab says about it.
 func (d *Draft) SetIdentity(id int64, token Token) {
 	if written := d.Text("token"); expand(written) == token.Value {
 		token.Value = strings.TrimSpace(written) // a $NAME stays one
@@ -167,7 +167,7 @@ func (d *Draft) SetIdentity(id int64, token Token) {
 }
 
 // Config returns what Load would make of a file at path that held this entry
-// alone. The problems have no place.
+// alone. The problems have no line or column.
 func (d *Draft) Config(path string) (*Config, []Problem, error) {
 	runners := &tomldoc.Node{Name: "runners", Kind: tomldoc.Array, Children: []*tomldoc.Node{d.entry}}
 	decoder := decoder{report: report{file: "the runner's settings"}}

@@ -42,7 +42,7 @@ func RemoveAll(path string) error {
 func ReplaceToken(path, old string, token Token) error {
 	return editEntries(path, old, func(doc *tomldoc.Document, entry *tomldoc.Node) (edits []tomldoc.Edit) {
 		if expand(entry.Child("token").Text()) == "" {
-			return nil // A token_file belongs to whoever mounts it.
+			return nil // A token_file is never written, because something else mounts it.
 		}
 		for _, node := range token.nodes() {
 			edits = append(edits, doc.Set(entry, entry.Child("token"), node))
@@ -52,7 +52,7 @@ func ReplaceToken(path, old string, token Token) error {
 }
 
 // CheckWritable finds out whether an edit would work, and changes nothing.
-// Call it before asking GitLab for what must not be lost.
+// Call it before asking GitLab for a token that must be saved.
 func CheckWritable(path string) error {
 	return edit(path, func(*tomldoc.Document) ([]tomldoc.Edit, error) { return nil, nil })
 }
@@ -115,5 +115,5 @@ func unwritable(path string, err error) error {
 	if err == nil {
 		return nil
 	}
-	return fmt.Errorf("%s cannot be replaced (%w): its directory must be writable, and the file no mount of its own", path, err)
+	return fmt.Errorf("%s cannot be replaced (%w): its directory must be writable, and the file must not be a mount point", path, err)
 }

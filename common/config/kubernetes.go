@@ -21,7 +21,7 @@ type Kubernetes struct {
 
 	Namespace                      string `toml:"namespace" default:"default" check:"name" doc:"Where pods are made."`
 	NamespaceOverwriteAllowed      string `toml:"namespace_overwrite_allowed" check:"regexp" doc:"Lets a job set KUBERNETES_NAMESPACE_OVERWRITE to what this regular expression matches."`
-	NamespacePerJob                bool   `toml:"namespace_per_job" doc:"Gives each job a namespace, ci-job-ID, that goes with it."`
+	NamespacePerJob                bool   `toml:"namespace_per_job" doc:"Runs each job in its own namespace, ci-job-ID, which is deleted afterwards."`
 	ServiceAccount                 string `toml:"service_account" doc:"The pod's service account."`
 	ServiceAccountOverwriteAllowed string `toml:"service_account_overwrite_allowed" check:"regexp" doc:"Lets a job set KUBERNETES_SERVICE_ACCOUNT_OVERWRITE to what this regular expression matches."`
 	AutomountServiceAccountToken   *bool  `toml:"automount_service_account_token" doc:"Whether the pod gets its service account's token."`
@@ -49,7 +49,7 @@ type Kubernetes struct {
 	CapAdd                                  []string           `toml:"cap_add" doc:"Capabilities that every container gains."`
 	CapDrop                                 []string           `toml:"cap_drop" doc:"Capabilities that every container loses. NET_RAW goes too, unless cap_add names it."`
 	AllowedUsers                            []string           `toml:"allowed_users" default:"all but 0" doc:"The user ids that a job may ask for with image:kubernetes:user."`
-	AllowedGroups                           []string           `toml:"allowed_groups" default:"all but 0" doc:"The group ids that a job may ask for there."`
+	AllowedGroups                           []string           `toml:"allowed_groups" default:"all but 0" doc:"The group ids that a job may ask for with image:kubernetes:user."`
 	PodSecurityContext                      PodSecurityContext `toml:"pod_security_context"`
 	BuildContainerSecurityContext           SecurityContext    `toml:"build_container_security_context" doc:"Security settings of the job's container."`
 	HelperContainerSecurityContext          SecurityContext    `toml:"helper_container_security_context" doc:"Security settings of the helper container."`
@@ -58,7 +58,7 @@ type Kubernetes struct {
 
 	NodeSelector                    map[string]string `toml:"node_selector" doc:"Labels that the node must have. kubernetes.io/arch also picks the default helper image."`
 	NodeSelectorOverwriteAllowed    string            `toml:"node_selector_overwrite_allowed" check:"regexp" doc:"Lets a job set KUBERNETES_NODE_SELECTOR_* to a key=value that this regular expression matches."`
-	NodeTolerations                 map[string]string `toml:"node_tolerations" doc:"Taints to tolerate: from key or key=value to the effect."`
+	NodeTolerations                 map[string]string `toml:"node_tolerations" doc:"Taints to tolerate. Each name is a taint's key or key=value, and its value is the effect."`
 	NodeTolerationsOverwriteAllowed string            `toml:"node_tolerations_overwrite_allowed" check:"regexp" doc:"Lets a job set KUBERNETES_NODE_TOLERATIONS_* to what this regular expression matches."`
 	Affinity                        corev1.Affinity   `toml:"affinity" flag:"-" doc:"The pod's affinity: Kubernetes' fields, in snake_case."`
 	PriorityClassName               string            `toml:"priority_class_name" doc:"The pod's priority class."`
@@ -81,12 +81,12 @@ type Kubernetes struct {
 	PodDisruptionBudget              bool                `toml:"pod_disruption_budget" doc:"Gives each pod a disruption budget, so that a drain waits for the job."`
 	PodSpec                          []PodSpecPatch      `toml:"pod_spec" doc:"Patches for the pod's spec, applied last and in order, under FF_USE_ADVANCED_POD_SPEC_CONFIGURATION."`
 
-	PollInterval                         int            `toml:"poll_interval" default:"3" doc:"Seconds between looks at a pod, where the runner may not watch it."`
+	PollInterval                         int            `toml:"poll_interval" default:"3" doc:"Seconds between reads of a pod's status, if the runner may not watch the pod."`
 	PollTimeout                          int            `toml:"poll_timeout" default:"180" doc:"Seconds that a pod may take to start, with scheduling and pulls."`
 	NodeTimeout                          time.Duration  `toml:"node_timeout" default:"5m" doc:"How long a running job waits for a node that Kubernetes has lost touch with."`
-	ResourceAvailabilityCheckMaxAttempts int            `toml:"resource_availability_check_max_attempts" doc:"How often to look for the service account and the pull secrets before making the pod. 0 does not look."`
-	RetryLimit                           int            `toml:"retry_limit" default:"until poll_timeout" doc:"How often to try a call to the API server that fails for a passing reason."`
-	RetryLimits                          map[string]int `toml:"retry_limits" doc:"The same for errors that hold a given text, which makes those worth another try."`
+	ResourceAvailabilityCheckMaxAttempts int            `toml:"resource_availability_check_max_attempts" doc:"How often to look for the service account and the pull secrets before making the pod. 0 skips this check."`
+	RetryLimit                           int            `toml:"retry_limit" default:"until poll_timeout" doc:"How often to try a call to the API server that fails with a temporary error."`
+	RetryLimits                          map[string]int `toml:"retry_limits" doc:"A number of tries for each error that contains a given text. Such errors are always retried."`
 	RetryBackoffMax                      int            `toml:"retry_backoff_max" default:"2000" doc:"The longest wait between those tries, in milliseconds; at least 500."`
 	CleanupGracePeriodSeconds            *int64         `toml:"cleanup_grace_period_seconds" default:"1" doc:"The grace period with which a finished job's pod is deleted."`
 	CleanupResourcesTimeout              time.Duration  `toml:"cleanup_resources_timeout" default:"5m" doc:"How long to keep trying to delete a finished job's objects."`
@@ -96,25 +96,25 @@ type Kubernetes struct {
 	Workspaces                           Workspaces     `toml:"workspaces" doc:"Keeps each project's checkout and caches on a volume between its jobs."`
 
 	HoldOnFailureMax  time.Duration `toml:"hold_on_failure_max" default:"0, which holds none" doc:"The longest that a failed job's pod stays for a shell, if the job sets PODRUNNER_HOLD."`
-	HoldOnFailurePods int           `toml:"hold_on_failure_pods" default:"5" doc:"How many such pods each replica keeps at once."`
+	HoldOnFailurePods int           `toml:"hold_on_failure_pods" default:"5" doc:"How many failed jobs' pods each replica keeps at once."`
 
-	Notice time.Duration `toml:"notice" default:"the pod's grace period" doc:"How long a pod really has once it is told to stop, on nodes that go sooner than its grace period says."`
+	Notice time.Duration `toml:"notice" default:"the pod's grace period" doc:"The time that a pod has after it is told to stop, if its node may go before the grace period ends, as a spot node does."`
 	Rerun  Rerun         `toml:"rerun" doc:"Starts a job again in a new pod when the platform takes its pod away, if the job sets PODRUNNER_RERUN."`
 
 	_ keys.Unchecked `toml:"autoscaler" unsupported:"No placeholder pods are made. [runners.kubernetes.warm_pool] keeps pods ready instead."`
-	_ string         `toml:"suspend_pvc_size" unsupported:"A job's files go with its pod."`
-	_ string         `toml:"suspend_pvc_storage_class" unsupported:"A job's files go with its pod."`
+	_ string         `toml:"suspend_pvc_size" unsupported:"A job's files are deleted with its pod."`
+	_ string         `toml:"suspend_pvc_storage_class" unsupported:"A job's files are deleted with its pod."`
 }
 
 // Service is one [[runners.kubernetes.services]] entry.
 type Service struct {
 	Name        string   `toml:"name" doc:"The image. Job variables are expanded."`
-	Alias       string   `toml:"alias" doc:"Host names for the service, apart by commas or spaces."`
+	Alias       string   `toml:"alias" doc:"Host names for the service, separated by commas or spaces."`
 	Entrypoint  []string `toml:"entrypoint" doc:"Replaces the image's entrypoint."`
 	Command     []string `toml:"command" doc:"Replaces the image's command."`
 	Environment []string `toml:"environment" check:"assignment" doc:"NAME=value variables for this service."`
 
-	_ string `toml:"suspend_data_path" unsupported:"A service's files go with its pod."`
+	_ string `toml:"suspend_data_path" unsupported:"A service's files are deleted with its pod."`
 }
 
 // PodSpecPatch is one [[runners.kubernetes.pod_spec]] entry.
@@ -129,7 +129,7 @@ type PodSpecPatch struct {
 type Rerun struct {
 	Max             int               `toml:"max" max:"10" doc:"How many times a job may start again, up to 10. 0 allows none."`
 	NodeSelector    map[string]string `toml:"node_selector" doc:"Labels that the new pod's node must have, on top of the first pod's."`
-	NodeTolerations map[string]string `toml:"node_tolerations" doc:"Taints that the new pod tolerates too: from key or key=value to the effect."`
+	NodeTolerations map[string]string `toml:"node_tolerations" doc:"Further taints that the new pod tolerates, written as in the main node_tolerations."`
 }
 
 // WarmPool is [runners.kubernetes.warm_pool].

@@ -9,7 +9,7 @@ import (
 	"github.com/podrunner/gitlab-runner/common/config/internal/tomldoc"
 )
 
-// maxProblems keeps the answer to a file that is no config short and quick.
+// maxProblems keeps the report short and quick if the file is not a config at all.
 const maxProblems = 500
 
 // Problem is something wrong in a config, and where it stands.

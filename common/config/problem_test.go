@@ -117,7 +117,7 @@ func TestWarnings(t *testing.T) {
 		{inRunner + `request_concurrency = 1_000_000`, `2:1: runners.request_concurrency is over its limit, and 1000 is used instead`},
 		{inKubernetes + `volumes.pvc = [{name = "a"}]`, `3:16: [[runners.kubernetes.volumes.pvc]] needs mount_path`},
 		{inKubernetes + `services = [{alias = "db"}]`, `3:13: [[runners.kubernetes.services]] is ignored: put its image in name`},
-		{inKubernetes + `pod_security_context.seccomp_profile.type = "Localhost"`, `3:22: [runners.kubernetes.pod_security_context.seccomp_profile] fails its jobs: the type Localhost needs localhost_profile`},
+		{inKubernetes + `pod_security_context.seccomp_profile.type = "Localhost"`, `3:22: [runners.kubernetes.pod_security_context.seccomp_profile] makes every job fail: the type Localhost needs localhost_profile`},
 		{inKubernetes + `pod_spec = [{patch = "hostname: a"}]`, `3:1: the pod_spec patches are ignored while FF_USE_ADVANCED_POD_SPEC_CONFIGURATION is off`},
 		{inPatch + `name = "p"`, `3:22: the pod_spec patch "p" changes nothing`},
 		{inPatch + "patch = 'a'\npatch_path = 'b'", `3:22: the pod_spec patch has both patch and patch_path`},

@@ -27,12 +27,12 @@ type Runner struct {
 	TLSKeyFile      string    `toml:"tls-key-file" env:"=CI_SERVER_TLS_KEY_FILE" doc:"The client certificate's key."`
 	Executor        string    `toml:"executor" doc:"Must be kubernetes. An entry with another executor takes no jobs."`
 
-	Limit                          int               `toml:"limit" doc:"The most jobs that this runner holds at once. 0 leaves it to concurrent."`
+	Limit                          int               `toml:"limit" doc:"The most jobs that this runner holds at once. With 0, only concurrent applies."`
 	OutputLimit                    int               `toml:"output_limit" default:"4096" doc:"KiB of a job's log that are kept: its start, and up to 64 KiB of its end. The job goes on past it."`
 	RequestConcurrency             int               `toml:"request_concurrency" default:"1" max:"1000" doc:"The most requests for a job that are open at once, up to 1000."`
 	StrictCheckInterval            bool              `toml:"strict_check_interval" doc:"Waits check_interval even after a request that brought a job."`
-	UnhealthyRequestsLimit         int               `toml:"unhealthy_requests_limit" default:"3" doc:"How often in a row GitLab may reject the token before the runner rests. Other failures do not count."`
-	UnhealthyInterval              time.Duration     `toml:"unhealthy_interval" default:"60m" doc:"How long that rest lasts."`
+	UnhealthyRequestsLimit         int               `toml:"unhealthy_requests_limit" default:"3" doc:"How often in a row GitLab may reject the token before the runner pauses its requests. Other failures do not count."`
+	UnhealthyInterval              time.Duration     `toml:"unhealthy_interval" default:"60m" doc:"How long the runner pauses after unhealthy_requests_limit."`
 	JobStatusFinalUpdateRetryLimit int               `toml:"job_status_final_update_retry_limit" default:"while the job's token lives" doc:"How often to try to report a job's result."`
 	Labels                         map[string]string `toml:"labels" flag:"-" doc:"Labels that this runner reports to GitLab, over the global ones."`
 
@@ -118,7 +118,7 @@ func (r *Runner) LookupEnvironment(name string) (string, bool) {
 	return "", false
 }
 
-// Flags returns the feature flags as they are when no job has a say.
+// Flags returns the feature flags as the config alone sets them.
 func (r *Runner) Flags() featureflags.Set {
 	flags, _ := featureflags.Resolve(r.FeatureFlags, nil, r.LookupEnvironment)
 	return flags

@@ -19,7 +19,7 @@ type SecurityContext struct {
 	RunAsNonRoot             *bool        `toml:"run_as_non_root" doc:"Has the kubelet refuse to run the container as root."`
 	Privileged               *bool        `toml:"privileged" doc:"Replaces the runner's privileged for this container."`
 	AllowPrivilegeEscalation *bool        `toml:"allow_privilege_escalation" doc:"Replaces the runner's allow_privilege_escalation for this container."`
-	ReadOnlyRootFilesystem   *bool        `toml:"read_only_root_filesystem" doc:"Makes all but the volumes read-only."`
+	ReadOnlyRootFilesystem   *bool        `toml:"read_only_root_filesystem" doc:"Makes the file system read-only, except for the volumes."`
 	SELinuxType              string       `toml:"selinux_type" doc:"The container's SELinux type."`
 	ProcMount                string       `toml:"proc_mount" oneof:"Default Unmasked" doc:"How much of /proc the container sees."`
 	Capabilities             Capabilities `toml:"capabilities"`

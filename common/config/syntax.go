@@ -27,7 +27,7 @@ func parseDocument(path string, data []byte) (*tomldoc.Document, *Problem) {
 	return nil, problem
 }
 
-// syntaxHint knows the usual ways in which a line that looks right is not.
+// syntaxHint explains the common mistakes that are hard to see, such as curly quotes.
 func syntaxHint(text string, number, column int) string {
 	line := strings.SplitN(text, "\n", number+1)[number-1]
 	name, value, _ := strings.Cut(line, "=")
@@ -39,7 +39,7 @@ func syntaxHint(text string, number, column int) string {
 	case strings.ContainsAny(line, "“”‘’"):
 		return ": the line has curly quotes, and needs straight ones"
 	case strings.ContainsAny(line, "\u00a0\u200b\ufeff"):
-		return ": the line has an invisible character, such as a no-break space: type it anew"
+		return ": the line has an invisible character, such as a no-break space: type the line again"
 	case strings.Contains(line, "\r"):
 		return ": the line ends in a lone carriage return: save the file with LF or CRLF line ends"
 	case strings.HasPrefix(name, "```"):

@@ -6,7 +6,7 @@ type Volumes struct {
 	Secret    []ObjectVolume   `toml:"secret" doc:"Existing Secrets."`
 	PVC       []PVCVolume      `toml:"pvc" doc:"Existing persistent volume claims. Job variables are expanded in their names."`
 	ConfigMap []ObjectVolume   `toml:"config_map" doc:"Existing ConfigMaps."`
-	EmptyDir  []EmptyDirVolume `toml:"empty_dir" doc:"Directories that start empty and go with the pod."`
+	EmptyDir  []EmptyDirVolume `toml:"empty_dir" doc:"Directories that start empty, and are deleted with the pod."`
 	CSI       []CSIVolume      `toml:"csi" doc:"Volumes that a CSI driver makes for the pod."`
 	NFS       []NFSVolume      `toml:"nfs" doc:"NFS exports."`
 }
@@ -23,13 +23,13 @@ type Mount struct {
 type HostPathVolume struct {
 	Mount            `toml:",inline"`
 	HostPath         string `toml:"host_path" default:"mount_path" doc:"The path on the node."`
-	MountPropagation string `toml:"mount_propagation" oneof:"None HostToContainer Bidirectional" doc:"Which way new mounts under it are seen."`
+	MountPropagation string `toml:"mount_propagation" oneof:"None HostToContainer Bidirectional" doc:"Whether new mounts under it are shared between the node and the container."`
 }
 
 // PVCVolume is an existing claim.
 type PVCVolume struct {
 	Mount            `toml:",inline"`
-	MountPropagation string `toml:"mount_propagation" oneof:"None HostToContainer Bidirectional" doc:"Which way new mounts under it are seen."`
+	MountPropagation string `toml:"mount_propagation" oneof:"None HostToContainer Bidirectional" doc:"Whether new mounts under it are shared between the node and the container."`
 }
 
 // ObjectVolume is a Secret or a ConfigMap.
@@ -41,9 +41,9 @@ type ObjectVolume struct {
 // EmptyDirVolume is a directory that lives as long as the pod.
 type EmptyDirVolume struct {
 	Mount            `toml:",inline" without:"read_only"`
-	Medium           string `toml:"medium" doc:"Memory for a tmpfs; else the node's disk."`
+	Medium           string `toml:"medium" doc:"Set it to Memory for a tmpfs. By default the volume is on the node's disk."`
 	SizeLimit        string `toml:"size_limit" check:"quantity" doc:"The most that it may hold."`
-	MountPropagation string `toml:"mount_propagation" oneof:"None HostToContainer Bidirectional" doc:"Which way new mounts under it are seen."`
+	MountPropagation string `toml:"mount_propagation" oneof:"None HostToContainer Bidirectional" doc:"Whether new mounts under it are shared between the node and the container."`
 }
 
 // CSIVolume is an inline volume of a CSI driver.

@@ -28,7 +28,7 @@ const (
 
 var (
 	errNotInScript = errors.New("a sensitive input can be used in scripts only")
-	errNotMasked   = errors.New("what is made from a sensitive input could not be masked; name the input alone, and do the rest in the script")
+	errNotMasked   = errors.New("the result of an operator or function on a sensitive input could not be masked; name the input alone, and do the rest in the script")
 	errTooMuch     = fmt.Errorf("the job's inputs expand to more than %d MiB; name large ones less often", maxBytes>>20)
 
 	hyphenatedField = regexp.MustCompile(`"(\w*-[\w-]*)"\s*:`)

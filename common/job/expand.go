@@ -54,7 +54,7 @@ func references(text string) iter.Seq2[string, string] {
 			literal, after, key := rest[:dollar], rest[dollar+1:], ""
 			switch {
 			case after[0] == '{':
-				// Looking for a brace that is not there must not be repeated.
+				// Searching again for a closing brace that is not there would take quadratic time.
 				if after = after[1:]; canClose {
 					if key, rest, canClose = strings.Cut(after, "}"); canClose {
 						after = rest

@@ -10,7 +10,7 @@ type Spec struct {
 	Flags   featureflags.Set
 	// Variables is the final list, expanded once. A file variable holds its content.
 	Variables Variables
-	// SetByJob names the variables in whose value the job had a say.
+	// SetByJob names the variables whose value the job has set or influenced.
 	SetByJob map[string]bool
 	// Masks are the values that the job's log hides, longest first.
 	Masks []string

@@ -5,7 +5,7 @@ import "time"
 // TokenGrace is how long GitLab honours a job's token past the job's deadline.
 const TokenGrace = 5 * time.Minute
 
-// Ticket is all that a runner needs to see a job through once it is placed. It
+// Ticket is all that a runner needs to follow and report a job that has a pod. It
 // is stored with the job, so that another runner can take over.
 type Ticket struct {
 	ID        int64  `json:"id"`
@@ -31,7 +31,7 @@ type Ticket struct {
 	CacheUploads []string `json:"cache_uploads,omitempty"`
 }
 
-// Deadline is when the job times out. The clock runs from GitLab's hand-out.
+// Deadline is when the job times out, counted from when GitLab handed it out.
 func (t Ticket) Deadline() time.Time { return t.Taken.Add(t.Timeout) }
 
 // Slot holds the lowest numbers that were free among the runner's running jobs,

@@ -5,7 +5,7 @@ import (
 	"slices"
 )
 
-// OwnPath matches what is left in a PATH that extends itself: the variable has no earlier value to expand to.
+// OwnPath matches the $PATH in a value such as $PATH:/opt/bin. Only the pod can expand it, to the image's PATH.
 var OwnPath = regexp.MustCompile(`\$PATH\b|\$\{PATH\}`)
 
 // ShortestSecret is the least that GitLab masks. Shorter values, such as

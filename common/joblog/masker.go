@@ -74,7 +74,7 @@ func (m *masker) scan(text []byte, last bool) (settled int) {
 	return len(text)
 }
 
-// insideRun keeps a prefix that repeats within a token from costing a pass each time.
+// insideRun avoids scanning a token again each time that its prefix repeats inside it.
 func (m *masker) insideRun(offset int, set *byteSet) bool {
 	for _, s := range slices.Backward(m.spans) {
 		if s.grows == set {
@@ -99,7 +99,7 @@ func (m *masker) render(dst, text []byte) []byte {
 	return append(dst, text[min(done, len(text)):]...)
 }
 
-// carry keeps what the next call needs.
+// carry saves the state that the next call needs.
 func (m *masker) carry(text []byte, settled int) {
 	m.held = append(m.held[:0], text[settled:]...)
 	open := m.spans[:0]

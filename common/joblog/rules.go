@@ -27,7 +27,7 @@ var (
 	parameterBytes = newByteSet(func(b byte) bool { return b > ' ' && b != 0x7f && b != '?' && b != '&' })
 )
 
-// A needle is a secret, or the text that announces one.
+// A needle is text to search for: a secret, or the prefix that comes before one.
 type needle struct {
 	text string
 	// secret, if set, holds the bytes of the secret that follows text.
@@ -46,7 +46,7 @@ var parameterNeedles = func() (needles []needle) {
 	return needles
 }()
 
-// agrees reports whether the shorter of the needle and text starts the other.
+// agrees reports whether the needle starts with text, or text starts with the needle.
 func (n *needle) agrees(text []byte) bool {
 	text = text[:min(len(text), len(n.text))]
 	if !n.anyCase {

@@ -39,7 +39,7 @@ func (s *Stream) Fork() *Stream {
 	return s.log.addStream(s.id)
 }
 
-// Write never fails: a job must not die of its log. Log.Close reports errors.
+// Write never fails, so that a fault of the log cannot fail the job. Log.Close reports errors.
 func (s *Stream) Write(p []byte) (int, error) {
 	s.log.mu.Lock()
 	defer s.log.mu.Unlock()

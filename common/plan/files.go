@@ -84,7 +84,7 @@ var keyEscapes = strings.NewReplacer("%2f", "/", "%2F", "/", "%2e", ".", "%2E", 
 // folder. It is empty if nothing of the key is left.
 func CleanCacheKey(key string) string {
 	key = keyEscapes.Replace(key)
-	// Trimming can lay bare a new dot segment, and cleaning a new space.
+	// Trimming can expose a new dot segment, and cleaning can expose a new trailing space.
 	for {
 		clean := strings.TrimRightFunc(path.Clean("/" + key)[1:], unicode.IsSpace)
 		if clean == key {

@@ -12,7 +12,7 @@ import (
 	"github.com/podrunner/gitlab-runner/common/job"
 )
 
-// maxPath is Linux's.
+// maxPath is the longest path that Linux takes.
 const maxPath = 4096
 
 type dirs struct {
@@ -51,7 +51,7 @@ func (p *planner) chooseDirs() error {
 	return nil
 }
 
-// isProtected trusts the variable only where it must, because a job can redefine that.
+// isProtected uses the variable only if GitLab sends no field for this, because a job can redefine the variable.
 func isProtected(payload *job.Payload) bool {
 	if payload.Git.Protected != nil {
 		return *payload.Git.Protected

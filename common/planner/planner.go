@@ -14,13 +14,13 @@ import (
 	"github.com/podrunner/gitlab-runner/featureflags"
 )
 
-// Warnings must leave the log to the job's own output.
+// Warnings are limited, so that they cannot fill the job's log.
 const (
 	maxWarnings  = 100
-	moreWarnings = "The job has more warnings, which show once these are mended."
+	moreWarnings = "The job has more warnings, which will show once these are fixed."
 )
 
-// Input is a job in the hands of one runner.
+// Input is a job, with the config of the runner that took it.
 type Input struct {
 	Runner  *config.Runner
 	Payload *job.Payload

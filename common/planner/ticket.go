@@ -11,7 +11,7 @@ import (
 
 const (
 	defaultTimeout = 2 * time.Hour
-	// One second more must still fit a pod's 32-bit deadline.
+	// The timeout plus one second must fit the pod's deadline, which has 32 bits.
 	maxTimeoutSeconds = math.MaxInt32 - 1
 )
 

@@ -19,7 +19,7 @@ type variables struct {
 	// shared is what every container but the helper starts with.
 	shared []job.Env
 
-	// These two follow a value through references.
+	// These two mark a variable also if it only refers to a marked one.
 	private, setByJob map[string]bool
 }
 

@@ -52,7 +52,7 @@ type Advice struct {
 	MemoryRequest, CPURequest int64
 }
 
-// Advise leaves the runs on unprotected refs out for a protected one, since anyone who can push shapes those.
+// Advise ignores the runs on unprotected refs when the job's ref is protected, because anyone who can push controls those runs.
 func (r Record) Advise(protected bool, bounds Bounds) (a Advice) {
 	for _, run := range r.series(protected).Recent {
 		a.PeakMemory, a.CPU = max(a.PeakMemory, run.Memory), max(a.CPU, run.CPU)
@@ -124,7 +124,7 @@ func (r Record) Choose(protected bool, given Resources, own Own, bounds Bounds) 
 	return chosen, "Sizing: " + strings.Join(says, "; ")
 }
 
-// Doubled is the limit that follows one which was too small. It is below that one if the maximum is.
+// Doubled returns twice the limit, up to the maximum. So it is lower than the limit if the maximum is.
 func Doubled(limit, maxMemory int64) int64 { return min(2*min(limit, maxMemory), maxMemory) }
 
 // RoundUp gives whole mebibytes.

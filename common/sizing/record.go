@@ -125,8 +125,8 @@ func (s Series) plus(later Series) Series {
 	return s
 }
 
-// recent keeps the last successes, and the largest other run that still says something: a failure among
-// them, or a part of a parallel job that has not run since. So failures never push a success out.
+// recent keeps the last successful runs, and one more: the largest failed run among them, or the largest
+// part of a parallel job that has not run since. So failed runs never displace a successful one.
 func recent(runs []Run) (kept []Run) {
 	keep, largest, successes := make([]bool, len(runs)), -1, 0
 	ranSince := map[string]bool{}

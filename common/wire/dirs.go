@@ -6,7 +6,7 @@ import "path"
 const (
 	// PlanFile is empty if the plan is too big for a Secret.
 	PlanFile = "plan"
-	// StartFile is not empty if the job may start without word from the runner.
+	// StartFile is not empty if the job starts before the runner connects.
 	StartFile = "start"
 )
 

@@ -24,7 +24,7 @@ type Command struct {
 	Notice time.Duration `json:"notice,omitempty"`
 	// Upload answers Report.Uploading. It is false for a job that will run again.
 	Upload *bool `json:"upload,omitempty"`
-	// Seal answers a Result with the one that stands, and closes the log with it.
+	// Seal answers a Result with the final one, which the helper writes as the log's last line.
 	Seal *Result `json:"seal,omitempty"`
 	// Hold says that GitLab has the result, and that the pod is to stay for this long.
 	Hold time.Duration `json:"hold,omitempty"`

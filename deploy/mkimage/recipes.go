@@ -51,7 +51,7 @@ const noInit = "#!/bin/sh\n[ \"$1\" = -- ] && shift\nexec \"$@\"\n"
 
 func finishRunner(config *v1.Config, base contents, warnings io.Writer) ([]file, error) {
 	if !base.hasProgram("sh") {
-		return nil, errors.New("the base has no sh, which both Helm charts run: name one that has")
+		return nil, errors.New("the base has no sh, which both Helm charts run: name a base that has it")
 	}
 	config.User = fmt.Sprintf("%d:%d", runnerUID, runnerGID)
 	config.Env = append(config.Env, "HOME="+runnerHome)

@@ -115,7 +115,7 @@ func checkDefinition(name string, definition tree.Value) {
 func checkRun(definition tree.Value) {
 	for _, keyword := range []string{"script", "before_script", "after_script"} {
 		if script := definition.Get(keyword); script.IsSet() {
-			script.Failf("it cannot stand beside run: keep one of the two")
+			script.Failf("it cannot be used together with run: keep one of the two")
 		}
 	}
 	for _, step := range definition.Get("run").Sequence() {
@@ -167,7 +167,7 @@ func readJobRules(definition tree.Value) []rules.Rule {
 	list := definition.Get("rules")
 	for _, rival := range []string{"only", "except", "start_in"} {
 		if list.IsSet() && definition.Get(rival).IsSet() {
-			definition.Get(rival).Failf("it cannot stand beside rules: say the same in a rule")
+			definition.Get(rival).Failf("it cannot be used together with rules: say the same in a rule")
 		}
 	}
 	candidates := rules.Read(list, "when", "start_in", "allow_failure", "variables", "needs", "interruptible")

@@ -52,7 +52,7 @@ func TestErrorsNameThePlaceAndTheCure(t *testing.T) {
 		{"a:\n  script: x\n  retry: 3", `:3: a:retry: want a whole number from 0 to 2, found 3`},
 		{"a:\n  script: x\n  allow_failure: 'true'", `:3: a:allow_failure: want true or false, found text`},
 		{"image: a\ndefault: {image: b}\na: {script: x}", `:1: image: it is set here and under default`},
-		{"a:\n  script: x\n  rules: []\n  only: [main]", `:4: a:only: it cannot stand beside rules`},
+		{"a:\n  script: x\n  rules: []\n  only: [main]", `:4: a:only: it cannot be used together with rules`},
 		{"a:\n  script: x\n  only: ['/(/']", `:3: a:only: /(/ is not an RE2 pattern`},
 		{"a:\n  script: x\n  rules:\n    - when: always\n    - if: $A == main", `:5: a:rules:if: cannot read "main": write text in quotes`},
 		{"a:\n  script: x\n  rules:\n    - when: always\n    - when: nerver", `:5: a:rules:when: unknown value "nerver"; did you mean "never"?`},
@@ -92,7 +92,7 @@ func TestWhatGitLabRefusesInAJob(t *testing.T) {
 	const others = "b: {script: x, stage: build}\nc: {script: x, stage: build, environment: live}\n"
 	for keywords, want := range map[string]string{
 		"script: ''": "script: it is empty", "script: []": "script: it is empty", "script: [true]": "put quotes around true",
-		"run: []": "cannot stand beside run", "trigger: a/b": "a job with a trigger takes only",
+		"run: []": "cannot be used together with run", "trigger: a/b": "a job with a trigger takes only",
 		"needs: b": "needs: want a list", "tags: big": "tags: want a list", "services: db": "services: want a list",
 		"only: main": "only: want a list", "dependencies: b": "dependencies: want a list",
 		"rules: [changes: a]": "changes: want a list", "image: {name: i, entrypoint: sh}": "entrypoint: want a list",
@@ -101,7 +101,7 @@ func TestWhatGitLabRefusesInAJob(t *testing.T) {
 		"needs: [b], dependencies: [c]":   `"c" is not in the job's needs`,
 		"needs: [{project: a/b, job: c}]": `"ref" is missing`,
 		"when: never":                     "only in rules", "start_in: 5 min": "only with `when: delayed`", "timeout: 60": "put quotes around 60",
-		"cache: {key: {files: [a, b, c]}}": "one or two files", "cache: {key: a/b}": "a key has no slash",
+		"cache: {key: {files: [a, b, c]}}": "one or two files", "cache: {key: a/b}": "a key may not have a slash",
 		"cache: {fallback_keys: [a, b, c, d, e, f]}": "at most 5",
 		"artifacts: {expire_in: soon}":               `"soon" is not a time`, "artifacts: {access: me}": `unknown value "me"`,
 		"artifacts: {reports: {coverage_report: {path: a}}}": `"coverage_format" is missing`,
@@ -143,7 +143,7 @@ func TestWhatGitLabRefusesInAFile(t *testing.T) {
 	for yaml, want := range map[string]string{
 		"workflow: {rules: [when: on_success]}":                                                                    `unknown value "on_success"`,
 		"stages: [" + strings.Repeat("a", 256) + "]":                                                               "more than 255 characters",
-		"a: {run: [{name: b, script: c}], after_script: d}":                                                        "cannot stand beside run",
+		"a: {run: [{name: b, script: c}], after_script: d}":                                                        "cannot be used together with run",
 		"a: {run: [{name: b, script: c, step: d}]}":                                                                "either script or step",
 		"a: {run: [script: c]}":                                                                                    `"name" is missing`,
 		"a: {trigger: b/c, needs: [{pipeline: '1', job: d}]}":                                                      "takes no artifacts",
@@ -155,7 +155,7 @@ func TestWhatGitLabRefusesInAFile(t *testing.T) {
 		header("{include: [template: a.yml]}"):                                                                     "only from a local, remote or project file",
 		header("{include: [local: inputs.yml], inputs: {n: {default: b}}}"):                                        "inputs.yml declares this input too",
 		header("{inputs: {n: {type: number, default: 1, regex: a}}}"):                                              "of the type string",
-		header("{inputs: {n: {type: boolean, options: [true]}}}"):                                                  "a boolean takes none",
+		header("{inputs: {n: {type: boolean, options: [true]}}}"):                                                  "a boolean input takes no options",
 		header("{inputs: {n: {default: a, rules: [default: b]}}}"):                                                 "beside options or default",
 		header("{inputs: {n: {options: [" + strings.Repeat("a,", 51) + "]}}}"):                                     "at most 50",
 		header("{inputs: {n: {default: a}}}") + "\nb: {script: '$[[ inputs.n" + strings.Repeat(" ", 1024) + "]]'}": "at most 1024 bytes",
@@ -169,10 +169,10 @@ func TestDoubtfulYAMLGetsANote(t *testing.T) {
 	for yaml, want := range map[string]string{
 		"a: {script: x}\na: {script: y}":                                                        `:2: "a" is written twice`,
 		".b: &b {script: y}\na:\n  script: x\n  <<: *b":                                         `:3: the << below also sets "script"`,
-		"a: {script: x}\n---\nb: {script: x}":                                                   `:3: GitLab passes over what follows the ---`,
+		"a: {script: x}\n---\nb: {script: x}":                                                   `:3: GitLab ignores what follows the ---`,
 		"a: {script: x}\ninclude: ci/*.yml":                                                     `:2: include: no file matches ci/*.yml`,
-		"a: {script: x, artifacts: {expire_in: 2 yrs}}":                                         `:1: expire_in is passed over`,
-		"a: {script: x, image: {name: i, docker: {user: b}}}":                                   `:1: docker is passed over`,
+		"a: {script: x, artifacts: {expire_in: 2 yrs}}":                                         `:1: expire_in is ignored`,
+		"a: {script: x, image: {name: i, docker: {user: b}}}":                                   `:1: docker is ignored`,
 		"default: {timeout: 2h}\na: {script: x}":                                                `:1: default:timeout holds here`,
 		"a: {script: x, needs: [" + strings.Repeat("{project: b/c, job: d, ref: e},", 6) + "]}": `:1: a needs more than 5 jobs of other pipelines`,
 	} {

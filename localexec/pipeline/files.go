@@ -67,7 +67,7 @@ func readArtifacts(v tree.Value, published string) []job.Artifact {
 	checkExposure(v)
 	v.Get("public").BoolOr(true)
 	if v.Get("access").OneOf("all", "developer", "maintainer", "none") != "" && v.Get("public").IsSet() {
-		v.Get("public").Failf("it cannot stand beside access: keep access")
+		v.Get("public").Failf("it cannot be used together with access: keep access")
 	}
 	var artifacts []job.Artifact
 	archive := job.Artifact{
@@ -163,7 +163,7 @@ func (r *reader) readCacheKey(v tree.Value) string {
 func readKeyText(v tree.Value) string {
 	key := v.Str()
 	if plain := strings.NewReplacer("%2f", "/", "%2e", ".").Replace(strings.ToLower(key)); strings.Contains(plain, "/") || plain == "." || plain == ".." {
-		v.Failf("a key has no slash, and is more than dots: write - in their place")
+		v.Failf("a key may not have a slash, or be only dots: write - in their place")
 	}
 	return key
 }

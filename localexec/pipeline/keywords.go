@@ -26,7 +26,7 @@ var (
 func noteIgnored(v tree.Value, keywords ...string) {
 	for _, keyword := range keywords {
 		if value := v.Get(keyword); value.IsSet() {
-			value.Notef("%s is passed over: only a GitLab server acts on it", keyword)
+			value.Notef("%s is ignored: only a GitLab server acts on it", keyword)
 		}
 	}
 }
@@ -61,7 +61,7 @@ func (r *reader) global(keyword string) tree.Value {
 func (r *reader) readDefaults() []tree.Pair {
 	section := r.global("default").Allow(defaultKeywords...)
 	if timeout := section.Get("timeout"); timeout.IsSet() {
-		timeout.Notef("default:timeout holds here, but GitLab's reference says that it does not there: set it in each job")
+		timeout.Notef("default:timeout holds here, but GitLab's reference says that GitLab ignores it: set it in each job")
 	}
 	defaults := slices.Clone(section.Pairs)
 	for _, keyword := range topLevelDefaults {

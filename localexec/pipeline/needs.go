@@ -240,7 +240,7 @@ func (j *Job) narrowDependencies(defined index) int {
 	return count
 }
 
-// writtenNeeds names the job's own needs, and their matrices. GitLab holds dependencies to these, and not to a rule's.
+// writtenNeeds names the job's own needs, and their matrices. GitLab checks dependencies against these, not against a rule's needs.
 func (j *Job) writtenNeeds() map[string]bool {
 	names := map[string]bool{}
 	for _, entry := range j.definition.Get("needs").List() {

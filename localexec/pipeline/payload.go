@@ -77,7 +77,7 @@ func readImage(v tree.Value, serviceKeywords ...string) job.Image {
 	}
 	if docker := v.Get("docker"); docker.IsSet() {
 		docker.Allow("platform", "user")
-		docker.Notef("docker is passed over: in a pod, set the user under kubernetes, and the platform with a node selector")
+		docker.Notef("docker is ignored: in a pod, set the user under kubernetes, and the platform with a node selector")
 	}
 	noteIgnored(v, "ports")
 	return image

@@ -365,7 +365,7 @@ b: {script: x, tags: [small], coverage: /x/, interruptible: true, resource_group
 `}.must(t)
 	var want []string
 	for _, place := range []string{"2: tags", "3: pages", "3: interruptible"} {
-		want = append(want, ".gitlab-ci.yml:"+place+" is passed over: only a GitLab server acts on it")
+		want = append(want, ".gitlab-ci.yml:"+place+" is ignored: only a GitLab server acts on it")
 	}
 	assert.Equal(t, want, p.Notes)
 }

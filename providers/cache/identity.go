@@ -17,8 +17,8 @@ import (
 // renewEarly keeps a link from being signed with credentials that end before it can be used.
 const renewEarly = 5 * time.Minute
 
-// identity is where the clouds begin: the runner's own identity in each, found
-// by the vendor's library, and the way to their services.
+// identity gives the runner's own credentials in each cloud, as the vendor's
+// library finds them, and the connection to the cloud's services.
 type identity struct {
 	client *http.Client
 	// aws looks for credentials only if it is given none.

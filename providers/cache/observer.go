@@ -7,7 +7,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/aws"
 )
 
-// Observer hears how the credentials of an S3 role are come by.
+// Observer is told when the credentials of an S3 role are requested or reused.
 type Observer interface {
 	// AssumingRole is the start of a request to STS.
 	AssumingRole() (done func(error))
@@ -22,7 +22,7 @@ func (s *Store) Observe(observer Observer) {
 	}
 }
 
-// roleWatch stands on both sides of the cache of a role's credentials.
+// roleWatch counts the calls that reach the cache of a role's credentials, and those that pass it.
 type roleWatch struct {
 	observer Observer
 	answers  atomic.Int64

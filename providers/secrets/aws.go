@@ -125,7 +125,7 @@ func (login awsLogin) client(ctx context.Context, s *session) (*secretsmanager.C
 		given = aws.AnonymousCredentials{}
 	}
 	settings, err := awsconfig.LoadDefaultConfig(ctx, awsconfig.WithRegion(login.Region), awsconfig.WithCredentialsProvider(given),
-		awsconfig.WithRetryMaxAttempts(1), // retry does that for every store.
+		awsconfig.WithRetryMaxAttempts(1), // Our own retry covers every store, so the SDK does not retry.
 		// The SDK has no way to close the connections when the job has its secrets.
 		awsconfig.WithHTTPClient(awshttp.NewBuildableClient().WithTransportOptions(func(t *http.Transport) { t.DisableKeepAlives = true })))
 	switch {
@@ -149,7 +149,7 @@ func checkRunnersIdentity(ctx context.Context, settings aws.Config) error {
 	switch _, err := settings.Credentials.Retrieve(ctx); {
 	case err == nil:
 		return nil
-	case errors.As(err, new(*processcreds.ProviderError)): // It quotes the program's output.
+	case errors.As(err, new(*processcreds.ProviderError)): // The SDK's error quotes the program's output, which may hold credentials.
 		return job.Failf(job.SystemFailure, "the runner's credential_process gave no credentials; run it on the runner to see why")
 	default:
 		return job.Failf(job.DependencyFailure, "the runner has no AWS identity; give one to its own pod, not to the job's: %v", err)

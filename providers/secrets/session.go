@@ -118,7 +118,7 @@ func (s *session) login(ctx context.Context, e exchange, idToken string) (string
 		return "", err
 	case answer.Vault.Metadata.Certificate != "":
 		// The job picks the login's path, and the runner's client certificate goes with every call.
-		return "", job.Failf(job.ConfigurationError, "that path logs in by the runner's certificate; set VAULT_AUTH_PATH to a jwt login")
+		return "", job.Failf(job.ConfigurationError, "that path would log in with the runner's certificate, which jobs may not use; set VAULT_AUTH_PATH to a jwt login")
 	case token == "":
 		return "", job.Failf(job.ConfigurationError, "the answer holds no token; check %s", e.cure)
 	}

@@ -9,7 +9,7 @@ import (
 	"github.com/sirupsen/logrus"
 )
 
-// maxInMemory holds a writer back while the disk takes no more.
+// maxInMemory is the size at which a write blocks, if the log cannot go to the disk.
 const maxInMemory = 1 << 20
 
 // backlog is a job's log, and how much of it GitLab has. It keeps the part that
@@ -17,7 +17,7 @@ const maxInMemory = 1 << 20
 // which another runner may have written.
 type backlog struct {
 	log *logrus.Entry
-	// added has a token in it after a write.
+	// added receives a value after each write.
 	added chan struct{}
 
 	mu         sync.Mutex
@@ -69,7 +69,7 @@ func (b *backlog) write(ctx context.Context, p []byte, urgent bool) error {
 	return nil
 }
 
-// makeRoom reports whether the memory takes more. With no disk, what GitLab has gives way.
+// makeRoom reports whether more fits in memory. With no disk, it drops the part that GitLab already has.
 func (b *backlog) makeRoom() bool {
 	if err := b.store.moveToDisk(); err != nil {
 		if !b.diskFailed {

@@ -167,7 +167,7 @@ func (c *Client) open(ctx context.Context, call call) (*http.Response, error) {
 	return response, nil
 }
 
-// followSameHostOnly follows only a redirect that repeats the call, on GitLab's host and no less safely.
+// followSameHostOnly follows a redirect only if it repeats the call on GitLab's host, and not from HTTPS to HTTP.
 func followSameHostOnly(next *http.Request, via []*http.Request) error {
 	first := via[0]
 	if len(via) > 3 || next.Method != first.Method || next.URL.Hostname() != first.URL.Hostname() ||

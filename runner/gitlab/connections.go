@@ -63,7 +63,7 @@ func (c *connections) replace(certificates certificates) error {
 		ForceAttemptHTTP2:   true,
 		HTTP2:               &http.HTTP2Config{SendPingTimeout: 30 * time.Second},
 		MaxIdleConnsPerHost: 64,
-		IdleConnTimeout:     47 * time.Second, // Apart from the 50 s of a long poll, and the 60 s of common proxies.
+		IdleConnTimeout:     47 * time.Second, // This differs from the 50 s of a long poll and the 60 s of common proxies, so that they do not coincide.
 	}
 	if c.options.Dial != nil {
 		c.current.DialContext, c.current.Proxy = c.options.Dial, nil

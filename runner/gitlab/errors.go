@@ -20,7 +20,7 @@ var ErrRejected = errors.New("GitLab rejects the token")
 // No call waits longer than this for a Retry-After, as a job's token would die meanwhile.
 const longestRetryAfter = 5 * time.Minute
 
-// statusError is an answer that the call did not hope for.
+// statusError is an answer with an unexpected status.
 type statusError struct {
 	status     int
 	detail     string
@@ -46,12 +46,12 @@ func (a answer) runnerErr() error {
 	case a.status != http.StatusForbidden && a.status != http.StatusUnprocessableEntity:
 		return a.err()
 	case !a.isGitLabsRefusal():
-		return fmt.Errorf("%w, in the manner of a proxy or firewall", a.err())
+		return fmt.Errorf("%w, which seems to come from a proxy or firewall", a.err())
 	}
 	return fmt.Errorf("%w (%d %s%s): check url and token, or register the runner again", ErrRejected, a.status, http.StatusText(a.status), a.detail())
 }
 
-// isGitLabsRefusal knows it by its wording, or by the fields of GitLab's API. Some proxies answer in JSON too.
+// isGitLabsRefusal recognizes GitLab's own answer by its wording or its fields. JSON alone proves nothing, as some proxies send it too.
 func (a answer) isGitLabsRefusal() bool {
 	var credentials Credentials
 	return strings.HasPrefix(a.message(), "403 Forbidden") || strings.Contains(a.message(), "orphaned") ||

@@ -9,9 +9,9 @@ import (
 const (
 	// longestLine is the most of one line that is given up at once.
 	longestLine = 16 << 10
-	// strikesToReplace tells a refusal from chance.
+	// strikesToReplace is how often a line must fail before it counts as refused.
 	strikesToReplace = 3
-	// faultPatience is how long a line may fail in a way that usually passes, such as with a 500.
+	// faultPatience is how long a line may keep failing with a temporary error, such as a 500.
 	faultPatience = 75 * time.Second
 )
 

@@ -28,7 +28,7 @@ func SystemID(configDir string) (id string, warning error) {
 		err = os.WriteFile(file, []byte(id), 0o600)
 	}
 	if err != nil {
-		return id, fmt.Errorf("the system id %s is not saved, so GitLab may list this runner anew after a restart: %w", id, err)
+		return id, fmt.Errorf("the system id %s is not saved, so GitLab may list this runner twice after a restart: %w", id, err)
 	}
 	return id, nil
 }

@@ -19,9 +19,9 @@ import (
 const (
 	// logPatience is how long a result or a takeover waits for a log that is held up, while GitLab answers.
 	logPatience = 2 * time.Minute
-	// cancelPatience takes its place in the takeover of a job that is canceled.
+	// cancelPatience is used in place of logPatience when a canceled job is taken over.
 	cancelPatience = 10 * time.Second
-	// resultTime is kept free of the log at the end of a token's life.
+	// resultTime is the end of a token's life, which is reserved for sending the result.
 	resultTime = logEndTimeout + 10*time.Second
 )
 
@@ -29,7 +29,7 @@ const (
 // canceled by force or finished by another runner, or its token has expired.
 var ErrJobClosed = errors.New("GitLab has closed the job")
 
-var errLogHeldUp = errors.New("GitLab answers for the job, but not for its log")
+var errLogHeldUp = errors.New("GitLab accepts the job's state, but not its log")
 
 // TraceOptions say how a job is reported.
 type TraceOptions struct {
@@ -62,7 +62,7 @@ type Trace struct {
 	stateSeen atomic.Pointer[time.Time]
 	canceled  latch.Latch
 	closeOnce sync.Once
-	// waitingForLog suspends a slow pace, which would not show whether GitLab answers.
+	// waitingForLog makes the calls frequent, to learn in time whether GitLab answers.
 	waitingForLog atomic.Bool
 
 	// calls ends all calls, and logCalls those that send the log.
@@ -159,7 +159,7 @@ func (t *Trace) Finish(ctx context.Context, failure *job.Failure) error {
 	t.guard.Store(nil)
 	err := t.drain(t.options.FinalAttempts, t.log.sendRestAndNotice)
 	if err != nil && t.calls.Err() == nil {
-		t.options.Log.Warnf("The last %d bytes of the job's log are given up, so that its result arrives: %v", t.log.backlog.size(), err)
+		t.options.Log.Warnf("The last %d bytes of the job's log could not be sent, and are dropped so that its result arrives: %v", t.log.backlog.size(), err)
 		t.log.sendEnd(t.calls)
 	}
 	return t.state.persist(t.calls, t.options.FinalAttempts, func(ctx context.Context) (bool, error) { return t.sendResult(ctx, failure) })

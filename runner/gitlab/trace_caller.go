@@ -80,7 +80,7 @@ func (c *caller) persist(ctx context.Context, attempts int, next step) error {
 		case ctx.Err() != nil || t.calls.Err() != nil:
 			return errors.Join(context.Cause(ctx), context.Cause(t.calls), err)
 		case time.Now().After(t.tokenExpiry()):
-			err = fmt.Errorf("%w: its token expired during a fault: %w", ErrJobClosed, err)
+			err = fmt.Errorf("%w: its token expired while calls to GitLab were failing: %w", ErrJobClosed, err)
 			t.closeJob(err)
 			return err
 		default:

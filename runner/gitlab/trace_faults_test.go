@@ -90,7 +90,7 @@ func TestAProxys403Passes(t *testing.T) {
 				r.finish(trace, nil)
 				assert.Equal(r, "success one\ntwo\n", r.job.Outcome()+" "+r.job.Log())
 				assert.NoError(r, r.ctx.Err())
-				assert.Contains(r, r.logged.AllEntries()[0].Message, "403 Forbidden, in the manner of a proxy")
+				assert.Contains(r, r.logged.AllEntries()[0].Message, "403 Forbidden, which seems to come from a proxy")
 			})
 		})
 	}

@@ -43,7 +43,7 @@ type logSender struct {
 	search     refusalSearch
 	// furthest is the largest size that GitLab's log has had.
 	furthest int64
-	// untold is a notice that found no room where it belongs, and so follows the log's end.
+	// untold is a notice that did not fit where it belongs, and so is added at the log's end.
 	untold string
 	// heldUp means that the log fails, is searched for a refused line, or is sent a second time.
 	heldUp atomic.Bool
@@ -71,7 +71,7 @@ func (s *logSender) waitUntilDue(ctx context.Context, sent time.Time) bool {
 			return true
 		}
 		if wait <= 0 {
-			wait = shortInterval // Nothing tells of a guard that has opened.
+			wait = shortInterval // Nothing signals when the guard allows sending again, so this polls.
 		}
 		select {
 		case <-time.After(wait):
@@ -124,7 +124,7 @@ func (s *logSender) sendChunk(ctx context.Context) error {
 	s.search.end = next.first + int64(len(piece))
 	switch {
 	case s.trace.state.failing.Load():
-		// In an outage, a failure says nothing about the piece.
+		// During an outage, a failure does not show that this piece is the cause.
 		s.search.strikes = 0
 		return err
 	case s.search.smallest(piece):
@@ -214,7 +214,7 @@ func (s *logSender) send(ctx context.Context, first int64, data []byte) error {
 // acknowledge takes the size of GitLab's log, which was believed to be first.
 func (s *logSender) acknowledge(first, size int64) {
 	if size < first {
-		s.trace.options.Log.Warnf("GitLab has lost %d bytes of the job's log, which goes on from its size", first-size)
+		s.trace.options.Log.Warnf("GitLab has lost %d bytes of the job's log, so the runner continues from where GitLab's copy ends", first-size)
 		s.search = refusalSearch{}
 	}
 	s.backlog.acknowledge(size)

@@ -17,8 +17,8 @@ const (
 	longestInterval = 20 * time.Second
 	// relaxedInterval takes its place under TraceOptions.Relaxed.
 	relaxedInterval = time.Minute
-	// adviceLife ends a short interval that no append has renewed. Only an append's answer has
-	// advice, so a job that has gone silent never hears that its watcher has left.
+	// adviceLife is how long a short interval lasts if no append renews it. GitLab gives advice only in
+	// answer to an append, so a silent job would never learn that its page was closed.
 	adviceLife = time.Minute
 )
 

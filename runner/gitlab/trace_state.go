@@ -120,7 +120,7 @@ func (a answer) jobErr() error {
 	case status != "" || strings.HasPrefix(a.message(), "403 Forbidden"):
 		return fmt.Errorf("%w: %w", ErrJobClosed, a.err())
 	default:
-		return fmt.Errorf("%w, in the manner of a proxy or firewall", a.err())
+		return fmt.Errorf("%w, which seems to come from a proxy or firewall", a.err())
 	}
 }
 

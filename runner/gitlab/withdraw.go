@@ -9,13 +9,13 @@ import (
 )
 
 const (
-	// heldAfter is the age at which a request that a long poll may hold is taken to be held.
+	// heldAfter is the age at which we assume that a long poll is holding a request.
 	heldAfter = 5 * time.Second
 	// stuckAfter is the same for a request that has no connection yet.
 	stuckAfter = time.Second
 )
 
-// withdrawable ends a request after withdraw if it cannot leave, or once a long poll must be holding it.
+// withdrawable cancels a request after withdraw, if it has no connection or once a long poll must be holding it.
 func withdrawable(ctx context.Context, withdraw <-chan struct{}, mayBeHeld bool) (_ context.Context, answered func()) {
 	ctx, cancel := context.WithCancel(ctx)
 	var (

@@ -52,7 +52,7 @@ func (r *runner) identify() bool {
 	return false
 }
 
-// askIdentity falls back on the config, with an error too.
+// askIdentity returns the identity from the config if GitLab gives none, also together with an error.
 func (r *runner) askIdentity() (string, error) {
 	verified, err := r.client.Verify(r.pollCtx, r.entry.Token)
 	return Identity(r.entry.URL, cmp.Or(verified.ID, r.entry.ID), r.entry.Token), err

@@ -21,7 +21,7 @@ import (
 	"github.com/podrunner/gitlab-runner/runner/gitlab"
 )
 
-// runJob sees a job through from GitLab's hand-out.
+// runJob follows a job from when GitLab hands it out until its pod is gone.
 func (r *runner) runJob(assigned *gitlab.AssignedJob, slot *slot, numbers job.Slot) {
 	j := r.begin(planner.Ticket(assigned.Payload, assigned.Taken, numbers), slot)
 	defer j.end()
@@ -37,12 +37,12 @@ func (r *runner) runJob(assigned *gitlab.AssignedJob, slot *slot, numbers job.Sl
 		j.terminal = r.manager.options.Sessions.Serve(j.ctx, assigned.Session, run.AwaitShell)
 	}
 	j.follow(run, trace, func(ctx context.Context, _ executors.Job) executors.Prepared {
-		defer func() { *assigned = gitlab.AssignedJob{} }() // It may be megabytes, and the job hours.
+		defer func() { *assigned = gitlab.AssignedJob{} }() // The payload may take megabytes, and the job may run for hours.
 		return j.prepare(ctx, assigned, trace)
 	})
 }
 
-// resumeJob sees a job through from where another runner left it.
+// resumeJob follows a job from where another runner left it.
 func (r *runner) resumeJob(run executors.Run, slot *slot) {
 	j := r.begin(run.Ticket(), slot)
 	defer j.end()
@@ -118,7 +118,7 @@ func (j *activeJob) follow(run executors.Run, trace *gitlab.Trace, prepare func(
 		Cancel: trace.Canceled(), Abort: abort, Terminal: j.terminal, Handler: r.cacheHandler, OnStage: j.enter,
 	})
 
-	// What GitLab does not take soon after a hand-over, the next runner sends.
+	// After a hand-over, the next runner sends whatever GitLab does not accept quickly.
 	parting, cancel := outlive(r.followCtx, partingGrace)
 	defer cancel()
 	switch cause := context.Cause(j.ctx); {
@@ -169,7 +169,7 @@ func resultFields(ticket job.Ticket, failure *job.Failure, took time.Duration) l
 	return fields
 }
 
-// drop ends a job that GitLab wants no more of.
+// drop ends a job that GitLab has closed.
 func (j *activeJob) drop(run executors.Run, why error) {
 	failure, took := job.Failf(job.Canceled, "%v", why), time.Since(j.ticket.Taken)
 	j.log.WithFields(resultFields(j.ticket, failure, took)).Infof("Job stopped: %v", why)
@@ -184,7 +184,7 @@ func (j *activeJob) release(run executors.Run) {
 	run.Release(j.runner.manager.life)
 }
 
-// hold waits while a failed job's pod stays for a shell. No stop waits for that: it hands the pod over, or ends its time.
+// hold waits while a failed job's pod stays for a shell. A stop does not wait for that: it hands the pod over, or deletes it.
 func (r *runner) hold(run executors.Run) {
 	ctx, end := context.WithCancelCause(r.manager.life)
 	defer end(nil)

@@ -1,5 +1,5 @@
-// Package manager takes jobs from GitLab and sees them through, for all the
-// runners of a config. job.go tells a job's story, and runner.go a runner's.
+// Package manager takes jobs from GitLab, follows them and reports their results, for all the
+// runners of a config. job.go has the steps of one job, and runner.go those of one runner.
 package manager
 
 import (
@@ -25,7 +25,7 @@ import (
 const (
 	// answerGrace is how long a stop waits for GitLab to answer a request for a job.
 	answerGrace = 10 * time.Second
-	// partingGrace is for the last words to GitLab or the cluster, when there is no time to wait for either.
+	// partingGrace limits the last calls to GitLab or the cluster, when the runner must stop quickly.
 	partingGrace = 2 * time.Second
 )
 
@@ -104,7 +104,7 @@ func Start(cfg *config.Config, options Options) *Manager {
 }
 
 // Apply moves on to another config. An entry that changed gets a new runner,
-// while its old one sees its jobs through under the old settings.
+// while its old one finishes its jobs under the old settings.
 func (m *Manager) Apply(cfg *config.Config) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
@@ -185,7 +185,7 @@ func (m *Manager) Stop(way Stop) {
 	}
 }
 
-// Wait returns once a Stop has taken its course, with an error if shutdown_timeout cut it short.
+// Wait returns once a Stop is complete, with an error if shutdown_timeout cut it short.
 func (m *Manager) Wait() error {
 	defer m.endLife()
 	<-m.stopping
@@ -216,7 +216,7 @@ func (m *Manager) Wait() error {
 	case <-done:
 	case <-time.After(partingGrace):
 	}
-	return fmt.Errorf("the stop was cut short by shutdown_timeout (%s); jobs still in hand: %d", timeout, unreported)
+	return fmt.Errorf("the stop was cut short by shutdown_timeout (%s); unfinished jobs: %d", timeout, unreported)
 }
 
 // Status describes the runners and their jobs as they are now.

@@ -58,7 +58,7 @@ func TestShutdownTimeout(t *testing.T) {
 		w.gitlab.Outage(true)
 		began := time.Now()
 		m.Stop(Abort)
-		require.ErrorContains(w, m.Wait(), "shutdown_timeout (7s); jobs still in hand: 1")
+		require.ErrorContains(w, m.Wait(), "shutdown_timeout (7s); unfinished jobs: 1")
 		assert.WithinRange(w, time.Now(), began.Add(7*time.Second), began.Add(7*time.Second+partingGrace))
 		w.sleep(time.Second)
 		assert.Equal(w, 1, w.cluster.podCount(), "a pod whose result GitLab lacks is left for the next runner")

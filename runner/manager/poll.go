@@ -54,7 +54,7 @@ type outcome struct {
 func (r *runner) pollAlways() {
 	r.pollers.Add(1)
 	defer r.pollers.Add(-1)
-	// haste grows while "ask again" keeps coming at once, so that no server can cause a busy loop.
+	// haste is a pause that grows while GitLab keeps answering "ask again" at once, so that no server can cause a busy loop.
 	var haste time.Duration
 	for r.pollCtx.Err() == nil {
 		round := r.askOnce()
@@ -78,7 +78,7 @@ func (r *runner) pollAlways() {
 	}
 }
 
-// pollWhileBusy joins in when another poller gets a job, and leaves when it gets none itself.
+// pollWhileBusy starts to poll when another poller gets a job, and stops when it gets none itself.
 func (r *runner) pollWhileBusy() {
 	for {
 		select {
@@ -94,7 +94,7 @@ func (r *runner) pollWhileBusy() {
 	}
 }
 
-// idle ends early when a job does, as that often queues the pipeline's next.
+// idle waits, but returns early when a job ends, because that often queues the pipeline's next job.
 func (r *runner) idle(d time.Duration) {
 	select {
 	case <-time.After(d):
@@ -110,7 +110,7 @@ func wake(poller chan<- struct{}) {
 	}
 }
 
-// askOnce asks for a job with a slot in hand and the executor ready, as GitLab takes no job back.
+// askOnce asks for a job only with a free slot and a ready executor, because GitLab takes no job back.
 func (r *runner) askOnce() outcome {
 	if !r.token.wait(r.pollCtx, 0) {
 		return outcome{}
@@ -123,7 +123,7 @@ func (r *runner) askOnce() outcome {
 		slot.free()
 		return outcome{pause: pause}
 	}
-	r.work <- nil // The orphans that Ready waited for have their slots after this.
+	r.work <- nil // After this, the jobs that were taken over during Ready have their slots.
 	spare := slot.spare()
 	if spare < 0 {
 		slot.free()
@@ -167,7 +167,7 @@ func (r *runner) checkExecutor() (pause time.Duration, ready bool) {
 	return 0, true
 }
 
-// checkSettings keeps a config that gives no job a pod from emptying GitLab's queue.
+// checkSettings stops the runner from taking jobs if its config would fail them all.
 func (r *runner) checkSettings() (good bool) {
 	// Of all that a pod is made from, only a patch's file changes with no reload.
 	readsFiles := slices.ContainsFunc(r.entry.Kubernetes.PodSpec, func(patch config.PodSpecPatch) bool { return patch.PatchPath != "" })
@@ -193,7 +193,7 @@ func (r *runner) request(noWait bool) (poll gitlab.Poll, pause time.Duration) {
 	}
 	poll, err := r.client.RequestJob(r.manager.requests, request)
 	if err != nil && r.manager.requests.Err() != nil {
-		r.log.Warn("Stopping with a request for a job unanswered: if GitLab hands one out on it, that job waits for GitLab's timeout")
+		r.log.Warn("Stopping while a request for a job is still open. If GitLab answers it with a job, that job will be stuck until GitLab times it out")
 	}
 	if err != nil && r.pollCtx.Err() != nil {
 		return poll, 0

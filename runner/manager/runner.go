@@ -60,7 +60,7 @@ func (m *Manager) newRunner(entry *config.Runner, previous bool) *runner {
 		manager: m, entry: entry, previous: previous, log: log, metrics: m.options.Metrics.Runner(entry),
 		work: make(chan func()), busy: make(chan struct{}), jobEnded: make(chan struct{}, 1),
 		entryFaults:    retry.FailureTracker{Log: log, Failing: "This runner cannot start", Recovered: "This runner can start now"},
-		settingsFaults: retry.FailureTracker{Log: log, Failing: "Taking no jobs, as the config would fail them", Recovered: "The config gives jobs a pod now"},
+		settingsFaults: retry.FailureTracker{Log: log, Failing: "Taking no jobs, as the config would fail them", Recovered: "The config is valid again, so jobs can get a pod"},
 		gitlabFaults:   retry.FailureTracker{Log: log, Failing: "Cannot ask for jobs", Recovered: "GitLab answers again"},
 		executorFaults: retry.FailureTracker{Log: log, Failing: "Taking no jobs for now", Recovered: "Taking jobs again"},
 	}
@@ -103,13 +103,13 @@ func (r *runner) run() {
 
 	r.serve()
 
-	// Even after shutdown_timeout, offering the jobs is worth a moment.
+	// Even after shutdown_timeout, take a moment to offer the jobs to other runners.
 	ctx, cancel := outlive(r.manager.life, partingGrace)
 	defer cancel()
 	r.executor.Close(ctx)
 }
 
-// usable turns away an entry that only an edit can mend.
+// usable rejects an entry that cannot work until the config is edited.
 func (r *runner) usable() bool {
 	err := r.entry.CheckExecutor()
 	if err == nil && r.entry.Token == "" {
@@ -124,7 +124,7 @@ func (r *runner) usable() bool {
 	return err == nil
 }
 
-// persist repeats a step of the start, whose files may yet be mounted or mended.
+// persist repeats a step of the start, because its files may still be mounted or corrected.
 func (r *runner) persist(step func() error) bool {
 	for err := step(); err != nil; err = step() {
 		if !latch.Sleep(r.pollCtx, r.entryFaults.Failed(err)) {

@@ -10,12 +10,12 @@ import (
 	"github.com/podrunner/gitlab-runner/runner/gitlab"
 )
 
-// tokenHealth rests a runner whose token GitLab keeps rejecting. No other fault
+// tokenHealth pauses a runner whose token GitLab keeps rejecting. No other fault
 // counts: an outage must not keep the runner from jobs for an hour after it.
 type tokenHealth struct {
 	mu         sync.Mutex
 	rejections int
-	// resting is done when the rest is over, and nil before the first.
+	// resting is done when the pause is over, and nil before the first pause.
 	resting context.Context
 	endRest context.CancelFunc
 }
@@ -38,7 +38,7 @@ func (r *runner) noteAnswer(err error) time.Duration {
 		return pause
 	}
 	interval := r.entry.EffectiveUnhealthyInterval()
-	r.log.Errorf("No job is asked for during %s, or until the config is reloaded, as the token was rejected %d times in a row", interval, h.rejections)
+	r.log.Errorf("Asking for no jobs for %s, or until the config is reloaded, because the token was rejected %d times in a row", interval, h.rejections)
 	r.metrics.TokenPaused()
 	h.rejections = 0
 	h.resting, h.endRest = context.WithTimeout(r.pollCtx, interval)

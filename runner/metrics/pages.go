@@ -63,8 +63,8 @@ func writeText(w http.ResponseWriter, code int, text string) {
 	_, _ = io.WriteString(w, text)
 }
 
-// readiness holds if some entry would take a job, given a free slot and no drain. Any
-// entry with bad settings denies it, so that a rollout does not replace a pod that had good ones.
+// readiness is true if some entry would take a job, given a free slot and no drain. Any entry
+// with bad settings makes it false, so that a rollout does not replace a pod that had good ones.
 func (s Status) readiness() (ready bool, report string) {
 	if s.State != Running {
 		return false, string(s.State) + "\n"

@@ -20,7 +20,7 @@ func newRoles(define definer) *Roles {
 	return &Roles{
 		inFlight: define.gauge(family+"requests_in_flight", "Open requests for a role's credentials.").WithLabelValues(),
 		took:     define.histogram(family+"duration_seconds", "Time that such a request took.", roleBuckets).WithLabelValues(),
-		hits:     define.counter(family+"cache_hits_total", "Signatures with credentials that were at hand.").WithLabelValues(),
+		hits:     define.counter(family+"cache_hits_total", "URLs that were signed with cached credentials of a role.").WithLabelValues(),
 		misses:   define.counter(family+"cache_misses_total", "Requests for a role's credentials.").WithLabelValues(),
 		failures: define.counter(family+"failures_total", "Requests for a role's credentials that failed.").WithLabelValues(),
 	}

@@ -61,7 +61,7 @@ func (m *Metrics) gauges(status Status) *prometheus.Registry {
 		states.WithLabelValues(string(state)).Set(oneIf(state == status.State))
 	}
 
-	jobs := define.gauge("gitlab_runner_jobs", "Jobs in this process's hands.", perRunner("state", "stage", "executor_stage")...)
+	jobs := define.gauge("gitlab_runner_jobs", "Jobs that this process is running.", perRunner("state", "stage", "executor_stage")...)
 	for _, j := range status.Jobs {
 		jobs.WithLabelValues(m.labelled(j.Entry).labels(j.State, j.Stage, j.ExecutorStage)...).Inc()
 	}

@@ -24,8 +24,8 @@ func fallbackDirsFor(configPath string) fallbackDirs {
 	return append(dirs, os.TempDir())
 }
 
-// fallbackName follows from the token in the config, so a fallback file is of no account
-// once that changes, and nobody who lacks that token can make one.
+// fallbackName is derived from the token in the config. So a fallback file is ignored
+// once that token changes, and nobody who lacks the token can make one.
 func fallbackName(written string) string {
 	sum := sha256.Sum256([]byte(written))
 	return fmt.Sprintf(".runner_token_%x", sum[:16])

@@ -46,11 +46,11 @@ type Rotator struct {
 
 	mu      sync.Mutex
 	runners []*config.Runner
-	// written is, for each token in use, the one that the file had in its place.
+	// written maps each token in use to the one that the config file has in its place.
 	written map[string]string
 	// newest is, for each token that was replaced, the last of its successors.
 	newest map[string]config.Token
-	// suspected is, for each token that may have been replaced elsewhere, the last sign of that.
+	// suspected maps each token that may have been replaced elsewhere to when we last saw a sign of that.
 	suspected map[string]time.Time
 	// unstored are the rotations that the store has not taken yet, oldest first.
 	unstored []replacement
@@ -131,7 +131,7 @@ func (r *Rotator) use(runner *config.Runner, token config.Token) error {
 	return fmt.Errorf("%w: %w. It is in %s, where this runner finds it: copy it to where the config comes from", ErrNotSaved, err, path)
 }
 
-// remember also serves a config that was read before the rotation and is applied after it.
+// remember records a rotation, also for a config that was read before it and is applied after it.
 func (r *Rotator) remember(old, written string, token config.Token) {
 	r.mu.Lock()
 	defer r.mu.Unlock()

@@ -21,7 +21,7 @@ const (
 	writeTimeout = 30 * time.Second
 )
 
-// terminal is one job's.
+// terminal is the web terminal of one job.
 type terminal struct {
 	job        context.Context
 	token      string

@@ -83,7 +83,7 @@ func (c *Cluster) SetEmulatedClock(ctx context.Context, ahead time.Duration) err
 	return nil
 }
 
-// CutEmulatedPower stops that node without a word. Its Node and its pods stay in the API.
+// CutEmulatedPower stops that node with no warning. Its Node and its pods stay in the API.
 func (c *Cluster) CutEmulatedPower() error { return emulator().Stop() }
 
 // RemoveEmulated leaves the cluster with one node again.

@@ -57,7 +57,7 @@ func (s *Server) uploadArtifact(r *http.Request, body []byte) reply {
 			return s.badRequest(r, fmt.Sprintf("the %s artifact is no good as %s: %v", kind, upload.Format, err))
 		}
 		if stored, ok := j.artifacts[kind]; ok && !bytes.Equal(stored.Data, upload.Data) {
-			// No breach: files can change between a try whose answer was lost and the next.
+			// This is no breach: files can change between a try whose answer was lost and the next.
 			return refusal(http.StatusBadRequest, "Bad request - another artifact of the same type already exists")
 		}
 		j.artifacts[kind] = upload

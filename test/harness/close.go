@@ -13,7 +13,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
-// What a failed test shows of its world.
+// These limit what a failed test prints.
 const (
 	shownJobs  = 8
 	shownLines = 60

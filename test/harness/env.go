@@ -1,6 +1,6 @@
 //go:build linux
 
-// Package harness gives each end-to-end test a world of its own on the test cluster:
+// Package harness gives each end-to-end test its own setup on the test cluster:
 // a namespace, a service account, a stand-in for GitLab, and the built runner.
 package harness
 
@@ -30,7 +30,7 @@ type Options struct {
 	Binary string
 }
 
-// An Env is one test's world. It is removed when the test ends, and shown if the test failed.
+// An Env is one test's setup. It is removed when the test ends, and printed if the test failed.
 type Env struct {
 	Namespace string
 	GitLab    *gitlab.Server

@@ -57,8 +57,8 @@ func temporary(err error) bool {
 		apierrors.IsServiceUnavailable(err) || apierrors.IsTimeout(err) || apierrors.IsServerTimeout(err)
 }
 
-// unreadable stands in for decide when Gardener does not answer. Clocks run all the same, or an
-// outage would leave Runtimes hanging.
+// unreadable is called in place of decide when Gardener does not answer. Timeouts still run, or an
+// outage would leave Runtimes waiting for ever.
 func (p *pass) unreadable(err error) step {
 	retry := step{after: p.settings.Intervals.Retry}
 	// Last, so that kubectl shows its message.
@@ -77,7 +77,7 @@ func (p *pass) unreadable(err error) step {
 		return retry // Nothing is known to be under way.
 	}
 	p.startClock()
-	// One failed read at the deadline must not condemn an operation that has finished.
+	// A single failed read at the deadline must not fail an operation that has finished.
 	if deadline, running := p.deadline(); running && p.now.Sub(deadline) >= retry.after {
 		p.timeOut()
 	}

@@ -37,10 +37,10 @@ func operationOf(rt *runtimev1.Runtime, s Settings) operation {
 	}
 }
 
-// cycle tells one attempt at an operation from the next.
+// cycle identifies one attempt at an operation.
 func (p *pass) cycle() string { return fmt.Sprintf("%s/%d", p.op.name, p.runtime.Generation) }
 
-// startClock stamps the Runtime, unless this cycle has a usable stamp.
+// startClock notes the start time on the Runtime, unless this cycle already has a valid one.
 func (p *pass) startClock() {
 	if p.op.timeout == 0 {
 		return
@@ -76,7 +76,7 @@ func (p *pass) wait(interval time.Duration) step {
 	return step{after: interval}
 }
 
-// timeOut keeps the stamp: its removal is how a client asks for another attempt.
+// timeOut keeps the annotation with the start time, because a client removes it to ask for a retry.
 func (p *pass) timeOut() step {
 	p.report(p.op.timedOut)
 	p.runtime.Status.Recovering = false

@@ -26,8 +26,8 @@ func (g garden) read(ctx context.Context, name string) (*gardener.Shoot, error) 
 	return shoot, nil
 }
 
-// write carries out a step, and returns the Shoot as it then is. With revive, a Shoot that
-// Gardener has given up on, and that the write gives no reason to resume, is asked to.
+// write carries out a step, and returns the Shoot as it then is. With revive, it also asks Gardener
+// to retry a failed Shoot, unless the write changes its spec and so causes a retry anyway.
 func (g garden) write(ctx context.Context, s step, current *gardener.Shoot, revive bool) (*gardener.Shoot, error) {
 	shoot := s.shoot.DeepCopy()
 	var err error

@@ -83,7 +83,7 @@ func (p *pass) choose(shoot *gardener.Shoot) step {
 		controllerutil.RemoveFinalizer(p.runtime, finalizer)
 		return step{}
 	case p.recoveryRequested():
-		// The new stamp will hide the request, so it is recorded first, in a pass of its own.
+		// A new start time would hide that a retry was asked for, so a separate pass records that first.
 		p.runtime.Status.Recovering = true
 		return step{after: atOnce}
 	case p.timedOut():
@@ -153,7 +153,7 @@ func (p *pass) follow(shoot *gardener.Shoot) step {
 	return p.await(shoot)
 }
 
-// await reports on the operation under way. A result beats the deadline.
+// await reports on the running operation. One that has finished counts, even after the deadline.
 func (p *pass) await(shoot *gardener.Shoot) step {
 	switch {
 	case done(shoot):
@@ -169,7 +169,7 @@ func (p *pass) await(shoot *gardener.Shoot) step {
 	return p.wait(p.op.poll)
 }
 
-// postpone marks the Runtime as ahead of its sleeping Shoot, on which an update would never end.
+// postpone marks the Runtime as not yet applied, because an update of a hibernated Shoot would never finish.
 func (p *pass) postpone(shoot *gardener.Shoot) step {
 	metav1.SetMetaDataLabel(&p.runtime.ObjectMeta, dirtyLabel, "true")
 	// No generation is known to be in effect, so the upgrade is followed again after waking.

@@ -55,7 +55,7 @@ func failureCodes(shoot *gardener.Shoot) string {
 	return strings.Join(errorCodes(shoot), ", ")
 }
 
-// hibernated covers falling asleep and waking: the spec holds the wish, and the status the fact.
+// hibernated is also true while the Shoot falls asleep or wakes, when only its spec or only its status says so.
 func hibernated(shoot *gardener.Shoot) bool {
 	return shoot.Status.IsHibernated || shoot.Spec.Hibernation != nil && ptr.Deref(shoot.Spec.Hibernation.Enabled, false)
 }

@@ -89,7 +89,7 @@ func (r *reconciler) reconcile(ctx context.Context, key client.ObjectKey) (time.
 	}
 
 	if next.write != noWrite {
-		// The finalizer and the stamp must be stored before Gardener hears anything.
+		// The finalizer and the start time must be stored before the first write to Gardener.
 		if err := stored.save(ctx, r.client, p.runtime); err != nil {
 			return 0, err
 		}

@@ -26,7 +26,7 @@ func newUpdate(next *runtimev1.Shoot, current *gardener.Shoot, resend bool, sett
 	if last := lastApplied(current); last != nil {
 		return update{last, next, resend, settings}
 	}
-	// Without a record, all that the Runtime says is news, and it decides which workers there are.
+	// Without a record, every field of the Runtime counts as changed, and only its workers stay.
 	last := &runtimev1.Shoot{}
 	for _, worker := range current.Spec.Provider.Workers {
 		last.Provider.Workers = append(last.Provider.Workers, gardener.Worker{Name: worker.Name})
@@ -123,7 +123,7 @@ func (u update) worker(last, next, have gardener.Worker) (merged gardener.Worker
 // An object is JSON's. Workers are merged in this form, so that every field of Gardener's passes through.
 type object = map[string]any
 
-// merge changes have as last changed into next. A list is one value.
+// merge applies to have the changes from last to next. A list counts as one value.
 func (u update) merge(last, next, have object) {
 	for key, was := range last {
 		if _, kept := next[key]; kept {

@@ -14,7 +14,7 @@ type action string
 const (
 	roll  action = "roll"
 	evict action = "evict"
-	// await leaves the workload to a rollout or to its pods, and runs its stall clock.
+	// await waits for a rollout or for the workload's pods, and counts that time towards a stall.
 	await action = "await"
 	// leave is for a workload that is put off or has vanished. It is no failure.
 	leave action = "leave"
@@ -29,7 +29,7 @@ type verdict struct {
 	attempts attempts
 }
 
-// protectsJobs puts off whatever could cost a CI job, before anything else is looked at.
+// protectsJobs comes first, and puts off any restart that could harm a CI job.
 func protectsJobs(w *workload, objectLabels labels.Set, s *survey) (verdict, bool) {
 	switch {
 	case w.hasJob:

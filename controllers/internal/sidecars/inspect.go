@@ -72,7 +72,7 @@ func (c cluster) inspect(ctx context.Context, w *workload, s *survey) (target, e
 	}
 }
 
-// manualTarget blames nobody for a pod that has gone since the listing.
+// manualTarget reports no failure for a pod that has gone since the listing.
 func (c cluster) manualTarget(ctx context.Context, w *workload, why string) (target, error) {
 	var pod corev1.Pod
 	err := c.get(ctx, ref{namespace: w.namespace, name: w.example}, &pod)

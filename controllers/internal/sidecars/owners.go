@@ -72,7 +72,7 @@ func (c cluster) workloads(ctx context.Context, s *survey) []*workload {
 	}
 
 	tops := map[ref]*workload{}
-	// unsure holds the namespaces in which a CI job's pod belongs to we know not what.
+	// unsure holds the namespaces with a CI job's pod whose workload could not be found.
 	unsure := map[string]error{}
 	for owner, pods := range s.owners {
 		if !affected.Has(owner.namespace) {

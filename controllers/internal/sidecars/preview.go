@@ -76,7 +76,7 @@ func BeforeInjection(pod *corev1.Pod) *corev1.Pod {
 	spec.EphemeralContainers, spec.Priority, spec.PreemptionPolicy, spec.Overhead = nil, nil, nil, nil
 	spec.Affinity, spec.TopologySpreadConstraints = nil, nil
 	for i := range pod.OwnerReferences {
-		pod.OwnerReferences[i].BlockOwnerDeletion = nil // It can take a right on the owner.
+		pod.OwnerReferences[i].BlockOwnerDeletion = nil // Setting it can need a right on the owner.
 	}
 	return &corev1.Pod{Spec: *spec, ObjectMeta: metav1.ObjectMeta{
 		Namespace: pod.Namespace, GenerateName: cmp.Or(pod.GenerateName, "proxy-preview-"),

@@ -44,7 +44,7 @@ type reconciler struct {
 // which unlike the manager's own should have a timeout.
 func Add(mgr manager.Manager, config *rest.Config, settings Settings) error {
 	config = rest.CopyConfig(config)
-	config.WarningHandlerWithContext = rest.NoWarnings{} // They would be about other people's pods, at each dry run.
+	config.WarningHandlerWithContext = rest.NoWarnings{} // The API server's warnings would be about other people's pods, and come with each dry run.
 	direct, err := client.New(config, client.Options{Scheme: mgr.GetScheme(), Mapper: mgr.GetRESTMapper()})
 	if err != nil {
 		return err

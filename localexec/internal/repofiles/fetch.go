@@ -23,7 +23,7 @@ const (
 	maxAnswerSize = 8 << 20
 )
 
-// refusal is a server's own answer, which a kept copy must not hide.
+// refusal is an error that the server itself gave. A saved copy of the file is not used then.
 type refusal struct {
 	status int
 	advice string

@@ -128,7 +128,7 @@ func (j *JobFiles) upload(w http.ResponseWriter, r *http.Request) {
 		w.WriteHeader(http.StatusCreated)
 		return
 	}
-	// The pod would try again after a 400.
+	// The status is not 400, because the pod would try again after that.
 	status := http.StatusUnprocessableEntity
 	if _, tooLarge := errors.AsType[*http.MaxBytesError](err); tooLarge {
 		status, err = http.StatusRequestEntityTooLarge, fmt.Errorf("the artifacts are larger than %d GiB: narrow artifacts:paths", maxArchiveSize>>30)

@@ -12,7 +12,7 @@ import (
 
 var holderName = regexp.MustCompile(`^[a-z0-9]+$`)
 
-// Run is the record of a run that may have pods. Its process holds a lock on it, which a kill frees.
+// Run is the record of a run that may have pods. Its process holds a lock on it, so an unlocked one was killed.
 type Run struct {
 	// Holder is the label of its pods, and Place says where they are.
 	Holder, Place string

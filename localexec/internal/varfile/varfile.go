@@ -231,7 +231,7 @@ func (r *Reader) add(key string, value *yaml.Node, scope, kind string, masked bo
 	text, isFile := value.Value, kind == "file"
 	if path, ok := r.fileNamedBy(text); ok && kind != "variable" {
 		if !r.MayReadFiles {
-			return r.failf(value.Line, "%s names a file of this machine, and this list may have come with the project: pass it with --file-var, or give it `type: variable`", key)
+			return r.failf(value.Line, "%s names a file of this machine, which is not allowed because this variables file may have come with the project: pass it with --file-var, or give it `type: variable`", key)
 		}
 		var err error
 		if text, err = Content(path); err != nil {

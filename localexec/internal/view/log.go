@@ -16,7 +16,7 @@ const (
 	tailLines   = 8
 )
 
-// inside is how a pod's messages name this program, by an address that exists nowhere else.
+// inside is the made-up address by which a pod's messages refer to this program.
 var inside = strings.NewReplacer(plan.RunnerURL, "gitlab-runner exec", strings.TrimPrefix(plan.RunnerURL, "http://"), "gitlab-runner exec")
 
 // control matches escape sequences, and the control characters but for the tab.
@@ -58,7 +58,7 @@ type Log struct {
 // NewLog shows a log under the job's name, and writes it to plain as text without colours.
 func (r *Row) NewLog(plain io.Writer) *Log { return &Log{row: r, copy: plain} }
 
-// Write never fails: a job must not die of its log.
+// Write never fails, so that a fault of the log cannot fail the job.
 func (l *Log) Write(p []byte) (int, error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()

@@ -68,7 +68,7 @@ func (h History) pushed() string {
 	return "refs/heads/" + h.Branch
 }
 
-// cut is the commits within some depth, and those of them whose parents are not.
+// cut is a shallow history: its commits, and those of them whose parents it lacks.
 type cut struct {
 	commits map[string]bool
 	shallow []string
@@ -171,7 +171,7 @@ func (t *Tree) makeHistory(ctx context.Context, history History) error {
 	if _, err := origin.run(ctx, "symbolic-ref", "HEAD", "refs/heads/"+history.DefaultBranch); err != nil {
 		return err
 	}
-	// Git fetches no ref whose history ends at a commit that the clone does not know as an end.
+	// Git refuses to fetch a ref whose history ends at a commit that the clone does not list as shallow.
 	known := cut{served.commits, slices.Concat(own.shallow, served.shallow)}
 	if err := errors.Join(t.writeRefs(ctx, originDir, refs, served), t.writeRefs(ctx, ".git", fetched, known)); err != nil {
 		return err

@@ -132,7 +132,7 @@ func (t *Tree) initialize(ctx context.Context, name string) error {
 	return err
 }
 
-// ask is git for questions that may well have no answer.
+// ask runs a git command that may fail with no harm.
 func (t *Tree) ask(ctx context.Context, args ...string) string {
 	if !t.InRepository() {
 		return ""
@@ -150,7 +150,7 @@ func (t *Tree) untracked(ctx context.Context, g git) ([]string, error) {
 	return g.paths(ctx, args...)
 }
 
-// listFolder lends the folder an empty repository, so that its .gitignore files hold.
+// listFolder uses an empty temporary repository, so that git applies the folder's .gitignore files.
 func (t *Tree) listFolder(ctx context.Context) error {
 	names, err := t.untracked(ctx, t.git.with("GIT_DIR="+filepath.Join(t.scratch, ".git"), "GIT_WORK_TREE="+t.Root))
 	if err == nil {

@@ -23,7 +23,7 @@ var pauses = wait.Backoff{Duration: 400 * time.Millisecond, Factor: 2, Jitter: 0
 // Pauses gives the pauses of one run of failures, for a caller that shares its FailureTracker with another.
 func Pauses() func() time.Duration { return pauses.DelayFunc() }
 
-// FailureTracker is a run of failures of one activity. It is safe for concurrent use.
+// FailureTracker tracks consecutive failures of one activity. It is safe for concurrent use.
 type FailureTracker struct {
 	// Failing and Recovered are the log's lines for the start and the end of a run.
 	Failing, Recovered string

@@ -46,7 +46,7 @@ var namedShapes = map[reflect.Type]Shape{
 	reflect.TypeFor[Unchecked]():          UncheckedShape,
 }
 
-// ShapeOf looks through pointers.
+// ShapeOf returns the Shape of a type, or of the type that it points to.
 func ShapeOf(t reflect.Type) Shape {
 	if named, ok := namedShapes[t]; ok {
 		return named
@@ -93,7 +93,7 @@ func Root[T any]() *Key {
 	return root
 }
 
-// inlining is the way from a table to a struct whose keys are lifted into it.
+// inlining describes a struct whose keys appear as keys of the table around it.
 type inlining struct {
 	prefix  string
 	field   []int
@@ -139,7 +139,7 @@ func (k *Key) describe(outerDocs []string) {
 	}
 }
 
-// ElementType looks through pointers and lists.
+// ElementType returns the type that is inside any pointers and lists.
 func ElementType(t reflect.Type) reflect.Type {
 	for t.Kind() == reflect.Pointer || t.Kind() == reflect.Slice {
 		t = t.Elem()

@@ -47,7 +47,7 @@ func keysPage(root *keys.Key) string {
 		}
 	})
 	var page strings.Builder
-	fmt.Fprintf(&page, "\n## Status\n\n%s\nEach key that holds a value counts once for each table that may have it. A table whose keys are not checked counts as one. [Feature flags](feature-flags.md) have a page of their own.\n", countsTable("Keys", counts))
+	fmt.Fprintf(&page, "\n## Status\n\n%s\nA key that several tables have counts once for each of them. An unsupported table counts as one key. [Feature flags](feature-flags.md) have a page of their own.\n", countsTable("Keys", counts))
 	fmt.Fprintf(&page, "\n| %s | Why |\n|---|---|\n%s", notNeeded, rows[notNeeded])
 	fmt.Fprintf(&page, "\n| %s | What happens instead |\n|---|---|\n%s", notSupported, rows[notSupported])
 	page.WriteString("\n## Global keys\n")

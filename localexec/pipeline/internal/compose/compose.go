@@ -152,7 +152,7 @@ func (c *composer) document(ctx context.Context, f file, include tree.Value) *tr
 		c.report.Failf(documents[0].At, "want a map of jobs and keywords, found %s", documents[0].Kind)
 		return empty
 	case len(documents) > 1:
-		c.report.Notef(documents[1].At, "GitLab passes over what follows the --- in %s: remove that line to make it count", f.name)
+		c.report.Notef(documents[1].At, "GitLab ignores what follows the --- in %s: remove that line to make it count", f.name)
 	}
 	body := documents[0]
 	if header.IsSet() {

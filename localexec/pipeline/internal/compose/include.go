@@ -49,7 +49,7 @@ func (c *composer) resolve(ctx context.Context, entry tree.Value, parent file) i
 	}
 }
 
-// cannotRead fails, or passes the file over if it is a server's and may be.
+// cannotRead reports an error, or skips the file if it is on a server and the user allows that.
 func (c *composer) cannotRead(entry tree.Value, f file, err error) {
 	switch {
 	case f.isLocal || errors.Is(err, errIntegrity):
@@ -154,7 +154,7 @@ func kindOf(entry tree.Value, inTrigger bool) (kind string, location tree.Value)
 		}
 	}
 	if cache := entry.Get("cache"); cache.IsSet() {
-		cache.Notef("include:cache is passed over: the file is fetched each time, and its copy serves offline")
+		cache.Notef("include:cache is ignored: the file is fetched each time, and a copy is kept for use offline")
 	}
 	kinds := slices.DeleteFunc(slices.Clone(all), func(kind string) bool { return !entry.Get(kind).IsSet() })
 	if len(kinds) != 1 {

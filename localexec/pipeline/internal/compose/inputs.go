@@ -106,12 +106,12 @@ func CheckInput(declaration tree.Value) {
 		pattern.Failf("only an input of the type string takes it: remove one of the two")
 	}
 	if rules.IsSet() && (declaration.Get("options").IsSet() || declaration.Get("default").IsSet()) {
-		rules.Failf("it cannot stand beside options or default: move them into a last rule with no if")
+		rules.Failf("it cannot be used together with options or default: move them into a last rule with no if")
 	}
 	for _, choice := range append(rules.Sequence(), declaration) {
 		switch options := choice.Get("options"); {
 		case options.IsSet() && kind == tree.Bool:
-			options.Failf("a boolean takes none: remove them")
+			options.Failf("a boolean input takes no options: remove them")
 		case len(options.Sequence()) > maxOptions:
 			options.Failf("an input has at most %d of them: use regex", maxOptions)
 		case choice.Get("default").IsSet():

@@ -49,7 +49,7 @@ func Parse(report *Report, file string, data []byte) []*Node {
 	return nil
 }
 
-// pasteErrors only explain an error, since most are valid inside a script.
+// pasteErrors are used only to explain an error, because most of them are valid inside a script.
 var pasteErrors = []struct {
 	pattern *regexp.Regexp
 	advice  string
