@@ -156,7 +156,7 @@ func TestWhatGitLabRefusesInAFile(t *testing.T) {
 		header("{include: [local: inputs.yml], inputs: {n: {default: b}}}"):                                        "inputs.yml declares this input too",
 		header("{inputs: {n: {type: number, default: 1, regex: a}}}"):                                              "of the type string",
 		header("{inputs: {n: {type: boolean, options: [true]}}}"):                                                  "a boolean input takes no options",
-		header("{inputs: {n: {default: a, rules: [default: b]}}}"):                                                 "beside options or default",
+		header("{inputs: {n: {default: a, rules: [default: b]}}}"):                                                 "together with options or default",
 		header("{inputs: {n: {options: [" + strings.Repeat("a,", 51) + "]}}}"):                                     "at most 50",
 		header("{inputs: {n: {default: a}}}") + "\nb: {script: '$[[ inputs.n" + strings.Repeat(" ", 1024) + "]]'}": "at most 1024 bytes",
 	} {

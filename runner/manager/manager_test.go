@@ -131,7 +131,7 @@ func TestStopWaitsNeitherForALongPollNorForAHungGitLab(t *testing.T) {
 
 		w.gitlab.Inject(standin.Fault{Route: standin.RequestJob, Delay: time.Hour})
 		assert.Equal(w, answerGrace, w.stop(w.start(w.entry(token)), HandOver))
-		w.complainedOnce("unanswered")
+		w.complainedOnce("is still open")
 	})
 }
 
