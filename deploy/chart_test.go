@@ -289,7 +289,7 @@ func TestRoleGrowsWithTheConfig(t *testing.T) {
 			}
 			assert.Equal(t, append([]string{
 				"pods create get list watch patch delete", "pods/exec pods/attach create get", "pods/log get",
-				"secrets create get list update delete", "leases create get list update delete", "events list", "localsubjectaccessreviews create",
+				"secrets create get list update delete", "leases create get list update delete", "events list watch", "localsubjectaccessreviews create",
 				"configmaps create list watch update", "pods/resize patch",
 			}, test.more...), rights)
 			assert.Equal(t, test.namespace, role.Namespace)

@@ -53,18 +53,20 @@ type executor struct {
 	health      *health
 
 	// These are set before connected is closed, and are nil where a right is missing.
-	connected  chan struct{}
-	access     rbac.Access
-	tracker    *cluster.Tracker
-	heartbeat  *replicas.Heartbeat
-	store      *jobstore.Store
-	pool       *warmpool.Pool
-	workspaces *workspaces.Pool
+	connected    chan struct{}
+	access       rbac.Access
+	tracker      *cluster.Tracker
+	helperStarts *cluster.Starts
+	heartbeat    *replicas.Heartbeat
+	store        *jobstore.Store
+	pool         *warmpool.Pool
+	workspaces   *workspaces.Pool
 	// history is nil without an Identity.
 	history      *history.Store
 	leaveHistory func(context.Context)
 
-	starting, waitingForQuota, held atomic.Int32 // jobs
+	starting              *startingPods
+	waitingForQuota, held atomic.Int32 // jobs
 
 	mu sync.Mutex
 	// lapses has a channel for each job that is followed.
@@ -118,6 +120,7 @@ func newExecutor(options executors.Options) (*executor, error) {
 		log:    options.Logger, observer: cmp.Or[executors.Observer](options.Observer, executors.Unobserved{}),
 		client: client, dialer: &stream.Dialer{Program: helpers.Open},
 		orphans: make(chan executors.Run), health: newHealth(), connected: make(chan struct{}), lapses: map[chan struct{}]bool{},
+		starting: newStartingPods(),
 	}
 	e.clientsFor = e.realClients
 	return e, nil
@@ -158,6 +161,10 @@ func (e *executor) run(life, open context.Context, group *replicas.Group) {
 		e.tracker = e.client.NewTracker(e.home, e.selector())
 		e.tracker.OnGone = podGone
 		e.background.Go(func() { e.tracker.Run(life) })
+	}
+	if e.access.Can(rbac.WatchEvents) {
+		e.helperStarts = e.client.NewStarts(e.home, pod.HelperContainer)
+		e.background.Go(func() { e.helperStarts.Run(life) })
 	}
 	if served && e.access.Can(rbac.KeepWarm) {
 		e.pool = e.newPool(life)

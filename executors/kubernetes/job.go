@@ -94,7 +94,7 @@ type run struct {
 	messages  chan message
 	// outcome is the Finish or the Leave that ends a loop.
 	outcome  lifecycle.Action
-	counted  struct{ starting, waitingForQuota, held bool }
+	counted  counted
 	finished *finished
 
 	// shell is set before shellKnown. It stays nil if the job has ended without beginning.
@@ -104,6 +104,14 @@ type run struct {
 	// These two are for MaySend. ownedAt is when the job was last known to be ours.
 	attached atomic.Bool
 	ownedAt  atomic.Pointer[time.Time]
+}
+
+// counted is how a job stands in its executor's numbers.
+type counted struct {
+	waitingForQuota, held bool
+	// endStart is set while the job's pod counts as starting on node.
+	endStart func()
+	node     string
 }
 
 // message is the result of work in the background. It is dropped if that work's context has ended.
@@ -169,6 +177,9 @@ func (r *run) Release(ctx context.Context) {
 		return
 	}
 	r.reportUsage(ctx)
+	if r.state.Idle() && r.job.Workspace == nil { // The next job may want the workspace.
+		r.executor.starting.awaitEndOfBurst(ctx, r.state.Attempt.Pod.Node())
+	}
 	_ = r.loop(lifecycle.Release{}, inputs{ctx: ctx})
 	left, _ := r.outcome.(lifecycle.Leave)
 	r.letGo(left.Clean)
@@ -264,16 +275,20 @@ func guard(log *logrus.Entry, work func() error) (err error) {
 
 // count keeps the executor's numbers in step with this job.
 func (r *run) count(starting, waitingForQuota bool) {
-	update := func(counter *atomic.Int32, counted *bool, now bool) {
-		if *counted && !now {
-			counter.Add(-1)
-		} else if now && !*counted {
-			counter.Add(1)
-		}
-		*counted = now
+	e, c, node := r.executor, &r.counted, r.state.Attempt.Pod.Node()
+	if c.endStart != nil && (!starting || node != c.node) {
+		defer c.endStart()
+		c.endStart = nil
 	}
-	update(&r.executor.starting, &r.counted.starting, starting)
-	update(&r.executor.waitingForQuota, &r.counted.waitingForQuota, waitingForQuota)
+	if starting && c.endStart == nil {
+		c.endStart, c.node = e.starting.add(node), node
+	}
+	if waitingForQuota && !c.waitingForQuota {
+		e.waitingForQuota.Add(1)
+	} else if !waitingForQuota && c.waitingForQuota {
+		e.waitingForQuota.Add(-1)
+	}
+	c.waitingForQuota = waitingForQuota
 }
 
 // waitsAtHome tells a quota that every next job would meet from that of one team's namespace.

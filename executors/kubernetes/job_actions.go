@@ -44,6 +44,8 @@ func (r *run) perform(action lifecycle.Action) {
 		if p, source, all := r.pod, r.podInWords(), r.job.PodEvents; e.access.Can(rbac.ReadEvents) && (all || e.settings.EffectivePrintPodWarningEvents()) {
 			r.spawn(p.ctx, func() { source.FollowEvents(p.ctx, p.started, all) })
 		}
+	case lifecycle.AwaitHelper:
+		r.awaitHelper()
 	case lifecycle.FollowContainers:
 		r.followContainers()
 	case lifecycle.Dial:
@@ -146,6 +148,18 @@ func eventOf(update cluster.PodUpdate, asked time.Time) lifecycle.Event {
 		return lifecycle.PodGone{Asked: asked}
 	}
 	return lifecycle.PodSeen{Pod: podstatus.Of(update.Pod), Deleted: update.Gone, Asked: asked}
+}
+
+func (r *run) awaitHelper() {
+	p, uid, starts := r.pod, r.job.PodUID, r.executor.helperStarts
+	if starts == nil {
+		return
+	}
+	r.spawn(p.ctx, func() {
+		if starts.Await(p.ctx, uid) {
+			r.emit(p.ctx, lifecycle.HelperStarted{})
+		}
+	})
 }
 
 // dial uses the connection that a warm pod comes with.

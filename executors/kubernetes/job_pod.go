@@ -15,9 +15,6 @@ import (
 	"github.com/podrunner/gitlab-runner/executors/kubernetes/internal/warmpool"
 )
 
-// burstSize is how many jobs start at once before the nodes' CPU holds them back more than the wait for our word.
-const burstSize = 8
-
 func (r *run) claimWarmPod() work {
 	j, e, life, place := r.job, r.executor, r.life, r.placer
 	return func(ctx context.Context) func() lifecycle.Event {
@@ -99,7 +96,7 @@ func (r *run) offersSelfStart() bool {
 		}
 	}
 	hasHelper := e.settings.HelperImage != "" && !e.dialer.Lacks(r.helperImage())
-	return hasHelper && !r.job.Hooks && !objects.Enlarged() && r.job.Workspace == nil && e.access.Can(rbac.BindSecrets) && e.starting.Load() <= burstSize
+	return hasHelper && !r.job.Hooks && !objects.Enlarged() && r.job.Workspace == nil && e.access.Can(rbac.BindSecrets) && e.starting.total() <= burstSize
 }
 
 func (r *run) helperImage() string {

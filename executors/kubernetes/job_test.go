@@ -50,7 +50,8 @@ func newSite() *site {
 	logger, _ := logtest.NewNullLogger()
 	runner := &config.Runner{Kubernetes: config.Kubernetes{Image: "alpine", NamespaceOverwriteAllowed: ".*"}}
 	s := &site{executor: &executor{
-		runner: runner, settings: &runner.Kubernetes, home: "default", log: logrus.NewEntry(logger), observer: executors.Unobserved{},
+		starting: newStartingPods(),
+		runner:   runner, settings: &runner.Kubernetes, home: "default", log: logrus.NewEntry(logger), observer: executors.Unobserved{},
 		dialer: &stream.Dialer{}, health: newHealth(), connected: make(chan struct{}), lapses: map[chan struct{}]bool{},
 	}}
 	s.executor.clientsFor = func(string) (podPlacer, podAccess, error) { return s, s, nil }
@@ -196,7 +197,7 @@ func TestAPanicEndsOnlyItsJob(t *testing.T) {
 			assert.Equal(t, job.SystemFailure, failure.Reason, where)
 			assert.Contains(t, s.log.String(), "Job failed: a bug in the runner", where)
 			assert.Equal(t, "forget", s.steps[len(s.steps)-1], where)
-			assert.Zero(t, s.executor.starting.Load(), where)
+			assert.Zero(t, s.executor.starting.total(), where)
 		})
 	}
 }

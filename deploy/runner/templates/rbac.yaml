@@ -22,7 +22,7 @@ rules:
   - {apiGroups: [""], resources: [pods/log], verbs: [get]}
   - {apiGroups: [""], resources: [secrets], verbs: [create, get, list, update, delete]}
   - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create, get, list, update, delete]}
-  - {apiGroups: [""], resources: [events], verbs: [list]}
+  - {apiGroups: [""], resources: [events], verbs: [list, watch]}
   - {apiGroups: [authorization.k8s.io], resources: [localsubjectaccessreviews], verbs: [create]}
   - {apiGroups: [""], resources: [configmaps], verbs: [create, list, watch, update]}
   - {apiGroups: [""], resources: [pods/resize], verbs: [patch]}

@@ -70,6 +70,8 @@ type (
 	Look struct{}
 	// FollowEvents is for a pod that has yet to start.
 	FollowEvents struct{}
+	// AwaitHelper asks for a HelperStarted, which may never come.
+	AwaitHelper struct{}
 	// FollowContainers starts the work that needs a started pod but no helper.
 	FollowContainers struct{}
 	// Dial opens a stream to the helper.
@@ -146,6 +148,7 @@ func (EnterStage) action()       {}
 func (Finish) action()           {}
 func (Leave) action()            {}
 func (FollowEvents) action()     {}
+func (AwaitHelper) action()      {}
 func (WriteDirectly) action()    {}
 func (AskToHold) action()        {}
 func (Interject) action()        {}

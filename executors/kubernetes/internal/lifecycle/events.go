@@ -86,6 +86,8 @@ type (
 
 // From the stream. None comes after HangUp.
 type (
+	// HelperStarted says that a stream can be opened, though the pod's status may not show that yet.
+	HelperStarted struct{}
 	// StreamUp answers Dial.
 	StreamUp struct {
 		// Intact is as in CallFailed.
@@ -99,28 +101,29 @@ type (
 	LogCopied struct{}
 )
 
-func (Tick) event()         {}
-func (Cancel) event()       {}
-func (Abort) event()        {}
-func (HandOver) event()     {}
-func (Release) event()      {}
-func (Lapsed) event()       {}
-func (Crashed) event()      {}
-func (CallDone) event()     {}
-func (CallFailed) event()   {}
-func (Saved) event()        {}
-func (TakenOver) event()    {}
-func (RecordGone) event()   {}
-func (Planned) event()      {}
-func (PodCreated) event()   {}
-func (PodMissing) event()   {}
-func (PodSeen) event()      {}
-func (PodGone) event()      {}
-func (LookFailed) event()   {}
-func (StreamUp) event()     {}
-func (StreamDown) event()   {}
-func (Reported) event()     {}
-func (LogCopied) event()    {}
-func (Terminal) event()     {}
-func (HoldAnswered) event() {}
-func (Hold) event()         {}
+func (Tick) event()          {}
+func (Cancel) event()        {}
+func (Abort) event()         {}
+func (HandOver) event()      {}
+func (Release) event()       {}
+func (Lapsed) event()        {}
+func (Crashed) event()       {}
+func (CallDone) event()      {}
+func (CallFailed) event()    {}
+func (Saved) event()         {}
+func (TakenOver) event()     {}
+func (RecordGone) event()    {}
+func (Planned) event()       {}
+func (PodCreated) event()    {}
+func (PodMissing) event()    {}
+func (PodSeen) event()       {}
+func (PodGone) event()       {}
+func (LookFailed) event()    {}
+func (StreamUp) event()      {}
+func (StreamDown) event()    {}
+func (Reported) event()      {}
+func (LogCopied) event()     {}
+func (Terminal) event()      {}
+func (HoldAnswered) event()  {}
+func (Hold) event()          {}
+func (HelperStarted) event() {}

@@ -94,7 +94,7 @@ func (s *story) note(action Action) {
 		}
 	}
 	switch a := action.(type) {
-	case Look, Watch, Reached, EnterStage, FollowEvents, FollowContainers, HangUp:
+	case Look, Watch, Reached, EnterStage, FollowEvents, AwaitHelper, FollowContainers, HangUp:
 		return
 	case Say:
 		s.said = append(s.said, a.Line.Text)

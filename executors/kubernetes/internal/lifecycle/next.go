@@ -59,7 +59,7 @@ func (t *turn) note(event Event) {
 		t.noteOutcome(e)
 	case PodSeen, PodGone, LookFailed:
 		t.notePod(e)
-	case StreamUp, StreamDown, Reported, LogCopied:
+	case HelperStarted, StreamUp, StreamDown, Reported, LogCopied:
 		t.noteStream(e)
 	}
 }

@@ -45,6 +45,23 @@ func TestTheUsualWay(t *testing.T) {
 		"a watch that stalls does not hold the job up": func(t *testing.T) {
 			waiting(t).becomes(accepted, podtest.Running).pass(pendingPoll).expect("Dial Save:bound")
 		},
+		"a stream may open before the API shows the pod, and the word to start still waits": func(t *testing.T) {
+			s := waiting(t).on(HelperStarted{}, HelperStarted{}).expect("Dial").on(streamUp).pass(time.Second).expect("")
+			s.sees(accepted, podtest.Running).expect("Save:bound").on(Saved{}).expect("Send:hello")
+			s.on(HelperStarted{}).expect("")
+		},
+		"an early stream that fails is not tried again until the pod runs": func(t *testing.T) {
+			waiting(t).on(HelperStarted{}, StreamDown{refused}).pass(time.Minute).expect("Dial").attach()
+		},
+		"a pod with an early stream has run nothing": func(t *testing.T) {
+			waiting(t).on(HelperStarted{}, streamUp, PodGone{}).expect("Dial Replace")
+		},
+		"only a pod whose scripts are known to have ended is idle": func(t *testing.T) {
+			s := running(t)
+			assert.False(t, s.state.Idle())
+			assert.True(t, s.reports(wire.Report{Result: &wire.Result{Sealed: true}}).on(LogCopied{}).state.Idle())
+			assert.False(t, running(t).on(Crashed{exitOne}).endsAs(job.ScriptFailure, "").state.Idle())
+		},
 		"an old event does not undo a newer one": func(t *testing.T) {
 			s := waiting(t)
 			old := s.becomes(accepted, podtest.Waiting("build", "ErrImagePull", "not found")).pod

@@ -14,6 +14,9 @@ import (
 )
 
 func (t *turn) noteStream(event Event) {
+	if t.s.Phase == Waiting {
+		t.noteEarlyStream(event)
+	}
 	if t.s.Phase != Running && t.s.Phase != Explaining {
 		return
 	}

@@ -61,6 +61,27 @@ func (t *turn) advance(call Call, outcome Event, retried bool) {
 			a.Ran, a.SelfStart = Maybe, true
 			t.bind()
 		}
+		if t.s.Watched && !a.Started && !a.Bound {
+			t.do(AwaitHelper{})
+		}
+	}
+}
+
+// noteEarlyStream lets the helper's program be sent while the kubelet has yet to report the pod.
+// The word to start still waits for that report, and for the Save that binds the pod.
+func (t *turn) noteEarlyStream(event Event) {
+	stream := &t.s.Attempt.Stream
+	switch event.(type) {
+	case HelperStarted:
+		if stream.Phase == Down {
+			stream.Phase = Dialing
+			t.do(Dial{})
+		}
+	case StreamUp:
+		stream.Phase = Open
+	case StreamDown:
+		stream.Phase = Down
+		t.do(HangUp{})
 	}
 }
 

@@ -258,3 +258,6 @@ func (s State) WaitsForQuota() bool { return s.Calls.Tries.Waiting.NeedsRoom }
 
 // Starting reports that a node has yet to start the job's pod.
 func (s State) Starting() bool { return s.Phase == Placing || s.Phase == Waiting }
+
+// Idle reports that the job's scripts have ended, so that its pod can stay a little longer with no harm.
+func (s State) Idle() bool { return s.Phase == Done && s.Verdict == nil && len(s.Services) == 0 }

@@ -44,6 +44,8 @@ var (
 		rights: cluster.Rights("", "pods/log", "get")}
 	ReadEvents = &Ability{Name: "read events", without: "a failed pod's events are not shown",
 		rights: cluster.Rights("", "events", "list")}
+	WatchEvents = &Ability{Name: "watch events", without: "most jobs start a few tenths of a second later",
+		rights: cluster.Rights("", "events", "list", "watch")}
 	KeepWarm = &Ability{Name: "keep a warm pool", without: "there is no warm pool",
 		rights: cluster.Rights("", "pods", "list", "watch", "patch"),
 		wanted: func(k *config.Kubernetes) bool { return k.WarmPool.Size > 0 }}
@@ -67,7 +69,7 @@ var (
 
 	abilities = []*Ability{
 		RunJobs, UseWebSockets, WatchPods, BindSecrets, HandOver, ReapPods, UseLeases,
-		ReadLogs, ReadEvents, KeepWarm, KeepHistory, ResizePods, KeepWorkspaces, MakeBudgets, MakeNamespaces, FindAccounts,
+		ReadLogs, ReadEvents, WatchEvents, KeepWarm, KeepHistory, ResizePods, KeepWorkspaces, MakeBudgets, MakeNamespaces, FindAccounts,
 	}
 )
 

@@ -198,6 +198,8 @@ func (r *run) perform(action lifecycle.Action) {
 		r.watch()
 	case lifecycle.Look:
 		r.look()
+	case lifecycle.AwaitHelper:
+		r.awaitHelper()
 	case lifecycle.Dial:
 		r.dial()
 	case lifecycle.Send:

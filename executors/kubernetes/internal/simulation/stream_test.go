@@ -21,6 +21,16 @@ type connection struct {
 	toPod, toRun   time.Time
 }
 
+// awaitHelper answers at any time, right or not.
+func (r *run) awaitHelper() {
+	p := r.current()
+	r.w.start(r.p, func() {
+		if r.w.sleep(r.w.upTo(2 * time.Second)); r.current() == p {
+			r.handle(lifecycle.HelperStarted{})
+		}
+	})
+}
+
 // dial reaches whichever pod has the name, as exec does.
 func (r *run) dial() {
 	w, name, c := r.w, r.current().name, &connection{run: r}
