@@ -158,23 +158,26 @@ func describe(meta metav1.ObjectMeta, stage string) Job {
 
 // stageOf asks the pod itself: writing each stage to the API server would cost every job a dozen calls.
 func stageOf(ctx context.Context, client *cluster.Client, pod *corev1.Pod) string {
+	facts, unanswered := podstatus.Of(pod), "unknown"
 	switch {
-	case podstatus.Of(pod).Over():
+	case facts.Over():
 		return "ended"
-	case !podstatus.Of(pod).Started():
+	case !facts.Scheduled():
 		return "pending"
+	case !facts.Started():
+		unanswered = "pending" // A job can be running before its pod's status says so.
 	}
 	ctx, stop := context.WithTimeout(ctx, questionTimeout)
 	defer stop()
 	helper := cluster.Container{Namespace: pod.Namespace, Pod: pod.Name, Name: podstatus.Helper}
 	stream, err := client.Open(ctx, helper, boot.StageCommand(wire.Dirs{Logs: pod.Annotations[placer.LogsAnnotation]}))
 	if err != nil {
-		return "unknown"
+		return unanswered
 	}
 	context.AfterFunc(ctx, func() { _ = stream.Close() })
 	stage, err := bufio.NewReader(stream).ReadSlice('\n')
 	if err != nil {
-		return "unknown"
+		return unanswered
 	}
 	return cmp.Or(strings.TrimSpace(string(stage)), "pending")
 }

@@ -39,19 +39,31 @@ func FindShell(ctx context.Context, settings *config.Kubernetes, jobID int64, co
 	}
 	running := slices.DeleteFunc(slices.Clone(pods), func(p corev1.Pod) bool {
 		facts := podstatus.Of(&p)
-		return !facts.Started() || facts.Over() || facts.Ended(podstatus.Build)
+		return !facts.Scheduled() || facts.Over() || facts.Ended(podstatus.Build)
 	})
 	switch {
 	case len(pods) == 0:
 		return nil, ErrNoSuchJob
 	case len(running) == 0:
-		return nil, fmt.Errorf("the job's pod %s is not running: 'gitlab-runner jobs' shows its stage", pods[0].Name)
+		return nil, notRunning(pods[0].Name)
 	case len(running) > 1:
 		return nil, fmt.Errorf("the pods %s and %s both have a job %d: give each GitLab's runners a namespace of their own", running[0].Name, running[1].Name, jobID)
 	}
 	pod := &running[0]
 	build := cluster.Container{Namespace: pod.Namespace, Pod: pod.Name, Name: podstatus.Build}
-	return shellIn(client, build, wire.Dirs{Scripts: jobpod.ScriptsDir(pod)}, command), nil
+	shell := shellIn(client, build, wire.Dirs{Scripts: jobpod.ScriptsDir(pod)}, command)
+	// A job can be running before its pod's status says so.
+	return func(ctx context.Context, terminal executors.Terminal) error {
+		err := shell(ctx, terminal)
+		if _, ran := errors.AsType[executors.ExitStatus](err); err != nil && !ran && !podstatus.Of(pod).Started() {
+			return fmt.Errorf("%w (%w)", notRunning(pod.Name), err)
+		}
+		return err
+	}, nil
+}
+
+func notRunning(pod string) error {
+	return fmt.Errorf("the job's pod %s is not running: 'gitlab-runner jobs' shows its stage", pod)
 }
 
 // podsOfJob finds one in another namespace by the job's record, so it needs no right to search the cluster.
