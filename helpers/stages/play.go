@@ -132,7 +132,7 @@ func (p *player) untilCanceled(ctx context.Context) (_ context.Context, stop fun
 // saveOutputs returns the job's result, given that of its scripts.
 func (p *player) saveOutputs(ctx context.Context, result error) error {
 	succeeded := result == nil
-	cacheStage, uploadStage, outcome := "archive_cache", "upload_artifacts_on_success", "successful"
+	cacheStage, uploadStage, outcome := plan.SaveCacheStage, plan.UploadStage, "successful"
 	if !succeeded {
 		cacheStage, uploadStage, outcome = "archive_cache_on_failure", "upload_artifacts_on_failure", "failed"
 	}

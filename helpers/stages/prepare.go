@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/podrunner/gitlab-runner/common/job"
+	"github.com/podrunner/gitlab-runner/common/plan"
 	"github.com/podrunner/gitlab-runner/featureflags"
 	"github.com/podrunner/gitlab-runner/helpers/cache"
 	"github.com/podrunner/gitlab-runner/helpers/git"
@@ -93,7 +94,7 @@ func (p *player) cleanUp(ctx context.Context, failure *job.Failure) {
 		ctx, cancel = context.WithTimeout(context.WithoutCancel(ctx), cleanupTimeout)
 		defer cancel()
 	}
-	_ = p.stage(ctx, "cleanup_file_variables", "Cleaning up project directory and file based variables", func(ctx context.Context) error {
+	_ = p.stage(ctx, plan.CleanUpStage, "Cleaning up project directory and file based variables", func(ctx context.Context) error {
 		err := p.projectDir.removeTemporary()
 		// Any other folder goes with the pod, and neither leftovers nor their owners matter.
 		if !p.Plan.SharedBuildsDir {

@@ -92,6 +92,8 @@ func (t *turn) checkPodLost() {
 			a.Result = cmp.Or(a.Result, a.Pod.TerminationResult(t.s.Ticket.Timeout))
 		}
 		t.replace(a.Pod.Lost(*t.s.Ticket, t.now))
+	case (a.Vanished || a.Deleted) && a.savesOutputs():
+		// The kubelet will end the stream in a moment, and the artifacts may be in GitLab by then.
 	case a.Vanished, a.Deleted, !graceEnds.IsZero() && t.neverRan():
 		t.replace(a.Pod.Deleted())
 	case a.Pod.Unclaimed() && a.Ran == No:

@@ -73,6 +73,14 @@ func TestTheUsualWay(t *testing.T) {
 		"the end of the build container is passed on": func(t *testing.T) {
 			running(t).sees(podtest.Ended("build", "Error", 1, "")).expect("Send:buildended").sees().expect("")
 		},
+		"a pod that is deleted by force after its scripts may still deliver its result": func(t *testing.T) {
+			s := running(t).reports(wire.Report{Stage: plan.UploadStage}).on(PodGone{}).expect("")
+			s.reports(wire.Report{Stage: plan.CleanUpStage, Result: &wire.Result{Disrupted: true}}).expect("Send:seal")
+			s.reports(wire.Report{Stage: plan.CleanUpStage, Result: &wire.Result{Sealed: true}}).on(LogCopied{}).endsAs("", "")
+		},
+		"but not once its stream has ended": func(t *testing.T) {
+			running(t).reports(wire.Report{Stage: plan.UploadStage}).on(PodGone{}, StreamDown{noStream}).endsAs(job.SystemFailure, "deleted")
+		},
 		"a drain is announced once": func(t *testing.T) {
 			s := running(t).sees(podtest.Deleting(start.Add(time.Minute))).sees().pass(time.Minute).expect("")
 			assert.Equal(t, []string{"The job has until 2026-01-01T00:01:00Z to finish: the job's pod was deleted"}, s.said)

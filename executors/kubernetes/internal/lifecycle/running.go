@@ -181,12 +181,17 @@ func (t *turn) unsentCommands() (command wire.Command) {
 	return command
 }
 
+// savesOutputs reports that the scripts have ended, and that the helper's result can still come.
+func (a *Attempt) savesOutputs() bool {
+	return a.Stream.Phase == Attached && slices.Contains([]string{plan.SaveCacheStage, plan.UploadStage, plan.CleanUpStage}, a.Stage)
+}
+
 func (t *turn) abortReason() *job.Failure {
 	a := &t.s.Attempt
 	switch {
 	case t.s.Stop.AbortReason != nil:
 		return t.s.Stop.AbortReason
-	case a.Vanished || a.Deleted: // by force, and a rerun waits for the script's end
+	case (a.Vanished || a.Deleted) && !a.savesOutputs(): // by force, and a rerun waits for the script's end
 		return a.Pod.Deleted()
 	case a.Unhealthy != nil && a.Stage == plan.ServicesStage:
 		return a.Unhealthy
