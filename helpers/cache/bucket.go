@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"math"
 	"net/http"
 	"slices"
@@ -20,6 +21,7 @@ import (
 	"github.com/podrunner/gitlab-runner/helpers/internal/projectfiles"
 	"github.com/podrunner/gitlab-runner/helpers/jobenv"
 	"github.com/podrunner/gitlab-runner/helpers/transfer"
+	"github.com/podrunner/gitlab-runner/helpers/workspace"
 )
 
 const (
@@ -150,7 +152,7 @@ func (b *bucket) askRunner(ctx context.Context, request plan.LinkRequest) (link 
 	return link, fmt.Errorf("the runner could not sign the request: %w", err)
 }
 
-func (b *bucket) open(ctx context.Context, key string, begin func(*transfer.Arrival)) (found stored, err error) {
+func (b *bucket) open(ctx context.Context, key string, held version, begin func(*transfer.Arrival)) (found stored, err error) {
 	objects := b.Plan.Cache.Objects[key]
 	if len(objects) == 0 {
 		return found, errEmptyKey
@@ -164,16 +166,22 @@ func (b *bucket) open(ctx context.Context, key string, begin func(*transfer.Arri
 	ctx, end := b.begin(ctx, "Downloading cache")
 	defer end()
 	err = b.client.Retry(ctx, patience, func() error {
-		response, name, err := b.getNewest(ctx, objects)
+		response, name, err := b.getNewest(ctx, objects, held)
 		if err != nil {
 			return err
 		}
 		defer response.Body.Close()
 		found.inPlace, found.mayBeCut = name == objects[0].Name, response.ContentLength < 0
+		found.version = version{name, transfer.Tag(response.Header), modified(response)}
+		if found.downloaded = !found.version.is(held); !found.downloaded {
+			return nil
+		}
+		held = version{} // begin removes it.
 		return projectfiles.ExplainFull(b.client.Receive(ctx, found.File, response, cmp.Or(b.parts, transfer.UsualRanges()), begin))
 	})
-	if err != nil {
+	if err != nil || !found.downloaded {
 		found.Close()
+		found.File = nil
 	}
 	return found, err
 }
@@ -181,7 +189,7 @@ func (b *bucket) open(ctx context.Context, key string, begin func(*transfer.Arri
 // getNewest starts to download each object, and goes on with one: that takes no
 // more requests, or rights, than asking first. The likeliest is asked for last,
 // so that its answer is seldom kept waiting.
-func (b *bucket) getNewest(ctx context.Context, objects []plan.CacheObject) (newest *http.Response, name string, err error) {
+func (b *bucket) getNewest(ctx context.Context, objects []plan.CacheObject, held version) (newest *http.Response, name string, err error) {
 	discard := func(response *http.Response) {
 		if response != nil {
 			response.Body.Close()
@@ -189,7 +197,7 @@ func (b *bucket) getNewest(ctx context.Context, objects []plan.CacheObject) (new
 	}
 	for _, object := range slices.Backward(objects) {
 		var response *http.Response
-		if response, err = b.get(ctx, object); err != nil { //nolint:bodyclose // It is discarded, or the caller's.
+		if response, err = b.get(ctx, object, held); err != nil { //nolint:bodyclose // It is discarded, or the caller's.
 			continue
 		}
 		if newest == nil || !modified(response).Before(modified(newest)) {
@@ -211,12 +219,22 @@ func (b *bucket) getNewest(ctx context.Context, objects []plan.CacheObject) (new
 	return nil, "", err
 }
 
-func (b *bucket) get(ctx context.Context, object plan.CacheObject) (*http.Response, error) {
+func (b *bucket) get(ctx context.Context, object plan.CacheObject, held version) (*http.Response, error) {
 	link, err := b.link(ctx, plan.LinkRequest{Method: http.MethodGet, Object: object.Name}, object.Get)
 	if err != nil {
 		return nil, err
 	}
-	return b.client.Open(ctx, transfer.Request{Method: http.MethodGet, URL: link.URL, Header: link.Header})
+	header := http.Header{}
+	if maps.Copy(header, link.Header); held.Object == object.Name && held.Tag != "" {
+		header.Set("If-None-Match", held.Tag)
+	}
+	response, err := b.client.Open(ctx, transfer.Request{Method: http.MethodGet, URL: link.URL, Header: header})
+	// Not every store repeats these.
+	if err == nil && response.StatusCode == http.StatusNotModified {
+		response.Header.Set("ETag", held.Tag)
+		response.Header.Set("Last-Modified", cmp.Or(response.Header.Get("Last-Modified"), held.Modified.UTC().Format(http.TimeFormat)))
+	}
+	return response, err
 }
 
 func modified(response *http.Response) time.Time {
@@ -253,6 +271,11 @@ func (b *bucket) save(ctx context.Context, key string, write func(io.Writer) err
 		return 0, fmt.Errorf("the archive has %d bytes, and %s allows %d: cache fewer files, or raise it", content.Size(), source, limit)
 	}
 	ctx, end := b.begin(ctx, "Uploading cache")
-	defer end()
-	return content.Size(), upload{b, key, objects[0], content}.run(ctx)
+	tag, err := upload{b, key, objects[0], content}.run(ctx)
+	if end(); err == nil {
+		k := claim(b.Job, key)
+		defer k.part.Release()
+		k.keep((*workspace.Part).KeepPacked, version{objects[0].Name, tag, time.Now()}, content)
+	}
+	return content.Size(), err
 }

@@ -26,8 +26,8 @@ var (
 
 // store is where archives are kept.
 type store interface {
-	// open gives the newest archive under a key, or errMiss. It hands each download to begin.
-	open(ctx context.Context, key string, begin func(*transfer.Arrival)) (stored, error)
+	// open gives the newest archive under a key, or errMiss. It hands each download to begin, and makes none of the version that is held.
+	open(ctx context.Context, key string, held version, begin func(*transfer.Arrival)) (stored, error)
 	// save keeps what write produces, and gives its size.
 	save(ctx context.Context, key string, write func(io.Writer) error) (int64, error)
 	// fork gives the store for work that runs beside other work, and has a log of its own.
@@ -37,7 +37,11 @@ type store interface {
 
 // stored is an archive from a store.
 type stored struct {
+	// File is nil if the archive was not downloaded.
 	*os.File
+	version version
+	// downloaded means that the file is gone once it is closed.
+	downloaded bool
 	// inPlace means that save would replace this very one.
 	inPlace bool
 	// mayBeCut means that the store did not state its length.

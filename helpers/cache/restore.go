@@ -17,6 +17,7 @@ import (
 	"github.com/podrunner/gitlab-runner/helpers/internal/projectfiles"
 	"github.com/podrunner/gitlab-runner/helpers/jobenv"
 	"github.com/podrunner/gitlab-runner/helpers/transfer"
+	"github.com/podrunner/gitlab-runner/helpers/workspace"
 )
 
 // maxNamed is how many of the files that a cache did not replace the log names.
@@ -107,14 +108,19 @@ func (r restorer) try(ctx context.Context, c job.Cache, key string) error {
 }
 
 func (r restorer) unpack(ctx context.Context, c job.Cache, key string) error {
-	unpacker := r.Unpacker(nil)
+	k := claim(r.Job, key)
+	defer k.part.Release()
+	unpacker := r.Unpacker(k.area())
 	defer unpacker.Close()
-	found, err := r.store.open(ctx, key, func(a *transfer.Arrival) { unpacker.Begin(ctx, a) })
+	found, err := r.fetch(ctx, key, k, unpacker)
 	if err != nil {
 		return err
 	}
 	defer found.Close()
 	extraction, err := unpacker.Finish(ctx, found.File, r.tracked)
+	if err != nil && ctx.Err() == nil {
+		k.forget() // The next download may not be damaged.
+	}
 	if errors.Is(err, archive.ErrNotUndone) {
 		err = errors.Join(err, os.WriteFile(remainsPath(r.Job, c), nil, 0o600))
 	}
@@ -130,6 +136,31 @@ func (r restorer) unpack(ctx context.Context, c job.Cache, key string) error {
 		r.remember(ctx, c, extraction.Files+len(extraction.Kept))
 	}
 	return nil
+}
+
+// fetch gives the archive that the store has now, which the workspace then has too.
+func (r restorer) fetch(ctx context.Context, key string, k *kept, unpacker *inputs.Unpacker) (stored, error) {
+	found, err := r.store.open(ctx, key, k.version, func(a *transfer.Arrival) {
+		unpacker.Close()
+		k.replace()
+		unpacker.Begin(ctx, a)
+	})
+	switch {
+	case errors.Is(err, errMiss):
+		k.forget()
+	case err != nil:
+	case found.downloaded:
+		content, err := projectfiles.Content(found.File)
+		if err == nil {
+			k.keep((*workspace.Part).Keep, found.version, content)
+		}
+	case found.version.is(k.version):
+		found.File, err = k.reuse(found)
+	default: // A volume's archive needs no copy.
+		k.replace()
+		k.keep((*workspace.Part).Keep, found.version, transfer.Text(""))
+	}
+	return found, err
 }
 
 // remember lets Save skip a cache that the job has not touched. That is safe

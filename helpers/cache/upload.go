@@ -32,10 +32,11 @@ type upload struct {
 	content *io.SectionReader
 }
 
-func (u upload) run(ctx context.Context) error {
+// run gives the new object's tag, if the store tells it.
+func (u upload) run(ctx context.Context) (tag string, err error) {
 	link, err := u.wholeLink(ctx)
 	if err != nil {
-		return err
+		return "", err
 	}
 	size := u.content.Size()
 	needed, wanted := size > u.maxWhole, u.parts.AtOnce > 1 && size > u.parts.Size
@@ -43,14 +44,16 @@ func (u upload) run(ctx context.Context) error {
 	case link.Parts == plan.AzureBlocks && (needed || wanted):
 		return u.inAzureBlocks(ctx)
 	case link.Parts == plan.S3Parts && needed && u.runnerAway.Load():
-		return fmt.Errorf("an archive of %s must go in parts, and %w: the next job will try again", transfer.Size(size), errNoRunner)
+		return "", fmt.Errorf("an archive of %s must go in parts, and %w: the next job will try again", transfer.Size(size), errNoRunner)
 	case link.Parts == plan.S3Parts && (needed || wanted) && !u.runnerAway.Load():
 		return u.inS3Parts(ctx)
 	}
-	return u.client.Retry(ctx, patience, func() error {
-		_, err := u.client.Send(ctx, transfer.Request{Method: http.MethodPut, URL: link.URL, Header: link.Header, Body: []*io.SectionReader{u.content}})
+	err = u.client.Retry(ctx, patience, func() error {
+		reply, err := u.client.Send(ctx, transfer.Request{Method: http.MethodPut, URL: link.URL, Header: link.Header, Body: []*io.SectionReader{u.content}})
+		tag = transfer.Tag(reply.Header)
 		return err
 	})
+	return tag, err
 }
 
 func (u upload) wholeLink(ctx context.Context) (plan.SignedRequest, error) {
@@ -88,16 +91,16 @@ func (u upload) each(ctx context.Context, count int, send func(ctx context.Conte
 	return group.Wait()
 }
 
-func (u upload) inS3Parts(ctx context.Context) (err error) {
+func (u upload) inS3Parts(ctx context.Context) (tag string, err error) {
 	reply, err := u.stepS3(ctx, plan.LinkRequest{Method: http.MethodPost, Key: u.key})
 	if err != nil {
-		return err
+		return "", err
 	}
 	var begun struct {
 		ID string `xml:"UploadId"`
 	}
 	if xml.Unmarshal(reply.Body, &begun) != nil || begun.ID == "" {
-		return errors.New("the store did not begin an upload in parts: keep the cache under 5 GiB, and FF_USE_PARALLEL_CACHE_TRANSFER off")
+		return "", errors.New("the store did not begin an upload in parts: keep the cache under 5 GiB, and FF_USE_PARALLEL_CACHE_TRANSFER off")
 	}
 	defer func() {
 		if err != nil {
@@ -120,18 +123,20 @@ func (u upload) inS3Parts(ctx context.Context) (err error) {
 		return err
 	})
 	if err != nil {
-		return err
+		return "", err
 	}
 	body, err := xml.Marshal(list)
 	if err != nil {
-		return err
+		return "", err
 	}
 	reply, err = u.stepS3(ctx, plan.LinkRequest{Method: http.MethodPost, UploadID: begun.ID}, transfer.Text(string(body)))
 	// S3 answers 200 before it starts to join the parts, and tells of a failure in the body.
 	if cause := transfer.Explain(reply.Body); err == nil && cause != "" {
-		return fmt.Errorf("the store could not join the parts: %s", cause)
+		return "", fmt.Errorf("the store could not join the parts: %s", cause)
 	}
-	return err
+	var joined struct{ ETag string }
+	_ = xml.Unmarshal(reply.Body, &joined) // Only a workspace has a use for it.
+	return joined.ETag, err
 }
 
 // abortS3 frees the parts, which would be billed but never listed.
@@ -155,36 +160,39 @@ func (u upload) stepS3(ctx context.Context, step plan.LinkRequest, body ...*io.S
 	return reply, err
 }
 
-func (u upload) inAzureBlocks(ctx context.Context) error {
+func (u upload) inAzureBlocks(ctx context.Context) (tag string, err error) {
 	contents, prefix := u.split(), rand.Text()
 	list := struct {
 		XMLName xml.Name `xml:"BlockList"`
 		Latest  []string
 	}{Latest: make([]string, len(contents))}
-	err := u.each(ctx, len(contents), func(ctx context.Context, i int) error {
+	err = u.each(ctx, len(contents), func(ctx context.Context, i int) error {
 		// All ids of a blob must be equally long, other writers' too. Azure's own clients use 64 bytes.
 		list.Latest[i] = base64.StdEncoding.EncodeToString(fmt.Appendf(nil, "%s%0*d", prefix, 64-len(prefix), i))
-		return u.stepAzure(ctx, "&comp=block&blockid="+url.QueryEscape(list.Latest[i]), contents[i])
+		_, err := u.stepAzure(ctx, "&comp=block&blockid="+url.QueryEscape(list.Latest[i]), contents[i])
+		return err
 	})
 	if err != nil {
-		return err
+		return "", err
 	}
 	body, err := xml.Marshal(list)
 	if err != nil {
-		return err
+		return "", err
 	}
 	return u.stepAzure(ctx, "&comp=blocklist", transfer.Text(xml.Header+string(body)))
 }
 
-func (u upload) stepAzure(ctx context.Context, query string, body *io.SectionReader) error {
-	return u.client.Retry(ctx, patience, func() error {
+func (u upload) stepAzure(ctx context.Context, query string, body *io.SectionReader) (tag string, err error) {
+	err = u.client.Retry(ctx, patience, func() error {
 		link, err := u.wholeLink(ctx)
 		if err != nil {
 			return err
 		}
 		header := link.Header.Clone()
 		header.Del("X-Ms-Blob-Type") // It belongs to an upload in one piece.
-		_, err = u.client.Send(ctx, transfer.Request{Method: http.MethodPut, URL: link.URL + query, Header: header, Body: []*io.SectionReader{body}})
+		reply, err := u.client.Send(ctx, transfer.Request{Method: http.MethodPut, URL: link.URL + query, Header: header, Body: []*io.SectionReader{body}})
+		tag = transfer.Tag(reply.Header)
 		return err
 	})
+	return tag, err
 }

@@ -11,11 +11,13 @@ import (
 	"path/filepath"
 	"time"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/podrunner/gitlab-runner/common/atomicfile"
 	"github.com/podrunner/gitlab-runner/common/joblog"
 	"github.com/podrunner/gitlab-runner/common/plan"
 	"github.com/podrunner/gitlab-runner/featureflags"
-	"github.com/podrunner/gitlab-runner/helpers/internal/projectfiles"
+	"github.com/podrunner/gitlab-runner/helpers/internal/filemodes"
 	"github.com/podrunner/gitlab-runner/helpers/jobenv"
 	"github.com/podrunner/gitlab-runner/helpers/transfer"
 )
@@ -52,7 +54,7 @@ func (v volume) folders(key string) ([]string, error) {
 	return append(folders, hashed), nil
 }
 
-func (v volume) open(_ context.Context, key string, _ func(*transfer.Arrival)) (stored, error) {
+func (v volume) open(_ context.Context, key string, _ version, _ func(*transfer.Arrival)) (stored, error) {
 	folders, err := v.folders(key)
 	if err != nil {
 		return stored{}, err
@@ -72,7 +74,14 @@ func (v volume) open(_ context.Context, key string, _ func(*transfer.Arrival)) (
 		return stored{}, errMiss
 	}
 	file, err := os.Open(filepath.Join(newest, archiveName))
-	return stored{File: file, inPlace: newest == folders[0]}, err
+	if err != nil {
+		return stored{}, err
+	}
+	found := stored{File: file, inPlace: newest == folders[0]}
+	if stat := (unix.Stat_t{}); unix.Fstat(int(file.Fd()), &stat) == nil {
+		found.version = version{Object: newest, Tag: fmt.Sprint(stat.Ino, stat.Size, stat.Mtim.Nano())}
+	}
+	return found, nil
 }
 
 func (v volume) save(_ context.Context, key string, write func(io.Writer) error) (int64, error) {
@@ -80,7 +89,7 @@ func (v volume) save(_ context.Context, key string, write func(io.Writer) error)
 	if err != nil {
 		return 0, err
 	}
-	if err := projectfiles.MakeShared(folders[0]); err != nil {
+	if err := filemodes.MakeShared(folders[0]); err != nil {
 		return 0, fmt.Errorf("%w: give the runner a [runners.cache] bucket, or mount a writable volume at its cache_dir", err)
 	}
 	v.Log.Printf("The runner has no bucket, so the cache lasts only if %s is on a volume that does", v.Plan.Cache.Dir)

@@ -19,7 +19,7 @@ import (
 
 	"github.com/podrunner/gitlab-runner/common/job"
 	"github.com/podrunner/gitlab-runner/featureflags"
-	"github.com/podrunner/gitlab-runner/helpers/internal/projectfiles"
+	"github.com/podrunner/gitlab-runner/helpers/internal/filemodes"
 	"github.com/podrunner/gitlab-runner/helpers/jobenv"
 	"github.com/podrunner/gitlab-runner/helpers/script"
 )
@@ -145,7 +145,7 @@ func (s *Sources) private(name string) string { return filepath.Join(s.Home, nam
 func (s *Sources) home() string {
 	if home := s.Variables.Get("HOME"); filepath.IsAbs(home) {
 		if len(s.Plan.Sources.Before)+len(s.Plan.Sources.After) > 0 {
-			_ = projectfiles.MakeShared(home) // the next line tells
+			_ = filemodes.MakeShared(home) // the next line tells
 		}
 		if unix.Access(home+"/.", unix.X_OK) == nil {
 			return home

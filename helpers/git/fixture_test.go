@@ -25,6 +25,7 @@ import (
 	"github.com/podrunner/gitlab-runner/common/plan"
 	"github.com/podrunner/gitlab-runner/helpers/jobenv"
 	"github.com/podrunner/gitlab-runner/helpers/script"
+	"github.com/podrunner/gitlab-runner/helpers/workspace"
 	"github.com/podrunner/gitlab-runner/test/gitlab"
 )
 
@@ -110,9 +111,10 @@ var usedProject = once(func(p *project) { p.job().get() })
 
 type checkout struct {
 	*project
-	plan    *plan.Plan
-	sources *Sources
-	scripts string
+	plan      *plan.Plan
+	sources   *Sources
+	scripts   string
+	workspace *workspace.Workspace
 	// patience is how long an outage is waited out.
 	patience time.Duration
 	log      bytes.Buffer // unmasked, so that a leak shows
@@ -148,7 +150,7 @@ func (c *checkout) try(ctx context.Context) (err error) {
 	require.NoError(c.t, os.MkdirAll(c.dir, 0o777))
 	log := joblog.New(&c.log, plan.Log{})
 	defer log.Close()
-	c.sources, err = New(jobenv.Job{Plan: c.plan, Variables: c.variables(), Log: log.Stream(joblog.Job), Home: c.t.TempDir()}, c.scripts)
+	c.sources, err = New(jobenv.Job{Plan: c.plan, Variables: c.variables(), Log: log.Stream(joblog.Job), Home: c.t.TempDir(), Workspace: c.workspace}, c.scripts)
 	if err != nil {
 		return err
 	}

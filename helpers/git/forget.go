@@ -10,7 +10,7 @@ import (
 	"path/filepath"
 	"slices"
 
-	"github.com/podrunner/gitlab-runner/helpers/internal/projectfiles"
+	"github.com/podrunner/gitlab-runner/helpers/internal/filemodes"
 )
 
 var (
@@ -39,7 +39,7 @@ func stays(entry fs.DirEntry, cleansConfig bool) bool {
 
 // forgetEarlierJobs leaves of a used repository only what a fetch and a checkout make equal to a fresh one.
 func (s *Sources) forgetEarlierJobs(ctx context.Context) error {
-	projectfiles.ResetModes(s.dir)
+	filemodes.ResetModes(s.dir)
 	// First, so that git below obeys nothing that an earlier job configured.
 	if err := s.tidy(); err != nil {
 		return err
@@ -49,11 +49,15 @@ func (s *Sources) forgetEarlierJobs(ctx context.Context) error {
 			return err
 		}
 	}
-	// Else the checkout would write every file again, and unchanged ones would lose their times.
-	if err := s.git(ctx, "update-index", "-q", "--ignore-submodules", "--refresh"); err != nil {
+	if err := s.refreshIndex(ctx); err != nil {
 		return err
 	}
 	return s.setRefsAside(ctx, ".")
+}
+
+// refreshIndex keeps the checkout from writing a file again whose inode has changed, and not its content.
+func (s *Sources) refreshIndex(ctx context.Context) error {
+	return s.git(ctx, "update-index", "-q", "--ignore-submodules", "--refresh")
 }
 
 func (s *Sources) forgetState(ctx context.Context, gitDir string) error {

@@ -27,6 +27,12 @@ func (s *Sources) pullLFS(ctx context.Context, dir string) error {
 	}
 	s.Log.Noticef("Pulling LFS files of %s...", filepath.Join(s.dir, dir))
 	// Without the filters, which the image need not have set up, the pull leaves the work tree alone.
-	return s.git(ctx, "-C", dir, "-c", "filter.lfs.process=git-lfs filter-process", "-c", "filter.lfs.required=true",
-		"-c", "filter.lfs.clean=git-lfs clean -- %f", "-c", "filter.lfs.smudge=git-lfs smudge -- %f", "lfs", "pull")
+	flags := []string{
+		"-C", dir, "-c", "filter.lfs.process=git-lfs filter-process", "-c", "filter.lfs.required=true",
+		"-c", "filter.lfs.clean=git-lfs clean -- %f", "-c", "filter.lfs.smudge=git-lfs smudge -- %f",
+	}
+	if err := s.git(ctx, append(flags, "lfs", "pull")...); err != nil || dir != "." {
+		return err
+	}
+	return s.narrowAgain(ctx, flags)
 }

@@ -30,6 +30,7 @@ type options struct {
 	fetchFlags  []string
 	cloneFlags  []string
 	submodules  submoduleOptions
+	subset
 }
 
 type submoduleOptions struct {
@@ -56,6 +57,12 @@ func readOptions(j jobenv.Job) (options, error) {
 		j.Log.Warnf("GIT_CLONE_EXTRA_FLAGS has no effect without GIT_STRATEGY=clone and %s.", featureflags.UseGitNativeClone)
 	}
 	var err error
+	if o.subset, err = readSubset(j); err != nil {
+		return o, err
+	}
+	if j.Plan.Sources.ArchiveURL != "" && (len(o.folders) > 0 || o.filter != "") {
+		j.Log.Warnf("%s and %s have no effect here: the job gets the whole working tree, and may pass with files that a runner would leave out.", sparseVariable, filterVariable)
+	}
 	o.submodules, err = readSubmoduleOptions(j)
 	return o, err
 }

@@ -13,7 +13,7 @@ import (
 	"strings"
 
 	"github.com/podrunner/gitlab-runner/featureflags"
-	"github.com/podrunner/gitlab-runner/helpers/internal/projectfiles"
+	"github.com/podrunner/gitlab-runner/helpers/internal/filemodes"
 	"github.com/podrunner/gitlab-runner/helpers/jobenv"
 )
 
@@ -26,7 +26,7 @@ func empty(dir string) error {
 		return os.MkdirAll(dir, 0o777)
 	}
 	for _, entry := range entries {
-		err = errors.Join(err, projectfiles.RemoveAll(filepath.Join(dir, entry.Name())))
+		err = errors.Join(err, filemodes.RemoveAll(filepath.Join(dir, entry.Name())))
 	}
 	if err != nil {
 		return fmt.Errorf("emptying %s (if another user's job left files there, run the helper as that user, or as root): %w", dir, err)
@@ -73,7 +73,7 @@ func (s *Sources) tidy() error {
 		case !slices.Contains([]string{"objects", "lfs", "hooks", "config"}, name) || !isRepository(filepath.Dir(path)):
 			return nil
 		case name == "hooks" && cleanConfig:
-			err = errors.Join(projectfiles.RemoveAll(path), os.Mkdir(path, 0o777))
+			err = errors.Join(filemodes.RemoveAll(path), os.Mkdir(path, 0o777))
 		case name == "hooks" && entry.IsDir():
 			err = os.RemoveAll(filepath.Join(path, "post-checkout"))
 		case name == "config" && cleanConfig:

@@ -13,12 +13,15 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/podrunner/gitlab-runner/helpers/internal/projectfiles"
+	"github.com/podrunner/gitlab-runner/helpers/internal/filemodes"
 	"github.com/podrunner/gitlab-runner/helpers/jobenv"
 )
 
 // allBranches is the refspec of a usual clone.
 const allBranches = "+refs/heads/*:refs/remotes/origin/*"
+
+// noMaintenance saves the fetch into a new repository a process.
+var noMaintenance = []string{"-c", "gc.auto=0", "-c", "maintenance.auto=false"}
 
 // errUnusable keeps one killed job from failing every later job in its folder.
 var errUnusable = errors.New("the checkout that an earlier job left cannot be used")
@@ -74,7 +77,7 @@ func (s *Sources) Get(ctx context.Context) error {
 	if err := s.Wipe(); err != nil {
 		return err
 	}
-	projectfiles.ResetModes(s.dir)
+	filemodes.ResetModes(s.dir)
 	return s.get(ctx, false)
 }
 
@@ -124,10 +127,24 @@ func (s *Sources) create(ctx context.Context) error {
 		}
 	}
 	leftovers, _ := os.ReadDir(s.dir)
+	if done, err := s.createKept(ctx, len(leftovers) == 0); done {
+		return err
+	}
 	start := s.initialize
 	if s.nativeClone && !begun {
 		start = s.clone
 	}
+	if err := s.begin(ctx, start); err != nil {
+		return err
+	}
+	if err := s.fetch(ctx, noMaintenance); err != nil {
+		return err
+	}
+	return s.checkOut(ctx, len(leftovers) > 0)
+}
+
+// begin makes the repository with start, and furnishes it.
+func (s *Sources) begin(ctx context.Context, start func(context.Context) error) error {
 	if err := start(ctx); err != nil {
 		return err
 	}
@@ -135,10 +152,7 @@ func (s *Sources) create(ctx context.Context) error {
 		return err
 	}
 	s.Log.Noticef("Created fresh repository.")
-	if err := s.fetch(ctx, "-c", "gc.auto=0", "-c", "maintenance.auto=false"); err != nil {
-		return err
-	}
-	return s.checkOut(ctx, len(leftovers) > 0)
+	return nil
 }
 
 func (s *Sources) initialize(ctx context.Context) error {
@@ -174,21 +188,23 @@ func (s *Sources) furnish() error {
 		text = settings{{"remote.origin.fetch", allBranches}}.text() + text
 	}
 	return errors.Join(addConfig(s.gitDir(), text),
-		os.MkdirAll(filepath.Join(s.gitDir(), "hooks"), 0o777), os.MkdirAll(filepath.Join(s.gitDir(), "info"), 0o777))
+		os.MkdirAll(filepath.Join(s.gitDir(), "hooks"), 0o777), os.MkdirAll(filepath.Join(s.gitDir(), "info"), 0o777), s.narrow())
 }
 
 // clone gains bundle URIs and GIT_CLONE_EXTRA_FLAGS. The fetch that follows adds the pipeline's own refs.
 func (s *Sources) clone(ctx context.Context) error {
 	return s.gitEach(ctx,
 		slices.Concat([]string{"clone", "--no-checkout", "--template=" + s.template()}, depthFlag(s.Plan.Sources.Git.Depth),
-			s.cloneFlags, []string{"--", s.Plan.Sources.Git.RepoURL, "."}),
+			s.filterFlag(), s.cloneFlags, []string{"--", s.Plan.Sources.Git.RepoURL, "."}),
 		// A shallow clone tracks only the default branch.
 		[]string{"remote", "set-branches", "origin", "*"})
 }
 
 // update works on the repository of an earlier job, or of a hook.
 func (s *Sources) update(ctx context.Context, reused bool) error {
-	s.byHook = !reused
+	if s.byHook = !reused; s.Workspace != nil {
+		s.missed("a hook or an earlier attempt has begun the repository")
+	}
 	s.warnOfCloneFlags()
 	s.Log.Noticef("Reusing the existing repository.")
 	if template := s.template(); template != "" {
@@ -204,7 +220,7 @@ func (s *Sources) update(ctx context.Context, reused bool) error {
 	if err := s.furnish(); err != nil {
 		return err
 	}
-	if err := s.fetch(ctx); err != nil {
+	if err := s.fetch(ctx, nil); err != nil {
 		return err
 	}
 	if reused {
@@ -215,7 +231,7 @@ func (s *Sources) update(ctx context.Context, reused bool) error {
 	return s.checkOut(ctx, true)
 }
 
-func (s *Sources) fetch(ctx context.Context, gitFlags ...string) error {
+func (s *Sources) fetch(ctx context.Context, gitFlags []string, flags ...string) error {
 	wanted := s.Plan.Sources.Git
 	depth := depthFlag(wanted.Depth)
 	if wanted.Depth > 0 {
@@ -227,7 +243,7 @@ func (s *Sources) fetch(ctx context.Context, gitFlags ...string) error {
 		}
 	}
 	return s.git(ctx, slices.Concat(gitFlags, []string{"fetch", "origin", "--no-recurse-submodules"},
-		wanted.Refspecs, depth, s.fetchFlags)...)
+		wanted.Refspecs, depth, s.filterFlag(), flags, s.fetchFlags)...)
 }
 
 // checkOut brings the work tree to the job's commit. A used one may hold other files.
@@ -236,9 +252,7 @@ func (s *Sources) checkOut(ctx context.Context, used bool) error {
 		s.Log.Noticef("Skipping Git checkout")
 		return nil
 	}
-	wanted := s.Plan.Sources.Git
-	s.Log.Noticef("Checking out %.8s as detached HEAD (ref is %s)...", wanted.SHA, wanted.Ref)
-	if err := s.git(ctx, "checkout", "--force", "--quiet", "--detach", wanted.SHA, "--"); err != nil {
+	if err := s.writeCommit(ctx); err != nil {
 		return err
 	}
 	if used {
@@ -250,6 +264,16 @@ func (s *Sources) checkOut(ctx context.Context, used bool) error {
 		return err
 	}
 	return s.updateSubmodules(ctx, used)
+}
+
+func (s *Sources) writeCommit(ctx context.Context) error {
+	wanted := s.Plan.Sources.Git
+	s.Log.Noticef("Checking out %.8s as detached HEAD (ref is %s)...", wanted.SHA, wanted.Ref)
+	if err := s.git(ctx, "checkout", "--force", "--quiet", "--detach", wanted.SHA, "--"); err != nil {
+		return err
+	}
+	s.warnOfMissingFolders()
+	return nil
 }
 
 func (s *Sources) clean(ctx context.Context) error {

@@ -13,7 +13,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/podrunner/gitlab-runner/helpers/internal/projectfiles"
+	"github.com/podrunner/gitlab-runner/helpers/internal/filemodes"
 )
 
 // parkedModules keeps .git/modules for the next job that wants submodules.
@@ -27,7 +27,7 @@ func (s *Sources) parkSubmodules(ctx context.Context) error {
 		return err
 	}
 	parked := filepath.Join(s.gitDir(), parkedModules)
-	return errors.Join(projectfiles.RemoveAll(parked), os.Rename(s.modules(), parked))
+	return errors.Join(filemodes.RemoveAll(parked), os.Rename(s.modules(), parked))
 }
 
 // emptySubmodules empties the folders of a repository's submodules, which git clean does not enter.
@@ -55,7 +55,7 @@ func (s *Sources) reuseSubmodules(ctx context.Context) ([]submodule, error) {
 		}
 		s.Log.Warnf("Cloning the submodules afresh, because those of an earlier job cannot be used (%v).", err)
 	}
-	if err := errors.Join(s.emptySubmodules(ctx, ".", nil), projectfiles.RemoveAll(s.modules())); err != nil {
+	if err := errors.Join(s.emptySubmodules(ctx, ".", nil), filemodes.RemoveAll(s.modules())); err != nil {
 		return nil, err
 	}
 	return s.cloneSubmodules(ctx)
@@ -107,7 +107,7 @@ func (s *Sources) dropLeftovers(ctx context.Context, all []submodule) (err error
 	}
 	for _, gitDir := range moduleDirs(s.gitDir()) {
 		if !slices.Contains(gitDirs, gitDir) {
-			err = errors.Join(err, projectfiles.RemoveAll(gitDir))
+			err = errors.Join(err, filemodes.RemoveAll(gitDir))
 		}
 	}
 	return err

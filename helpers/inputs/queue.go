@@ -11,7 +11,7 @@ import (
 	"github.com/podrunner/gitlab-runner/common/joblog"
 	"github.com/podrunner/gitlab-runner/common/latch"
 	"github.com/podrunner/gitlab-runner/common/plan"
-	"github.com/podrunner/gitlab-runner/helpers/internal/projectfiles"
+	"github.com/podrunner/gitlab-runner/helpers/internal/filemodes"
 	"github.com/podrunner/gitlab-runner/helpers/jobenv"
 )
 
@@ -38,7 +38,7 @@ type Queue struct {
 // NewQueue gives a queue with no tasks. The caller closes it.
 func NewQueue(j jobenv.Job) *Queue {
 	q := &Queue{job: j, begun: latch.New()}
-	_ = projectfiles.RemoveAll(q.stagingDir()) // A killed job has left it. If it stays, it only takes room.
+	_ = filemodes.RemoveAll(q.stagingDir()) // A killed job has left it. If it stays, it only takes room.
 	return q
 }
 
@@ -120,7 +120,7 @@ func (q *Queue) Close() {
 	for _, t := range q.turns {
 		<-t.done.Done
 	}
-	_ = projectfiles.RemoveAll(q.stagingDir()) // as in NewQueue
+	_ = filemodes.RemoveAll(q.stagingDir()) // as in NewQueue
 }
 
 // Turn is a task's place in the queue. The lines of its log are shown once it has come.

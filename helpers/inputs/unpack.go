@@ -13,6 +13,7 @@ import (
 
 	"github.com/podrunner/gitlab-runner/common/latch"
 	"github.com/podrunner/gitlab-runner/helpers/archive"
+	"github.com/podrunner/gitlab-runner/helpers/internal/filemodes"
 	"github.com/podrunner/gitlab-runner/helpers/internal/projectfiles"
 	"github.com/podrunner/gitlab-runner/helpers/transfer"
 )
@@ -186,4 +187,4 @@ func (a temporaryArea) Place(staged archive.Staged, keep func(string) bool) (arc
 	return archive.Place(a.dir, staged, a.project, keep)
 }
 
-func (a temporaryArea) Clear() { _ = projectfiles.RemoveAll(a.dir) } // Queue.Close tries again.
+func (a temporaryArea) Clear() { _ = filemodes.RemoveAll(a.dir) } // Queue.Close tries again.

@@ -8,6 +8,7 @@ import (
 	"github.com/podrunner/gitlab-runner/common/job"
 	"github.com/podrunner/gitlab-runner/common/joblog"
 	"github.com/podrunner/gitlab-runner/common/plan"
+	"github.com/podrunner/gitlab-runner/helpers/workspace"
 )
 
 // MountedCA is where GitLab's helper image looks for a private CA, so operators mount theirs there.
@@ -27,6 +28,8 @@ type Job struct {
 	// Private are the volumes of the helper's own. Nothing of them may be packed.
 	Private []string
 	Memory  Memory
+	// Workspace is nil if the job has none.
+	Workspace *workspace.Workspace
 }
 
 // Memory is the helper container's, in bytes.

@@ -6,6 +6,7 @@ import (
 	"context"
 	"os"
 	"os/exec"
+	"path"
 	"path/filepath"
 	"runtime/pprof"
 	"strings"
@@ -20,7 +21,7 @@ import (
 )
 
 // BenchmarkHeavyStart plays a job whose repository is Go's source tree, and whose cache holds that twice.
-// In a profile, the label stage=start marks what is measured.
+// In a profile, the labels start=cold and start=warm mark what is measured.
 func BenchmarkHeavyStart(b *testing.B) {
 	goroot, err := exec.Command("go", "env", "GOROOT").Output()
 	require.NoError(b, err)
@@ -36,12 +37,19 @@ func BenchmarkHeavyStart(b *testing.B) {
 	require.Nil(b, first.play())
 
 	deps.Policy = "pull"
-	reader := func(builds string) *pod {
+	script := []string{"echo started", "mkdir obj; touch obj/a src/stray deps/stray"}
+	reader := func(p *pod) *pod {
 		server.Commit("app", map[string]string{"README": time.Now().String()})
-		p := newPodOf(b, server, builds, "echo started", "mkdir obj; touch obj/a src/stray deps/stray").withCheckout().withCache(store, deps)
-		return p.needs(first.job.Artifact("archive").Data).set("FF_DISABLE_UMASK_FOR_KUBERNETES_EXECUTOR=true")
+		return p.withCheckout().withCache(store, deps).needs(first.job.Artifact("archive").Data).set("FF_DISABLE_UMASK_FOR_KUBERNETES_EXECUTOR=true")
 	}
-	b.Run("cold", func(b *testing.B) { measureStarts(b, func() *pod { return reader(b.TempDir()) }) })
+	b.Run("cold", func(b *testing.B) {
+		measureStarts(b, func() *pod { return reader(newPodOf(b, server, b.TempDir(), script...)) })
+	})
+	b.Run("warm", func(b *testing.B) {
+		d := &disk{b, b.TempDir(), server, store}
+		require.Nil(b, reader(d.pod(script...).pod).play())
+		measureStarts(b, func() *pod { return reader(d.pod(script...).pod) })
+	})
 }
 
 // measureStarts reports the time to the first line of the script. The CPU of children includes the server's git.
@@ -59,7 +67,7 @@ func measureStarts(b *testing.B, next func() *pod) {
 		p.at("started", func() {
 			wall, own, children = wall+time.Since(began), own+cpu(syscall.RUSAGE_SELF), children+cpu(syscall.RUSAGE_CHILDREN)
 		})
-		pprof.Do(b.Context(), pprof.Labels("stage", "start"), func(context.Context) { require.Nil(b, p.play()) })
+		pprof.Do(b.Context(), pprof.Labels("start", path.Base(b.Name())), func(context.Context) { require.Nil(b, p.play()) })
 	}
 	b.ReportMetric(0, "ns/op")
 	for unit, total := range map[string]time.Duration{"start-s": wall, "helper-cpu-s": own, "git-cpu-s": children} {

@@ -11,8 +11,10 @@ import (
 	"github.com/podrunner/gitlab-runner/common/job"
 	"github.com/podrunner/gitlab-runner/helpers/artifacts"
 	"github.com/podrunner/gitlab-runner/helpers/cache"
+	"github.com/podrunner/gitlab-runner/helpers/git"
 	"github.com/podrunner/gitlab-runner/helpers/inputs"
 	"github.com/podrunner/gitlab-runner/helpers/jobenv"
+	"github.com/podrunner/gitlab-runner/helpers/workspace"
 )
 
 // fetching is the job's caches and artifacts on their way. A group is nil if the job has none.
@@ -37,7 +39,10 @@ func (p *player) getInputs(ctx context.Context) error {
 			p.startFetching(ctx)
 		}
 	}
-	if err := p.stage(ctx, "get_sources", heading, func(ctx context.Context) error { return p.getSources(ctx, afterHook) }); err != nil {
+	err := p.stage(ctx, "get_sources", heading, func(ctx context.Context) error { return p.getSources(ctx, afterHook) })
+	if p.workspace != nil && git.LackedRoom(err) {
+		return workspace.Unusable(workspace.ErrFull)
+	} else if err != nil {
 		return because(err, job.CauseSources)
 	}
 	if p.startFetching(ctx); p.inputs.caches != nil {

@@ -17,6 +17,7 @@ import (
 	"github.com/podrunner/gitlab-runner/helpers/git"
 	"github.com/podrunner/gitlab-runner/helpers/jobenv"
 	"github.com/podrunner/gitlab-runner/helpers/shell"
+	"github.com/podrunner/gitlab-runner/helpers/workspace"
 )
 
 // Setup is what Play works with.
@@ -52,6 +53,9 @@ type Setup struct {
 	// Private and Memory are those of jobenv.Job.
 	Private []string
 	Memory  jobenv.Memory
+	// WorkspaceVolume is empty if the job has no workspace. It and Started are those of workspace.Setup.
+	WorkspaceVolume string
+	Started         time.Time
 }
 
 // Play runs the job, and returns nil if it succeeded. The caller sets umask 022,
@@ -72,6 +76,7 @@ func Play(ctx context.Context, setup Setup) *job.Failure {
 	p.endProcesses(ctx)
 	p.cleanUp(ctx, failure)
 	p.reportCost(began, failure)
+	p.closeWorkspace()
 	return failure
 }
 
@@ -82,11 +87,12 @@ type player struct {
 	status          string // CI_JOB_STATUS
 	warned          map[string]bool
 
-	sources  *git.Sources   // set by get_sources
-	inputs   *fetching      // set once caches and artifacts are on their way
-	session  *agent.Session // set while scripts can run
-	times    []stageTime
-	measures *measures
+	workspace *workspace.Workspace // set by prepare_script, if the job has one
+	sources   *git.Sources         // set by get_sources
+	inputs    *fetching            // set once caches and artifacts are on their way
+	session   *agent.Session       // set while scripts can run
+	times     []stageTime
+	measures  *measures
 }
 
 // play is the job's story. An abort, by ctx, ends it wherever it is.
@@ -99,7 +105,7 @@ func (p *player) play(ctx context.Context) error {
 	if err := p.stage(cancelable, "prepare_script", "Preparing environment", p.prepare); err != nil {
 		return err
 	}
-	err := p.getInputs(cancelable)
+	err := p.judgeWorkspace(cancelable, p.getInputs(cancelable))
 	if err == nil {
 		err = p.awaitContainers(cancelable)
 	}
@@ -190,7 +196,7 @@ func (p *player) stage(ctx context.Context, name, heading string, work func(cont
 
 // job is the job as a stage in the helper container finds it now.
 func (p *player) job() jobenv.Job {
-	return jobenv.Job{Plan: p.Plan, Variables: p.variables(), Log: p.output, Runner: p.Runner, Home: p.Home, Private: p.Private, Memory: p.Memory}
+	return jobenv.Job{Plan: p.Plan, Variables: p.variables(), Log: p.output, Runner: p.Runner, Home: p.Home, Private: p.Private, Memory: p.Memory, Workspace: p.workspace}
 }
 
 // settings reads the variables that steer the stages, which $GITLAB_ENV cannot change.

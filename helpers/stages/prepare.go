@@ -14,8 +14,9 @@ import (
 	"github.com/podrunner/gitlab-runner/featureflags"
 	"github.com/podrunner/gitlab-runner/helpers/cache"
 	"github.com/podrunner/gitlab-runner/helpers/git"
-	"github.com/podrunner/gitlab-runner/helpers/internal/projectfiles"
+	"github.com/podrunner/gitlab-runner/helpers/internal/filemodes"
 	"github.com/podrunner/gitlab-runner/helpers/jobenv"
+	"github.com/podrunner/gitlab-runner/helpers/workspace"
 )
 
 // cleanupTimeout bounds the tidying of a persistent builds_dir after an abort.
@@ -25,6 +26,9 @@ func (p *player) prepare(ctx context.Context) error {
 	if host, err := os.Hostname(); err == nil {
 		p.notices.Printf("Running on %s...", host)
 	}
+	if err := p.openWorkspace(); err != nil {
+		return err
+	}
 	if p.Plan.SharedBuildsDir {
 		if err := p.projectDir.lock(ctx, p.notices); err != nil {
 			return err
@@ -33,7 +37,9 @@ func (p *player) prepare(ctx context.Context) error {
 			return err
 		}
 	}
-	if err := p.projectDir.open(p.Plan.Variables); err != nil {
+	if err := p.projectDir.open(p.Plan.Variables); err != nil && p.workspace != nil {
+		return workspace.Unusable(err)
+	} else if err != nil {
 		return fmt.Errorf("preparing the project folder, which the helper's user must be able to write: %w", err)
 	}
 	p.offerShell(p.variables())
@@ -65,15 +71,16 @@ func (p *player) handOver(ctx context.Context, uid, gid int) {
 	if private && uid == os.Geteuid() && !p.projectDir.used {
 		return // They are that user's already.
 	}
-	cache.Disregard(ctx, p.job(), func() {
-		if private && projectfiles.GiveTo(p.Plan.ProjectDir, uid, gid) {
+	change := func() {
+		if private && filemodes.GiveTo(p.Plan.ProjectDir, uid, gid) {
 			return
 		}
 		if private {
 			p.notices.Printf("The helper may not give the project's files to user %d, so every user can write them", uid)
 		}
-		projectfiles.OpenToAll(p.Plan.ProjectDir)
-	})
+		filemodes.OpenToAll(p.Plan.ProjectDir)
+	}
+	cache.Disregard(ctx, p.job(), func() { p.workspace.Disregard(change) })
 }
 
 // cleanUp runs after an abort too, so that no secret stays on a volume.

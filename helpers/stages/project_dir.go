@@ -16,7 +16,7 @@ import (
 	"github.com/podrunner/gitlab-runner/common/job"
 	"github.com/podrunner/gitlab-runner/common/joblog"
 	"github.com/podrunner/gitlab-runner/common/latch"
-	"github.com/podrunner/gitlab-runner/helpers/internal/projectfiles"
+	"github.com/podrunner/gitlab-runner/helpers/internal/filemodes"
 )
 
 // projectDir is the project folder, and the temporary one beside it.
@@ -39,7 +39,7 @@ func (d *projectDir) envFile() string { return d.temporary("gitlab_runner_env") 
 func (d *projectDir) lock(ctx context.Context, log *joblog.Stream) error {
 	// No project's path holds an "@".
 	path := d.dir + "@lock"
-	err := projectfiles.MakeShared(filepath.Dir(path))
+	err := filemodes.MakeShared(filepath.Dir(path))
 	if err == nil {
 		d.held, err = os.OpenFile(path, os.O_RDWR|os.O_CREATE|syscall.O_NOFOLLOW, 0o666)
 	}
@@ -78,7 +78,7 @@ func (d *projectDir) open(variables job.Variables) error {
 		}
 	}
 	d.opened = true
-	if err := errors.Join(projectfiles.MakeShared(filepath.Dir(d.dir)), os.MkdirAll(d.dir, 0o755), d.removeTemporary()); err != nil {
+	if err := errors.Join(filemodes.MakeShared(filepath.Dir(d.dir)), os.MkdirAll(d.dir, 0o755), d.removeTemporary()); err != nil {
 		return err
 	}
 	return d.furnish(variables)
@@ -88,7 +88,7 @@ func (d *projectDir) open(variables job.Variables) error {
 func (d *projectDir) makeTemporary() error {
 	link := d.temporary("")
 	if d.tempVolume == "" {
-		return projectfiles.MakeShared(link)
+		return filemodes.MakeShared(link)
 	}
 	if target, _ := os.Readlink(link); target == d.tempVolume {
 		return nil
@@ -104,7 +104,7 @@ func (d *projectDir) makeTemporary() error {
 
 // furnish makes the folders and files that are missing, for any user.
 func (d *projectDir) furnish(variables job.Variables) error {
-	if err := projectfiles.MakeShared(d.dir); err != nil {
+	if err := filemodes.MakeShared(d.dir); err != nil {
 		return err
 	}
 	if err := d.makeTemporary(); err != nil {

@@ -69,6 +69,7 @@ func Serve(dirs wire.Dirs) error {
 			if setup.Memory.Limit, setup.Memory.Used = agent.MemoryLimit(); setup.Memory.Limit > 0 {
 				debug.SetMemoryLimit(setup.Memory.Limit / 100 * 70) // Garbage must not fill the container.
 			}
+			setup.WorkspaceVolume, setup.Started = findWorkspace(dirs)
 			return stages.Play(ctx, setup)
 		},
 		stopWaitingForBuild: func() { build.Close() },
@@ -91,6 +92,17 @@ func Serve(dirs wire.Dirs) error {
 	go shells.Serve(func() { s.printLine(wire.Line{Text: "Someone has opened a shell in this job", Warning: true}) })
 	s.run()
 	return nil
+}
+
+// findWorkspace gives those of workspace.Setup. The runtime writes the pod's hostname before it starts any container.
+func findWorkspace(dirs wire.Dirs) (volume string, started time.Time) {
+	if _, err := os.Stat(dirs.Workspace()); errors.Is(err, fs.ErrNotExist) {
+		return "", started
+	}
+	if hostname, err := os.Stat("/etc/hostname"); err == nil {
+		return dirs.Workspace(), hostname.ModTime()
+	}
+	return dirs.Workspace(), time.Now()
 }
 
 // readSecret takes the commands that the runner left in the job's Secret.

@@ -16,6 +16,7 @@ import (
 	"github.com/podrunner/gitlab-runner/common/joblog"
 	"github.com/podrunner/gitlab-runner/common/plan"
 	"github.com/podrunner/gitlab-runner/helpers/archive"
+	"github.com/podrunner/gitlab-runner/helpers/internal/filemodes"
 	"github.com/podrunner/gitlab-runner/helpers/jobenv"
 )
 
@@ -93,7 +94,7 @@ func TempDir(j jobenv.Job) (string, error) {
 	} else if chosen != "" {
 		dir = filepath.Join(j.Plan.ProjectDir, chosen)
 	}
-	if err := MakeShared(dir); err != nil {
+	if err := filemodes.MakeShared(dir); err != nil {
 		return "", noStaging(err)
 	}
 	return dir, nil

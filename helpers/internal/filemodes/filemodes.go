@@ -1,4 +1,5 @@
-package projectfiles
+// Package filemodes gives files the modes and owners that the users of a pod need.
+package filemodes
 
 import (
 	"errors"

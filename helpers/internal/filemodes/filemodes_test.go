@@ -1,4 +1,4 @@
-package projectfiles
+package filemodes
 
 import (
 	"io/fs"
