@@ -54,9 +54,9 @@ lint:
 demo: runner
 	$(if $(CONTEXT),,$(cluster)) examples/demo $(if $(CONTEXT),'$(CONTEXT)')
 
-bench: runner
+bench: runner bin/first-release/gitlab-runner
 	go test -p 1 -run '^$$' -bench . ./common/joblog ./localexec/pipeline
-	go test -run '^$$' -bench . -benchtime 1x ./helpers/archive ./common/sizing
+	go test -run '^$$' -bench . -benchtime 1x ./helpers/archive ./helpers/stages ./common/sizing
 	$(cluster) go test -tags e2e -timeout 0 -run '^$$' -bench . -benchtime 1x ./test/bench
 
 chaos: export CHAOS_JOBS ?= 200

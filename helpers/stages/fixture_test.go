@@ -3,13 +3,7 @@
 package stages
 
 import (
-	"bytes"
 	"context"
-	"crypto/sha256"
-	"fmt"
-	"io"
-	"net/http"
-	"net/http/httptest"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -17,7 +11,6 @@ import (
 	"slices"
 	"strings"
 	"sync"
-	"sync/atomic"
 	"syscall"
 	"testing"
 	"time"
@@ -30,6 +23,7 @@ import (
 	"github.com/podrunner/gitlab-runner/common/plan"
 	"github.com/podrunner/gitlab-runner/helpers/agent"
 	"github.com/podrunner/gitlab-runner/helpers/shell"
+	"github.com/podrunner/gitlab-runner/test/bucket"
 	"github.com/podrunner/gitlab-runner/test/gitlab"
 )
 
@@ -162,69 +156,16 @@ func (p *pod) lines(prefix string) []string {
 	return slices.DeleteFunc(strings.Split(p.text(), "\n"), func(line string) bool { return !strings.HasPrefix(line, prefix) })
 }
 
-// bucket is an object store that tags its objects, and answers ranges and conditions.
-type bucket struct {
-	url  string
-	sent atomic.Int64
-
-	mu      sync.Mutex
-	objects map[string][]byte
-	tags    map[string]string
-}
-
-func newBucket(t testing.TB) *bucket {
-	b := &bucket{objects: map[string][]byte{}, tags: map[string]string{}}
-	server := httptest.NewServer(b)
-	t.Cleanup(server.Close)
-	b.url = server.URL
-	return b
-}
-
-// put removes the object if content is nil.
-func (b *bucket) put(key string, content []byte) (tag string) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	b.objects[key], b.tags[key] = content, fmt.Sprintf(`"%x"`, sha256.Sum256(content))
-	return b.tags[key]
-}
-
-func (b *bucket) get(key string) (content []byte, tag string) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	return b.objects[key], b.tags[key]
-}
-
-func (b *bucket) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	switch content, tag := b.get(r.URL.Path[1:]); {
-	case r.Method == http.MethodPut:
-		content, _ = io.ReadAll(r.Body)
-		w.Header().Set("ETag", b.put(r.URL.Path[1:], content))
-	case content == nil:
-		http.NotFound(w, r)
-	default:
-		w.Header().Set("ETag", tag)
-		http.ServeContent(countingWriter{w, &b.sent}, r, "", time.Time{}, bytes.NewReader(content))
-	}
-}
-
-type countingWriter struct {
-	http.ResponseWriter
-	count *atomic.Int64
-}
-
-func (w countingWriter) Write(p []byte) (int, error) {
-	w.count.Add(int64(len(p)))
-	return w.ResponseWriter.Write(p)
-}
+func newBucket(t testing.TB) *bucket.Store { return bucket.Start(t, "127.0.0.1") }
 
 // withCache adds a cache that is kept in a bucket.
-func (p *pod) withCache(b *bucket, c job.Cache) *pod {
+func (p *pod) withCache(b *bucket.Store, c job.Cache) *pod {
 	if p.Plan.Cache.Objects == nil {
 		p.Plan.Cache.Objects = map[string][]plan.CacheObject{}
 	}
 	p.Plan.Cache.Entries = append(p.Plan.Cache.Entries, c)
 	for _, key := range append([]string{c.Key}, c.FallbackKeys...) {
-		link := plan.SignedRequest{URL: b.url + "/" + key}
+		link := plan.SignedRequest{URL: b.URL + "/" + key}
 		p.Plan.Cache.Objects[key] = []plan.CacheObject{{Name: key, Get: link, Put: link}}
 	}
 	return p

@@ -61,8 +61,8 @@ func (p *pod) staged(name string) int {
 
 func TestInputsThatArriveFirstKeepTheirPlace(t *testing.T) {
 	p, store := newPod(t, `echo sees $(cat README a b c d) $(ls ..)`).withCheckout(), newBucket(t)
-	store.put("one", zipped(t, "one ", "README", "a", "b", "c", "d"))
-	store.put("two", zipped(t, "two ", "README", "b", "c", "d"))
+	store.Put("one", zipped(t, "one ", "README", "a", "b", "c", "d"))
+	store.Put("two", zipped(t, "two ", "README", "b", "c", "d"))
 	p.withCache(store, pulled("missing", "one")).withCache(store, pulled("two")).needs(zipped(t, "three ", "c", "d")).needs(zipped(t, "four ", "d"))
 	p.holdGit(func() bool { return p.staged("d") == 4 })
 	require.Nil(t, p.play())
@@ -73,7 +73,7 @@ func TestInputsThatArriveFirstKeepTheirPlace(t *testing.T) {
 
 func TestHooksComeBeforeCaches(t *testing.T) {
 	p, store := newPod(t, "cat a").withCheckout(), newBucket(t)
-	store.put("one", zipped(t, "cached\n", "a"))
+	store.Put("one", zipped(t, "cached\n", "a"))
 	p.Plan.Sources.Before = []string{"echo RESTORE_CACHE_ATTEMPTS=first >>$GITLAB_ENV"}
 	p.Plan.Sources.After = []string{"echo hook sees $(ls . ..); echo hook >a", "echo TRANSFER_METER_FREQUENCY=second >>$GITLAB_ENV"}
 	require.Nil(t, p.withCache(store, pulled("one")).play())
@@ -88,7 +88,7 @@ func TestACacheThatMeetsALinkIsUnpackedInPlace(t *testing.T) {
 	p.gitlab.Commit("app", map[string]string{"real/tracked": ""})
 	p.gitlab.Git("app", "add", "link")
 	p.gitlab.Commit("app", nil)
-	store.put("one", zipped(t, "cached\n", "link/a"))
+	store.Put("one", zipped(t, "cached\n", "link/a"))
 	p.withCheckout().withCache(store, pulled("one")).holdGit(func() bool { return p.staged("link/a") == 1 })
 	require.Nil(t, p.play())
 	assert.Len(t, p.lines("cached"), 1)
@@ -96,7 +96,7 @@ func TestACacheThatMeetsALinkIsUnpackedInPlace(t *testing.T) {
 
 func TestWorkAheadLeavesTheMemoryToGit(t *testing.T) {
 	p, store := newPod(t, "cat a").withCheckout(), newBucket(t)
-	store.put("one", zipped(t, "cached\n", "a"))
+	store.Put("one", zipped(t, "cached\n", "a"))
 	var short atomic.Bool
 	p.Memory = jobenv.Memory{Limit: 100 << 20, Used: func() int64 {
 		if p.staged("a") == 0 || strings.Contains(p.text(), "Restoring cache") {

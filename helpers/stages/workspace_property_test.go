@@ -85,9 +85,9 @@ func (h *history) changeRepository() {
 func (h *history) changeStore() {
 	switch key := pick(h, "one", "two"); h.random.IntN(6) {
 	case 0:
-		h.store.put(key, nil)
+		h.store.Put(key, nil)
 	case 1:
-		h.store.put(key, zipped(h.t, fmt.Sprint("cache of step ", h.step), h.names(6, "deps/", "deps/", "src/", "more/")...))
+		h.store.Put(key, zipped(h.t, fmt.Sprint("cache of step ", h.step), h.names(6, "deps/", "deps/", "src/", "more/")...))
 	}
 }
 
@@ -141,7 +141,7 @@ func TestAWorkspaceGivesWhatANewPodWould(t *testing.T) {
 			for range 3 {
 				h.gitlab.Commit("app", nil)
 			}
-			h.store.put("one", zipped(t, "cached", h.names(8, "deps/")...))
+			h.store.Put("one", zipped(t, "cached", h.names(8, "deps/")...))
 			warm := 0
 			for h.step = range 6 {
 				h.changeRepository()

@@ -17,6 +17,7 @@ import (
 	"github.com/podrunner/gitlab-runner/common/plan"
 	"github.com/podrunner/gitlab-runner/common/wire"
 	"github.com/podrunner/gitlab-runner/helpers/internal/filemodes"
+	"github.com/podrunner/gitlab-runner/test/bucket"
 	"github.com/podrunner/gitlab-runner/test/gitlab"
 )
 
@@ -25,7 +26,7 @@ type disk struct {
 	t      testing.TB
 	dir    string
 	gitlab *gitlab.Server
-	store  *bucket
+	store  *bucket.Store
 }
 
 func newDisk(t *testing.T) *disk {
@@ -75,8 +76,8 @@ func TestAWarmJobDownloadsNoCacheAndWritesNoFileAgain(t *testing.T) {
 	assert.Equal(t, []string{"sees second b more README deps src"}, last.lines("sees"))
 	assert.Len(t, last.lines("The cache is up to date"), 1)
 	assert.Len(t, last.lines("The workspace was warm: "), 1)
-	assert.Zero(t, d.store.sent.Load())
-	archive, _ := d.store.get("deps")
+	assert.Zero(t, d.store.Sent.Load())
+	archive, _ := d.store.Get("deps")
 	assert.Equal(t, job.WorkspaceWarm, last.usage.Workspace.Found)
 	assert.Greater(t, last.usage.Workspace.Saved, int64(len(archive)))
 }
@@ -96,13 +97,13 @@ func TestAWorkspaceHoldsNoSecret(t *testing.T) {
 	d := newDisk(t)
 	p := d.pod(`test -s "$KEY"`, "! grep -rl -e $CI_JOB_TOKEN -f $KEY "+d.dir+" || exit 1")
 	p.Plan.Variables = append(p.Plan.Variables, job.Variable{Key: "KEY", Value: rand.Text(), File: true})
-	d.store.put("deps", zipped(t, "", "deps/a"))
+	d.store.Put("deps", zipped(t, "", "deps/a"))
 	assert.Nil(t, p.withCache(d.store, pulled("deps")).play())
 }
 
 func TestHooksSeeWhatTheyWouldInANewPod(t *testing.T) {
 	d := newDisk(t)
-	d.store.put("deps", zipped(t, "", "deps/a"))
+	d.store.Put("deps", zipped(t, "", "deps/a"))
 	for _, found := range []string{job.WorkspaceCold, job.WorkspaceWarm} {
 		p := d.pod("cat README")
 		p.Plan.Sources.Before = []string{"echo before $(ls -A)", "rm -rf $PWD"}

@@ -22,6 +22,8 @@ import (
 
 	"github.com/podrunner/gitlab-runner/common/config"
 	"github.com/podrunner/gitlab-runner/common/plan"
+	"github.com/podrunner/gitlab-runner/common/wire"
+	"github.com/podrunner/gitlab-runner/helpers/workspace"
 	"github.com/podrunner/gitlab-runner/test/controlplane"
 	"github.com/podrunner/gitlab-runner/test/programs"
 )
@@ -86,6 +88,16 @@ func asOwner(t *testing.T, method, path, body string) (int, string) {
 	return response.StatusCode, fmt.Sprint(response.Header, string(text))
 }
 
+func inWorkspace(t *testing.T, volume string, p pod, stage func(pod)) {
+	p.Plan.ProjectDir = filepath.Join(volume, wire.WorkspaceBuilds, "app")
+	require.NoError(t, os.MkdirAll(filepath.Dir(p.Plan.ProjectDir), 0o777))
+	var err error
+	p.Workspace, err = workspace.Open(workspace.Setup{Volume: volume, ProjectDir: p.Plan.ProjectDir, Started: time.Now()})
+	require.NoError(t, err)
+	stage(p)
+	require.NoError(t, p.Workspace.Close())
+}
+
 func TestCachesInSeaweedFS(t *testing.T) {
 	settings := startSeaweed(t)
 	id := identity{client: http.DefaultClient}
@@ -113,6 +125,18 @@ func TestCachesInSeaweedFS(t *testing.T) {
 		_, answer := asOwner(t, http.MethodHead, "/bucket/project/42/large", "")
 		assert.Regexp(t, `Etag:\["[0-9a-f]+-3"\].*X-Amz-Meta-Cachekey:\[large\]`, answer)
 		assert.True(t, large() == newPod(t, store, deps("large"), inParts...).restore(t))
+	})
+	t.Run("a workspace knows the cache that it saved, and when that is replaced", func(t *testing.T) {
+		volume := t.TempDir()
+		for _, variables := range [][]string{nil, inParts} {
+			inWorkspace(t, volume, newPod(t, store, deps("kept"), variables...), func(p pod) { p.save(t, large()) })
+			inWorkspace(t, volume, newPod(t, store, deps("kept")), func(p pod) {
+				assert.True(t, large() == p.restore(t))
+				assert.Contains(t, p.Output(), "The workspace has this very cache")
+			})
+		}
+		newPod(t, store, deps("kept")).save(t, "newer")
+		inWorkspace(t, volume, newPod(t, store, deps("kept")), func(p pod) { assert.Equal(t, "newer", p.restore(t)) })
 	})
 	t.Run("signatures are checked", func(t *testing.T) {
 		wrong := settings
