@@ -7,6 +7,8 @@ import (
 	"context"
 
 	"github.com/podrunner/gitlab-runner/common/job"
+	"github.com/podrunner/gitlab-runner/featureflags"
+	"github.com/podrunner/gitlab-runner/helpers/jobenv"
 	"github.com/podrunner/gitlab-runner/helpers/transfer"
 	"github.com/podrunner/gitlab-runner/helpers/workspace"
 )
@@ -17,7 +19,7 @@ func (p *player) openWorkspace() (err error) {
 	}
 	p.workspace, err = workspace.Open(workspace.Setup{
 		Volume: p.WorkspaceVolume, ProjectDir: p.Plan.ProjectDir, Started: p.Started, MemoryLimit: p.Memory.Limit,
-		Services: len(p.Plan.ServicePorts)+len(p.Plan.OtherServices) > 0,
+		Services: len(p.Plan.ServicePorts)+len(p.Plan.OtherServices) > 0 || jobenv.Flag(p.settings(), featureflags.KubernetesHonorEntrypoint),
 	})
 	return err
 }

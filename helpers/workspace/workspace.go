@@ -24,6 +24,7 @@ import (
 	"github.com/podrunner/gitlab-runner/common/atomicfile"
 	"github.com/podrunner/gitlab-runner/common/job"
 	"github.com/podrunner/gitlab-runner/common/wire"
+	"github.com/podrunner/gitlab-runner/helpers/internal/filemodes"
 )
 
 // format is that of all that the helper keeps on the volume. A volume of another is emptied.
@@ -46,7 +47,7 @@ type Setup struct {
 	ProjectDir string
 	// Started is a time before the start of the pod's first container, and after its volumes were mounted.
 	Started time.Time
-	// Services means that containers of the job's may have read the builds folder already.
+	// Services means that a service, or an entrypoint, may have read the builds folder already.
 	Services bool
 	// MemoryLimit is the helper's, or 0.
 	MemoryLimit int64
@@ -94,8 +95,12 @@ func Unusable(cause error) error {
 
 // Open leaves the builds folder as a new pod would have it, and starts to check what the last job has left.
 func Open(setup Setup) (*Workspace, error) {
-	w := &Workspace{volume: setup.Volume, parts: map[string]*Part{}, maxListed: maxListed(setup.MemoryLimit)}
-	w.trash.dir, w.space = w.own(trashDir), func() space { return spaceOf(w.volume) }
+	return openWith(setup, func() space { return spaceOf(setup.Volume) })
+}
+
+func openWith(setup Setup, measure func() space) (*Workspace, error) {
+	w := &Workspace{volume: setup.Volume, parts: map[string]*Part{}, maxListed: maxListed(setup.MemoryLimit), space: measure}
+	w.trash.dir = w.own(trashDir)
 	if err := w.open(setup); err != nil {
 		w.trash.wait()
 		return nil, Unusable(err)
@@ -121,6 +126,12 @@ func (w *Workspace) open(setup Setup) error {
 	if err != nil {
 		return err
 	}
+	if w.Full() {
+		w.Missed("its last job filled it")
+		if err := errors.Join(filemodes.RemoveAll(w.own(leftDir)), filemodes.RemoveAll(w.own(partsDir))); err != nil {
+			return unremovable(err)
+		}
+	}
 	if err := errors.Join(os.MkdirAll(w.own(partsDir), 0o700), w.trash.open()); err != nil {
 		return err
 	}
@@ -131,7 +142,8 @@ func (w *Workspace) open(setup Setup) error {
 	if err != nil {
 		return err
 	}
-	if w.whyCold = doubt(last, w.state, isNew); w.whyCold != "" {
+	if why := doubt(last, w.state, isNew); why != "" {
+		w.Missed(why)
 		if err := w.trash.add(w.own(partsDir)); err != nil {
 			return err
 		}
@@ -143,6 +155,7 @@ func (w *Workspace) open(setup Setup) error {
 		return err
 	}
 	w.loadParts(left, last.Project)
+	w.MakeRoom()
 	w.watchRoom()
 	return nil
 }
@@ -222,6 +235,9 @@ func (w *Workspace) Close() error {
 	w.stopWatching()
 	w.watching.Wait()
 	w.trash.wait()
+	if w.Full() {
+		_ = filemodes.RemoveAll(w.own(partsDir)) // The next pod cannot start without room for its builds folder.
+	}
 	_ = openToAll(w.builds()) // A folder must be writable to be moved.
 	if err := os.Rename(w.builds(), w.own(leftDir)); err != nil {
 		return err

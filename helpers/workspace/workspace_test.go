@@ -260,6 +260,27 @@ func TestTheOldestCacheMakesRoomFirst(t *testing.T) {
 	require.NoError(t, w.Close())
 }
 
+func TestAFullVolumeIsEmptiedBeforeItIsGivenUp(t *testing.T) {
+	v := newVolume(t)
+	w := v.open()
+	restore(t, w, "key", "v1", allSteps)
+	require.NoError(t, w.Close())
+	var staysFull atomic.Bool
+	w, err := openWith(v.setup(), func() space {
+		if _, err := os.Stat(v.dir + "/podrunner/left"); err == nil || staysFull.Load() {
+			return space{bytes: 1 << 30}
+		}
+		return space{bytes: 1 << 30, freeBytes: 1 << 30}
+	})
+	require.NoError(t, err)
+	defer w.Close()
+	_, why := w.Use()
+	assert.Equal(t, "its last job filled it", why)
+	assert.NoError(t, w.Ready())
+	staysFull.Store(true)
+	assert.Equal(t, job.CauseWorkspace, job.AsFailure(w.Ready()).Cause)
+}
+
 func FuzzListing(f *testing.F) {
 	listing := (&node{children: []node{{name: "a", sum: "x", implied: true, children: []node{{name: "b", stamp: stamp{1, 2, 3, 4}}}}}}).encode()
 	f.Add(listing[:len(listing)-4])
