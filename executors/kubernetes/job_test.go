@@ -182,6 +182,20 @@ func TestTheRecordComesFirstAndGoesLast(t *testing.T) {
 	})
 }
 
+func TestAJobHearsWhyItHasNoWorkspace(t *testing.T) {
+	for words, c := range map[string]struct {
+		served   bool
+		strategy string
+	}{"only `gitlab-runner run` keeps them": {false, "fetch"}, "the job's GIT_STRATEGY is clone": {true, "clone"}} {
+		onVirtualClock(t, func(t *testing.T) {
+			s := newSite()
+			s.executor.served, s.executor.settings.Workspaces.Size = c.served, "1Gi"
+			require.Nil(t, s.runJob(t.Context(), job.Variable{Key: "GIT_STRATEGY", Value: c.strategy}))
+			assert.Contains(t, s.log.String(), "No workspace: "+words)
+		})
+	}
+}
+
 func TestAPanicEndsOnlyItsJob(t *testing.T) {
 	for _, where := range []string{"plan", "create", "dial", "stage"} {
 		onVirtualClock(t, func(t *testing.T) {

@@ -7,9 +7,11 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/podrunner/gitlab-runner/common/config"
 	"github.com/podrunner/gitlab-runner/common/latch"
 	"github.com/podrunner/gitlab-runner/executors/kubernetes/internal/jobstore"
 	"github.com/podrunner/gitlab-runner/executors/kubernetes/internal/pod"
+	"github.com/podrunner/gitlab-runner/executors/kubernetes/internal/rbac"
 	"github.com/podrunner/gitlab-runner/executors/kubernetes/internal/workspaces"
 )
 
@@ -19,8 +21,12 @@ const lastPodsPatience = 5 * time.Second
 // keepWorkspaces also runs without the setting, for claims that an earlier config has left.
 // It returns what must hear of each pod that goes.
 func (e *executor) keepWorkspaces(life context.Context) (podGone func(*corev1.Pod)) {
+	var settings config.Workspaces
+	if e.access.Can(rbac.KeepWorkspaces) {
+		settings = e.settings.Workspaces
+	}
 	e.workspaces = workspaces.New(workspaces.Config{
-		API: e.client, Settings: e.settings.Workspaces, Home: e.home, Runner: e.identity, Holder: e.holder, Now: time.Now, Sleep: latch.Sleep,
+		API: e.client, Settings: settings, Home: e.home, Runner: e.identity, Holder: e.holder, Now: time.Now, Sleep: latch.Sleep,
 		Removed: func(c workspaces.Claim, why string) {
 			e.log.WithField("project_path", c.Project).Infof("Removed the workspace %s: %s", c.Object.Name, why)
 		},

@@ -121,7 +121,9 @@ runners:
 		gate, open := site.Gate()
 		return site.Script(gitlab.Mark("start"), gate, `echo "script: $FROM_SCRIPT"`).Reached(t, "start"), open
 	}
-	site.release(values(first, gitlab.RunnerToken, ""))
+	class, _ := site.OfferDisks(1)
+	site.release(values(first, gitlab.RunnerToken, fmt.Sprintf(`workspaces = {storage_class = %q, size = "1Gi"}`, class)))
+	assert.Contains(t, site.Queue(gitlab.JobSpec{Checkout: true, Script: []string{"true"}}).Wait(t).Log(), "Using workspace")
 	moved, finishMoved := gated()
 
 	site.helm(values(second, gitlab.RunnerToken, `memory_limit = "2GB"`), "upgrade", "ci", "deploy/runner", "--values=-")
@@ -149,8 +151,10 @@ runners:
 	})
 	assert.Equal(t, pod.Name+" 0", site.kubectl("get", "pods", "--output=jsonpath={.items[*].metadata.name} {..containerStatuses[*].restartCount}"))
 
+	assert.Len(t, site.Claims(), 1, "it outlasts its setting")
 	site.helm("", "uninstall", "ci")
 	assert.Equal(t, "success", last.Outcome())
+	harness.Await(t, "the workspace to go", func() bool { return len(site.Claims()) == 0 })
 	for _, namespace := range []string{first, second} {
 		site.AwaitEmpty(namespace)
 		assert.NotContains(t, site.kubectl("get", "leases,secrets", "--namespace", namespace), "podrunner")

@@ -1,6 +1,6 @@
 {{/*
 The namespaces, apart by spaces, that the entries have left and in which jobs may still run. The runner
-keeps its rights there, and takes those jobs over. Each is dropped by the first upgrade that finds no job in it.
+keeps its rights there, and takes those jobs over. Each is dropped by the first upgrade that finds no job and no workspace in it.
 */}}
 {{- define "podrunner.previousNamespaces" -}}
 {{- $now := (include "podrunner.entries" . | fromJson).namespaces }}
@@ -20,7 +20,7 @@ keeps its rights there, and takes those jobs over. Each is dropped by the first 
     {{- /* Where the chart has granted nothing, Helm's user may lack the right to look. */}}
     {{- if $.Values.rbac.create }}
       {{- if not (or $rolling (has $namespace $left)) }}
-        {{- $keep = false }}
+        {{- $keep = include "podrunner.workspacesLeft" (list $ $namespace) | empty | not }}
         {{- range (lookup "v1" "Secret" $namespace "").items }}
           {{- if dig "metadata" "labels" "podrunner.dev/job" "" . }}{{ $keep = true }}{{ end }}
         {{- end }}
@@ -52,11 +52,12 @@ keeps its rights there, and takes those jobs over. Each is dropped by the first 
 {{- end }}
 
 {{/*
-Not empty if an earlier config has left workspaces, given (list $ ROLE_KIND NAMESPACE). The runner keeps its rights until they have expired.
+Not empty if an earlier config has left workspaces, given (list $ NAMESPACE). The runner keeps its rights until they have expired.
 */}}
 {{- define "podrunner.workspacesLeft" -}}
 {{- $namespace := last . }}
-{{- $role := lookup "rbac.authorization.k8s.io/v1" (index . 1) $namespace (include "gitlab-runner.fullname" (first .)) }}
+{{- $kind := (first .).Values.rbac.clusterWideAccess | default false | ternary "ClusterRole" "Role" }}
+{{- $role := lookup "rbac.authorization.k8s.io/v1" $kind $namespace (include "gitlab-runner.fullname" (first .)) }}
 {{- /* Only where the chart has granted that right is Helm's user sure to have it. */}}
 {{- range $role.rules }}
   {{- if and (has "persistentvolumeclaims" (.resources | default list)) (has "list" .verbs) }}

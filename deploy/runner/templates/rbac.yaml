@@ -26,7 +26,7 @@ rules:
   - {apiGroups: [authorization.k8s.io], resources: [localsubjectaccessreviews], verbs: [create]}
   - {apiGroups: [""], resources: [configmaps], verbs: [create, list, watch, update]}
   - {apiGroups: [""], resources: [pods/resize], verbs: [patch]}
-  {{- if or $entries.used.workspaces (include "podrunner.workspacesLeft" (list . $kind $namespace)) }}
+  {{- if or $entries.used.workspaces (include "podrunner.workspacesLeft" (list . $namespace)) }}
   - {apiGroups: [""], resources: [persistentvolumeclaims], verbs: [create, list, update, delete]}
   {{- end }}
   {{- if $entries.used.pod_disruption_budget }}

@@ -46,6 +46,11 @@ func TestFormatTwoOpensWhole(t *testing.T) {
 	assert.JSONEq(t, golden(t, "2"), jsonOf(t, jobOf(t, secretOf(t, golden(t, "2"))).Record))
 }
 
+func TestAWorkspaceOpensWhole(t *testing.T) {
+	text := strings.Replace(golden(t, "2"), "{", `{"workspace": {"claim": "c", "use": "u", "new": true, "key": "k"},`, 1)
+	assert.JSONEq(t, text, jsonOf(t, jobOf(t, secretOf(t, text)).Record))
+}
+
 func TestFormatOneIsMigrated(t *testing.T) {
 	// The time for which a pod was warm is in that pod's deadline by now.
 	migrated := strings.NewReplacer(`"warm_since": "2026-12-25T08:59:00Z"`, `"pod": "job-1"`, `"unbound"`, `"bound"`).Replace(golden(t, "1"))

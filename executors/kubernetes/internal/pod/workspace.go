@@ -34,14 +34,20 @@ func (b *builder) judgeWorkspace(pod *corev1.Pod) {
 	if b.spec.Workspace == nil {
 		return
 	}
-	request := *b.spec.Workspace
-	request.Refusal = cmp.Or(request.Refusal, b.obstacleToWorkspace(pod))
+	request, obstacle := *b.spec.Workspace, b.obstacleToWorkspace(pod)
+	if obstacle != "" {
+		b.tellOperator("Jobs get no workspace, since %s.", obstacle)
+	} else if home := b.config.EffectiveNamespace(); pod.Namespace != home {
+		obstacle = "they are in the namespace " + home + ", and the job has chosen another"
+	}
+	request.Refusal = cmp.Or(request.Refusal, obstacle)
 	b.out.Workspace = &request
 }
 
+// obstacleToWorkspace finds one in the config.
 func (b *builder) obstacleToWorkspace(pod *corev1.Pod) string {
-	if home := b.config.EffectiveNamespace(); b.config.NamespacePerJob || pod.Namespace != home {
-		return "workspaces are in the namespace " + home + ", and the job's pod is not"
+	if b.config.NamespacePerJob {
+		return "the runner's config has namespace_per_job, and a pod can use no claim of another namespace"
 	}
 	for _, c := range allContainers(&pod.Spec) {
 		for _, m := range c.VolumeMounts {

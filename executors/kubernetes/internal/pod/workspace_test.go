@@ -1,6 +1,7 @@
 package pod
 
 import (
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -67,13 +68,14 @@ func TestWhatKeepsAPodFromAWorkspace(t *testing.T) {
 		"volumes.secret = [{name = 'own', mount_path = '/builds/group/keys'}]":                   "mounts the volume own in builds_dir",
 		"volumes.empty_dir = [{name = 'repo', mount_path = '/builds', medium = 'Memory'}]":       "a volume of its own",
 		patchEntry("strategic", "volumes: [{name: repo, emptyDir: null, hostPath: {path: /b}}]"): "a volume of its own",
-		"namespace_per_job = true":                                     "the job's pod is not",
-		"namespace_overwrite_allowed = '.*'":                           "the job's pod is not",
+		"namespace_per_job = true":                                     "namespace_per_job",
+		"namespace_overwrite_allowed = '.*'":                           "has chosen another",
 		"volumes.pvc = [{name = 'own', mount_path = '/builds-cache'}]": "",
 	} {
 		objects := fetching(toml, "KUBERNETES_NAMESPACE_OVERWRITE=team").build(t)
 		assert.Equal(t, want == "", objects.WantsWorkspace(), toml)
 		assert.Contains(t, objects.Workspace.Refusal, want, toml)
+		assert.Equal(t, want != "" && want != "has chosen another", strings.Contains(objects.toldOperator(), "no workspace"), toml)
 	}
 }
 

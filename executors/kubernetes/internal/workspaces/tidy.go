@@ -58,9 +58,7 @@ func (p *Pool) Tidy(ctx context.Context) (next time.Duration, err error) {
 		selector, next = RunnerLabel+"="+c.Runner, Never
 	}
 	claims, err := List(ctx, c.API, c.Home, selector)
-	if apierrors.IsForbidden(err) && !c.Settings.Enabled() {
-		return Never, nil
-	} else if err != nil {
+	if err != nil && (c.Settings.Enabled() || !apierrors.IsForbidden(err)) {
 		return failedTidy, err
 	}
 
