@@ -16,7 +16,7 @@ func SmallestRole() []rbacv1.PolicyRule {
 		Rule("", "pods/log", "get"),
 		Rule("", "secrets", "create get list update delete"),
 		Rule("coordination.k8s.io", "leases", "create get list update delete"),
-		Rule("", "events", "list", "watch"),
+		Rule("", "events", "list watch"),
 		Rule("authorization.k8s.io", "localsubjectaccessreviews", "create"),
 		Rule("", "configmaps", "create list watch update"),
 		Rule("", "pods/resize", "patch"),
