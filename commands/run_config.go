@@ -90,8 +90,8 @@ func (s *configSource) reload() *config.Config {
 	} else {
 		log.Info("Config reloaded")
 	}
-	if s.good.ListenAddress != before.ListenAddress || s.good.EnableProfiling != before.EnableProfiling {
-		log.Warn("A change to listen_address or enable_profiling takes effect at the next start")
+	if s.good.ListenAddress != before.ListenAddress || s.good.EnableProfiling != before.EnableProfiling || s.good.SessionServer != before.SessionServer {
+		log.Warn("A change to listen_address, enable_profiling or [session_server] takes effect at the next start")
 	}
 	return s.current()
 }
