@@ -49,7 +49,7 @@ func (c *Client) Receive(ctx context.Context, file *os.File, response *http.Resp
 	arrival := newArrival(file, response.ContentLength, parts.Size)
 	begin(arrival)
 	defer arrival.update(func() { arrival.err = err })
-	if err := file.Truncate(0); err != nil {
+	if err := empty(file); err != nil {
 		return err
 	}
 	if response.ContentLength <= 0 {
@@ -69,6 +69,14 @@ func (c *Client) Receive(ctx context.Context, file *os.File, response *http.Resp
 		group.Go(func() error { return c.receiveRange(ctx, response, s) })
 	}
 	return group.Wait()
+}
+
+// empty leaves an empty file alone: ext4 writes one that was truncated to the disk when it is closed.
+func empty(file *os.File) error {
+	if info, err := file.Stat(); err != nil || info.Size() == 0 {
+		return err
+	}
+	return file.Truncate(0)
 }
 
 func (c *Client) receiveRange(ctx context.Context, whole *http.Response, s *span) error {
