@@ -63,7 +63,8 @@ func (e *executor) awaitLastPods(ctx context.Context) {
 		released := p.Labels[pod.HolderLabel] == e.holder && !e.heartbeat.Holds(jobstore.NameOf(p.ObjectMeta))
 		return p.Labels[pod.WorkspaceLabel] != "" && (released || p.DeletionTimestamp != nil)
 	}
-	for slices.ContainsFunc(e.tracker.Pods(), going) && latch.Sleep(ctx, 100*time.Millisecond) {
+	for slices.ContainsFunc(e.tracker.Pods(), going) && ctx.Err() == nil {
+		latch.Sleep(ctx, 100*time.Millisecond)
 	}
 }
 

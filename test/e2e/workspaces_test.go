@@ -10,6 +10,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/podrunner/gitlab-runner/common/job"
@@ -33,10 +34,13 @@ func TestAWorkspaceServesOnePodAtATime(t *testing.T) {
 
 	first := checkOut("", "cat README")
 	harness.Printed(t, first, "first")
-	harness.Await(t, "the workspace to be free", func() bool {
-		_, table := s.RunToEnd(config, "workspaces")
-		return strings.Contains(table, " free ")
-	})
+	harness.Await(t, "a cold job to be counted", func() bool { return runner.Metric("podrunner_workspace_jobs_total", `result="cold"`) == 1 })
+	harness.Await(t, "the pod to end", func() bool { pods := s.Pods(); return len(pods) == 0 || pods[0].Status.Phase != corev1.PodRunning })
+	runner.Signal(syscall.SIGQUIT)
+	runner.Wait()
+	_, table := s.RunToEnd(config, "workspaces")
+	require.Regexp(t, "group/app +unprotected +1Gi +free ", table, "a runner that stops frees its last job's workspace")
+	runner = s.Start(config)
 	claim := s.Claims()[0]
 	assert.Contains(t, first.Log(), "Using workspace "+claim.Name)
 
@@ -45,7 +49,6 @@ func TestAWorkspaceServesOnePodAtATime(t *testing.T) {
 	assert.Contains(t, held.Log(), "Using workspace "+claim.Name)
 	runner.AwaitLog("Holding the failed job's pod")
 	assert.Equal(t, claim.UID, s.Claims()[0].UID)
-	assert.EqualValues(t, 1, runner.Metric("podrunner_workspace_jobs_total", `result="cold"`))
 	assert.EqualValues(t, 1, runner.Metric("podrunner_workspace_jobs_total", `result="warm"`))
 	assert.Positive(t, runner.Metric("podrunner_workspace_saved_bytes_total", ""))
 
