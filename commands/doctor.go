@@ -34,7 +34,7 @@ Examples:
    gitlab-runner doctor --pod --image alpine`,
 		Flags: []cli.Flag{
 			configFlag(), nameFlag(),
-			&cli.BoolFlag{Name: "pod", Usage: "also run a real job, which proves the images and the cache", DisableDefaultText: true},
+			&cli.BoolFlag{Name: "pod", Usage: "also run a real job, to test the images and the cache", DisableDefaultText: true},
 			&cli.StringFlag{Name: "image", Usage: "the `IMAGE` of the sample job", DefaultText: "the runner's image, else alpine"},
 		},
 		Action: doctor,

@@ -31,7 +31,7 @@ func drainCommand() *cli.Command {
 	return &cli.Command{
 		Name:  "drain",
 		Usage: "Have all replicas take no more jobs, and wait for the running ones",
-		Description: `The order is kept in the cluster, so it also holds for replicas that start later, and
+		Description: `The drain is recorded in the cluster, so it also holds for replicas that start later, and
 outlasts this command. Only --resume ends it. It needs the runner's config and rights.
 
 Examples:
@@ -44,7 +44,7 @@ Examples:
 			&cli.StringFlag{Name: "name", Aliases: []string{"n"}, Usage: "only the runner with this `NAME`"},
 			&cli.DurationFlag{Name: "timeout", Usage: "exit with 1 if jobs still run after this `DURATION`", DefaultText: "no limit"},
 			&cli.BoolFlag{Name: "resume", Usage: "take jobs again", DisableDefaultText: true},
-			&cli.BoolFlag{Name: "uninstall", Usage: "then stop the replicas, and remove their warm pods, their workspaces, their heartbeats and the order", DisableDefaultText: true},
+			&cli.BoolFlag{Name: "uninstall", Usage: "after the last job, stop the replicas and remove their pods, workspaces and Leases, and the record of the drain", DisableDefaultText: true},
 		},
 		Action: drain,
 	}
@@ -105,7 +105,7 @@ func drainTargets(c *cli.Context) (targets []drainTarget, err error) {
 		if id := cmp.Or(credentials.ID, runner.ID); err == nil || id != 0 {
 			identity = manager.Identity(runner.URL, id, runner.Token)
 		} else {
-			logger(c).Warnf("%s goes by its token, so the jobs of every runner in its namespace count: %v", describeRunner(runner), err)
+			logger(c).Warnf("GitLab gave no id for %s, so this waits for the jobs of every runner in its namespace: %v", describeRunner(runner), err)
 		}
 		for i, variant := range manager.WithPrevious(runner, previousNamespaces(c)) {
 			targets = append(targets, drainTarget{variant, i > 0, identity, manager.Identity(runner.URL, 0, runner.Token)})
@@ -156,7 +156,7 @@ func resume(c *cli.Context, targets []drainTarget) error {
 		return err
 	}
 	if slices.ContainsFunc(targets, func(t drainTarget) bool { return t.identity == "" }) {
-		return errors.New("an order under the runner's id may still stand: repeat this when GitLab accepts the token")
+		return errors.New("a drain that was recorded under the runner's id may still be in force: repeat this when GitLab accepts the token")
 	}
 	fmt.Fprintln(c.App.Writer, "The replicas take jobs again")
 	return nil
@@ -183,7 +183,7 @@ func awaitJobs(c *cli.Context, targets []drainTarget) error {
 			}
 		}
 		if timeout := c.Duration("timeout"); timeout > 0 && time.Since(began) >= timeout && (err != nil || len(jobs) > 0) {
-			return fmt.Errorf("jobs still run after %s. The runner stays drained: repeat the command to wait on", timeout)
+			return fmt.Errorf("jobs still run after %s. The runner stays drained: repeat the command to go on waiting", timeout)
 		}
 		// Each look makes a call to each job's pod.
 		if !latch.Sleep(c.Context, 2*time.Second+time.Duration(len(jobs))*time.Second/10) {

@@ -50,7 +50,7 @@ func execCommand() *cli.Command {
 			&cli.StringSliceFlag{Name: "skip", Usage: "leave this `JOB` out, and go on without it"},
 			&cli.BoolFlag{Name: "no-needs", Usage: "run only the named jobs, on the artifacts of earlier runs", DisableDefaultText: true},
 			&cli.BoolFlag{Name: "untracked", Usage: "send the files that git neither tracks nor ignores too", DisableDefaultText: true},
-			&cli.BoolFlag{Name: "skip-missing-includes", Usage: "go on without the included files that no server gives", DisableDefaultText: true},
+			&cli.BoolFlag{Name: "skip-missing-includes", Usage: "skip included files that cannot be fetched", DisableDefaultText: true},
 			&cli.BoolFlag{Name: "verbose", Usage: "print every line of the jobs' logs", DisableDefaultText: true},
 			&cli.BoolFlag{Name: "preview", Usage: "print the pipeline's files merged into one, and run no job", DisableDefaultText: true},
 			&cli.BoolFlag{Name: "all", Usage: "with --list, add the jobs that rules leave out, and why", DisableDefaultText: true},

@@ -70,7 +70,7 @@ func lint(c *cli.Context) error {
 func lintVariables(c *cli.Context) (variables job.Variables, err error) {
 	switch {
 	case c.Args().Present():
-		return nil, fmt.Errorf("%q is no flag, and the config is named with --config", c.Args().First())
+		return nil, fmt.Errorf("unexpected argument %q: name the config with --config", c.Args().First())
 	case c.Duration("timeout") < time.Second:
 		return nil, errors.New("--timeout must be a second or more")
 	}

@@ -30,7 +30,7 @@ func printPods(c *cli.Context, cfg *config.Config, variables job.Variables) erro
 		}
 		sample, err := samplePod(c, runner, variables)
 		if err != nil {
-			return fmt.Errorf("%s gives the job no pod: %w", describeRunner(runner), err)
+			return fmt.Errorf("no pod can be built for %s: %w", describeRunner(runner), err)
 		}
 		for _, warning := range sample.Warnings {
 			logger(c).Warn(warning)

@@ -44,7 +44,7 @@ Examples:
 func registrationFlags() []cli.Flag {
 	const only = " (with --registration-token)"
 	return []cli.Flag{
-		&cli.StringFlag{Name: "tag-list", Usage: "the runner's `TAGS`, apart by commas" + only, EnvVars: []string{"RUNNER_TAG_LIST"}},
+		&cli.StringFlag{Name: "tag-list", Usage: "the runner's `TAGS`, separated by commas" + only, EnvVars: []string{"RUNNER_TAG_LIST"}},
 		&cli.BoolFlag{Name: "run-untagged", Usage: "take jobs that have no tags" + only, EnvVars: unlessEmpty("REGISTER_RUN_UNTAGGED"), DefaultText: "true with no tags"},
 		&cli.BoolFlag{Name: "locked", Usage: "serve no other project" + only, EnvVars: unlessEmpty("REGISTER_LOCKED"), Value: true},
 		&cli.BoolFlag{Name: "paused", Usage: "start paused" + only, EnvVars: []string{"REGISTER_PAUSED"}, DisableDefaultText: true},

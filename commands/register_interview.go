@@ -20,7 +20,7 @@ func (e *enrolment) interview() error {
 	}
 	e.draft.SetText("name", p.ask("A name for the runner", e.draft.Text("name")))
 	if r := &e.registration; r.Token != "" {
-		r.Tags = splitList(p.ask("Its tags, apart by commas", strings.Join(r.Tags, ",")))
+		r.Tags = splitList(p.ask("Its tags, separated by commas", strings.Join(r.Tags, ",")))
 		r.MaintenanceNote = p.ask("A note for GitLab's administrators", r.MaintenanceNote)
 	}
 	e.draft.SetText("executor", p.ask("The executor", e.draft.Text("executor")))

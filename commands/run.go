@@ -36,7 +36,7 @@ Example:
 func previousNamespacesFlag() cli.Flag {
 	return &cli.StringFlag{
 		Name: "previous-namespaces", EnvVars: []string{"PREVIOUS_NAMESPACES"},
-		Usage: "`NAMES`, apart by commas, of namespaces that the config named before, and where jobs may still run",
+		Usage: "`NAMES`, separated by commas, of namespaces that the config named before, and where jobs may still run",
 	}
 }
 
@@ -50,7 +50,7 @@ func runRunners(c *cli.Context) error {
 		debug.SetGCPercent(gcPercent)
 	}
 	if c.Args().Present() {
-		return usageError(c, fmt.Errorf("%q is no flag, and the config is named with --config", c.Args().First()), true)
+		return usageError(c, fmt.Errorf("unexpected argument %q: name the config with --config", c.Args().First()), true)
 	}
 	applyServiceFlags(c)
 	service := newService(c)

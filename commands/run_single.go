@@ -60,7 +60,7 @@ func runSingle(c *cli.Context) error {
 
 	service := newService(c)
 	defer service.close()
-	// No reload can mend these settings, so a fault that will not pass ends the command.
+	// There is no reload here, so a lasting fault ends the command.
 	if err := refuseDeadToken(c, service, cfg.Runners[0]); err != nil {
 		return withExitCode(err)
 	}

@@ -38,7 +38,7 @@ func (e *executor) sweep(ctx context.Context) {
 		Failed: func(err error) {
 			anotherWasQuicker := apierrors.IsConflict(err) || errors.Is(err, jobstore.ErrTakenOver)
 			if ctx.Err() == nil && !anotherWasQuicker && err.Error() != lastProblem {
-				e.log.WithError(err).Warn("Cannot take over or remove all that other replicas have left, and will try again")
+				e.log.WithError(err).Warn("Cannot take over or remove some jobs and objects of stopped replicas, and will try again")
 			}
 			lastProblem = err.Error()
 		},

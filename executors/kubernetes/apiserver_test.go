@@ -3,6 +3,7 @@
 package kubernetes
 
 import (
+	"context"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -16,6 +17,7 @@ import (
 	rbacv1 "k8s.io/api/rbac/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/podrunner/gitlab-runner/common/config"
 	"github.com/podrunner/gitlab-runner/common/planner"
@@ -139,6 +141,37 @@ func TestAgainstAnAPIServer(t *testing.T) {
 		jobs, err := Jobs(t.Context(), &config.Kubernetes{Namespace: home, NamespaceOverwriteAllowed: ".*", BearerToken: lister.Config.BearerToken})
 		require.NoError(t, err)
 		assert.Equal(t, []Job{{ID: 7, Stage: "unknown", Namespace: namespace, Pod: "elsewhere", identity: "a"}}, jobs)
+	})
+
+	t.Run("only the start of a pod's helper is told", func(t *testing.T) {
+		events := rbacv1.PolicyRule{APIGroups: []string{""}, Resources: []string{"events"}, Verbs: []string{"create", "list", "watch"}}
+		require.NoError(t, own.Grant(t.Context(), secrets, events))
+		client, err := cluster.Connect(&runnerWith("").Kubernetes)
+		require.NoError(t, err)
+		starts := client.NewStarts(namespace, pod.HelperContainer)
+		ctx, stop := context.WithCancel(t.Context())
+		defer stop()
+		go starts.Run(ctx)
+		wanted, other := make(chan bool, 1), make(chan bool, 1)
+		go func() { wanted <- starts.Await(ctx, "wanted") }()
+		go func() { other <- starts.Await(ctx, "other") }()
+		tell := func(uid types.UID, container, reason string) {
+			_, err := client.Events(namespace).Create(ctx, &corev1.Event{
+				ObjectMeta: metav1.ObjectMeta{GenerateName: "event-"}, Reason: reason,
+				InvolvedObject: corev1.ObjectReference{Kind: "Pod", Namespace: namespace, UID: uid, FieldPath: "spec.containers{" + container + "}"},
+			}, metav1.CreateOptions{})
+			assert.NoError(t, err)
+		}
+		// Events from before the watch are missed, so they are sent until one arrives.
+		require.Eventually(t, func() bool {
+			tell("other", pod.BuildContainer, "Started")
+			tell("other", pod.HelperContainer, "Created")
+			tell("wanted", pod.HelperContainer, "Started")
+			return len(wanted) > 0
+		}, time.Minute, 20*time.Millisecond)
+		stop()
+		assert.True(t, <-wanted)
+		assert.False(t, <-other)
 	})
 
 	t.Run("doctor fails if jobs can read Secrets", func(t *testing.T) {

@@ -66,7 +66,7 @@ func (e *executor) jobsAccount(ctx context.Context, sample *corev1.Pod) Finding 
 	case err != nil:
 		finding.Problem, finding.Tolerable = fmt.Errorf("not known: %w; grant create on localsubjectaccessreviews.authorization.k8s.io", err), true
 	case reads:
-		finding.Problem = errors.New("it can, and they hold the variables of all running jobs; name an account without that right in service_account")
+		finding.Problem = errors.New("it can read Secrets, which hold the variables of all running jobs; name an account without that right in service_account")
 	}
 	return finding
 }
@@ -87,7 +87,7 @@ func (e *executor) dryRun(ctx context.Context, sample *corev1.Pod) Finding {
 	case delay.Cause == podstatus.Quota:
 		cure = "jobs will wait for room; raise the quota, or lower the pod's requests and limits"
 	case delay.Cause != "":
-		cure = "jobs will wait until that is mended"
+		cure = "jobs will wait until that is fixed"
 	case podstatus.RightRefused(err):
 		cure = "grant that in the runner's Role"
 	case apierrors.IsNotFound(err):

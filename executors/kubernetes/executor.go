@@ -1,4 +1,4 @@
-// Package kubernetes runs each job in a pod. The pod plays the job by itself; the
+// Package kubernetes runs each job in a pod. The pod runs the job by itself; the
 // executor places it, carries its log, and removes it. job.go has a job's loop,
 // internal/lifecycle its decisions, and docs/develop/architecture.md the reasons.
 package kubernetes
@@ -136,7 +136,7 @@ func (e *executor) run(life, open context.Context, group *replicas.Group) {
 		forReplicas := ability == rbac.HandOver || ability == rbac.ReapPods || ability == rbac.UseLeases || ability == rbac.KeepWarm ||
 			ability == rbac.KeepHistory || ability == rbac.ResizePods || ability == rbac.KeepWorkspaces
 		if lack := e.access.Lack(ability); lack != nil && (served || !forReplicas) {
-			e.log.Warnf("Few rights: %v", lack)
+			e.log.Warnf("A right is missing: %v", lack)
 		}
 	}
 
@@ -247,7 +247,7 @@ func (e *executor) Close(ctx context.Context) {
 	ctx, stop := context.WithTimeout(ctx, replicas.BeatTimeout)
 	defer stop()
 	if err := e.heartbeat.Leave(ctx); err != nil {
-		e.log.WithError(err).Warn("Could not tell the other replicas that this one has stopped; they will notice its silence")
+		e.log.WithError(err).Warn("Could not tell the other replicas that this one has stopped; they will notice when its heartbeat stops")
 	}
 }
 

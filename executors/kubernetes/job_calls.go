@@ -120,9 +120,9 @@ func (r *run) save(progress jobstore.Progress) work {
 			saved, err = store.Save(ctx, j)
 		}
 		if err == nil && bindSecret {
-			// Without it the pod waits for our word, and its Secret for our delete.
+			// Without it the pod waits for the runner's order to start, and its Secret for our delete.
 			if err := place.BindSecret(ctx, j); err != nil {
-				r.log.WithError(err).Debug("The pod's Secret is not bound to it")
+				r.log.WithError(err).Debug("Could not make the pod the owner of its Secret")
 			}
 		}
 		return r.outcomeOf("writing the job's Secret", err, func() lifecycle.Event {

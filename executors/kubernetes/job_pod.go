@@ -26,7 +26,7 @@ func (r *run) claimWarmPod() work {
 			warm, err = r.pool.Claim(ctx, warmpool.Request{Ticket: j.Ticket, Generic: generic, Meta: named.ObjectMeta, Deadline: named.Spec.ActiveDeadlineSeconds})
 		}
 		if e.observer.WarmPool(err == nil); err != nil {
-			r.log.Debugf("The job starts cold: %v", err)
+			r.log.Debugf("The job gets no warm pod: %v", err)
 			return r.outcomeOf("", nil, nil)
 		}
 		// The pod is ours whether or not the loop still wants it.
@@ -43,7 +43,7 @@ func (r *run) claimWarmPod() work {
 			r.pod.hasSecret, r.pod.mayExist, r.pod.connection = false, true, warm.Connection
 			warm.LetGo(true) // the job holds it now
 			if deadline := warm.Pod.Spec.ActiveDeadlineSeconds; deadline != nil && named.Spec.ActiveDeadlineSeconds != nil {
-				r.lines.Sayf("The pod was started ahead of the job, so its time on the node is added: activeDeadlineSeconds is %d", *deadline)
+				r.lines.Sayf("This is a warm pod, so its deadline also covers the time that it has waited: activeDeadlineSeconds is %d", *deadline)
 			}
 			if notResized != nil {
 				r.useConfiguredSize()

@@ -53,7 +53,7 @@ func TestWarmPodServesOneFittingJob(t *testing.T) {
 		bigger.Variables = append(bigger.Variables, job.Variable{Key: "KUBERNETES_MEMORY_LIMIT", Value: "512Mi"})
 		cold := s.Queue(bigger)
 		assert.False(t, isWarm(s.Pod(cold)))
-		assert.Contains(t, runner.Log(), "The job starts cold: its variables")
+		assert.Contains(t, runner.Log(), "The job gets no warm pod: its variables")
 
 		spec := harness.Counter(gate)
 		spec.Image, spec.Timeout, spec.Checkout = images.Bash, 100*time.Second, true

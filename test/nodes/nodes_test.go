@@ -76,6 +76,19 @@ func TestAJobUnderCgroupV2ReportsItsPeakMemory(t *testing.T) {
 	s.AwaitClean()
 }
 
+func TestAJobNearItsLimitGetsMoreUnderCgroupV2(t *testing.T) {
+	s := onNode(t, harness.OwnHelper, "memory_request = \"32Mi\"\nmemory_limit = \"128Mi\"\nsizing = { apply = true, max_memory = \"256Mi\" }")
+	j := s.Queue(gitlab.JobSpec{Script: []string{
+		"dd if=/dev/zero bs=110M count=1 | sleep 600 &",
+		"until grep -q 268435456 /sys/fs/cgroup/memory.max; do sleep 1; done",
+		hold40MiB,
+	}}).Wait(t)
+	assert.Equal(t, "success", j.Outcome())
+	assert.Contains(t, j.Log(), "limit raised to 256Mi")
+	assert.Greater(t, number(t, j, peakMemory), 128.0)
+	s.AwaitClean()
+}
+
 // Under cgroup v2 the kernel kills the whole container, and the agent with it.
 func TestAKillForMemoryIsTheScriptsFailure(t *testing.T) {
 	s := onNode(t, harness.OwnHelper, `memory_limit = "96Mi"`)

@@ -42,7 +42,7 @@ type Client struct {
 func Connect(settings *config.Kubernetes) (*Client, error) {
 	base, err := restConfig(settings)
 	if err != nil {
-		return nil, fmt.Errorf("no way to a cluster: %w; run in a pod, set KUBECONFIG, or set host in [runners.kubernetes]", err)
+		return nil, fmt.Errorf("no cluster is configured: %w; run in a pod, set KUBECONFIG, or set host in [runners.kubernetes]", err)
 	}
 	if settings.BearerToken != "" {
 		base = withToken(base, settings.BearerToken)
@@ -90,7 +90,7 @@ func Target(settings *config.Kubernetes) (name, namespace string, err error) {
 		return settings.Host, "default", nil
 	}
 	if _, err := restConfig(settings); err != nil {
-		return "", "", fmt.Errorf("no way to a cluster: %w; set KUBECONFIG, or name a context", err)
+		return "", "", fmt.Errorf("no cluster is configured: %w; set KUBECONFIG, or name a context", err)
 	}
 	loader := kubeconfig(settings)
 	raw, err := loader.RawConfig()

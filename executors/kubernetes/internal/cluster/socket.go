@@ -23,7 +23,7 @@ import (
 const maxMessage = 32 << 10
 
 var (
-	errNoSocket  = errors.New("no WebSocket can be had")
+	errNoSocket  = errors.New("the API server offers no WebSocket")
 	writeBuffers sync.Pool
 )
 

@@ -2,7 +2,7 @@
 //
 // Writes are numbered, and write N replaces ConfigMap N modulo 16. It holds the jobs that have just run, and
 // those whose newest copy was in that ConfigMap. So one call stores any set of jobs, and a job's newest copy is
-// the one with the highest number. A replica that has missed a write aims at that write's ConfigMap, and is refused.
+// the one with the highest number. A replica that has missed a write writes to the same ConfigMap as that write did, and gets a conflict.
 package history
 
 import (

@@ -74,7 +74,7 @@ func (s *syncer) run(ctx context.Context) {
 	}
 }
 
-// nextCall lets neither a watch that keeps failing nor a write take all turns.
+// nextCall shares the calls fairly between a watch that keeps failing and the writes.
 func (s *syncer) nextCall() (call func(context.Context) error, at time.Time) {
 	s.store.mu.Lock()
 	defer s.store.mu.Unlock()
@@ -90,7 +90,7 @@ func (s *syncer) nextCall() (call func(context.Context) error, at time.Time) {
 	return nil, at
 }
 
-// report warns once of a run of failures. Another replica's write is none.
+// report warns once of a run of failures. A conflict with another replica is no failure.
 func (s *syncer) report(err error) {
 	if lostRace(err) {
 		return

@@ -262,7 +262,7 @@ func (t *turn) checkHandOver() {
 	case !s.RecordGone && (s.Recoverable || s.Attempt.HelperHasPlan):
 		t.leave(Leave{})
 	case t.reached(s.Stop.HandOver.Add(handOverPatience)):
-		s.Stop.Abort, s.Stop.AbortReason = t.now, job.Failf(job.Interrupted, "the runner was told to stop before it could store the job for another")
+		s.Stop.Abort, s.Stop.AbortReason = t.now, job.Failf(job.Interrupted, "the runner was told to stop before it could store the job for another runner to take over")
 	}
 }
 

@@ -95,7 +95,7 @@ type (
 	}
 	// StreamDown answers Dial, or ends a stream that was up.
 	StreamDown struct{ Problem *podstatus.Problem }
-	// Reported is word from the helper.
+	// Reported is a report from the helper.
 	Reported struct{ Report wire.Report }
 	// LogCopied follows the report of a sealed result, once the whole log has been passed on.
 	LogCopied struct{}

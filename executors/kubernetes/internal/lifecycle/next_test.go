@@ -45,7 +45,7 @@ func TestTheUsualWay(t *testing.T) {
 		"a watch that stalls does not hold the job up": func(t *testing.T) {
 			waiting(t).becomes(accepted, podtest.Running).pass(pendingPoll).expect("Dial Save:bound")
 		},
-		"a stream may open before the API shows the pod, and the word to start still waits": func(t *testing.T) {
+		"a stream may open before the API shows the pod, and the order to start still waits": func(t *testing.T) {
 			s := waiting(t).on(HelperStarted{}, HelperStarted{}).expect("Dial").on(streamUp).pass(time.Second).expect("")
 			s.sees(accepted, podtest.Running).expect("Save:bound").on(Saved{}).expect("Send:hello")
 			s.on(HelperStarted{}).expect("")
@@ -104,7 +104,7 @@ func TestAScriptNeverRunsTwice(t *testing.T) {
 			s := waiting(t).on(PodGone{}).expect("Replace").pass(time.Second).expect("Save")
 			s.on(TakenOver{}).expect("Leave:takenover").on(Tick{}).expect("")
 		},
-		"the word to start waits for the record too": func(t *testing.T) {
+		"the order to start waits for the record too": func(t *testing.T) {
 			waiting(t).sees(accepted, podtest.Running).on(streamUp, TakenOver{}).expect("Dial Save:bound Leave:takenover")
 		},
 		"a create with no answer is not repeated": func(t *testing.T) {
@@ -159,7 +159,7 @@ func TestAScriptNeverRunsTwice(t *testing.T) {
 func TestAPodThatRanNothingIsReplaced(t *testing.T) {
 	deleting := podtest.Deleting(start.Add(time.Second))
 	for name, lose := range map[string]func(*testing.T) *story{
-		"deleted before the word to start": func(t *testing.T) *story { return waiting(t).sees(accepted, deleting) },
+		"deleted before the order to start": func(t *testing.T) *story { return waiting(t).sees(accepted, deleting) },
 		"refused by the kubelet":           func(t *testing.T) *story { return selfStarting(t).sees(podtest.Rejected(start)) },
 		"deleted before it had a node":     func(t *testing.T) *story { return selfStarting(t).sees(deleting) },
 		"stopped before its containers": func(t *testing.T) *story {
@@ -209,7 +209,7 @@ func TestACancelEndsInBoundedTime(t *testing.T) {
 		"while it is planned": func(t *testing.T) {
 			stored(t).on(Cancel{}).expect("Interrupt").on(CallFailed{Problem: refused}).expect("Save:verdict").endsAs(job.Canceled, "")
 		},
-		"before the word to start": func(t *testing.T) {
+		"before the order to start": func(t *testing.T) {
 			waiting(t).on(Cancel{}).expect("Save:verdict").endsAs(job.Canceled, "")
 		},
 		"before the pod has a node": func(t *testing.T) {

@@ -135,7 +135,7 @@ func (t *turn) tellOfOutage() {
 	t.checkOwnership() // which stores the line's place
 }
 
-// mayGreet holds the hello back, since it carries the word to start.
+// mayGreet holds the hello back, since it carries the order to start.
 func (t *turn) mayGreet() bool {
 	a := &t.s.Attempt
 	return a.EverAttached || a.BoundSaved && !pending[Save](t.s.Calls) && !a.Pod.Unclaimed()
@@ -235,7 +235,7 @@ func (t *turn) quoteAwaitedServices(result *wire.Result) {
 	}
 }
 
-// explain settles the result that stands, once the cluster has had time to show a cause.
+// explain settles the final result, once the cluster has had time to show a cause.
 func (t *turn) explain() {
 	a := &t.s.Attempt
 	if a.Result == nil || a.Result.Sealed || a.Explained != nil {

@@ -68,7 +68,7 @@ func (t *turn) advance(call Call, outcome Event, retried bool) {
 }
 
 // noteEarlyStream lets the helper's program be sent while the kubelet has yet to report the pod.
-// The word to start still waits for that report, and for the Save that binds the pod.
+// The order to start still waits for that report, and for the Save that binds the pod.
 func (t *turn) noteEarlyStream(event Event) {
 	stream := &t.s.Attempt.Stream
 	switch event.(type) {

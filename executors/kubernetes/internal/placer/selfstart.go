@@ -24,7 +24,7 @@ func CanSelfStart(admitted *corev1.Pod, dirs wire.Dirs) bool {
 }
 
 // justOurs matters because the kubelet starts containers one by one, and scripts must not start before
-// the last, or before a probe passes. With init containers a start is slow anyway, and a pod that waits for our word is easier to replace.
+// the last, or before a probe passes. With init containers a start is slow anyway, and a pod that waits for the runner's order to start is easier to replace.
 func justOurs(p *corev1.Pod) bool {
 	return len(p.Spec.InitContainers) == 0 && len(p.Spec.Containers) == 2 && p.Spec.Containers[1].Name == pod.HelperContainer && !podstatus.HasProbe(p)
 }

@@ -94,7 +94,7 @@ func (b *builder) warnOfHelperf(format string, args ...any) {
 	if b.helperWarnings < maxHelperWarnings {
 		b.warnf(format, args...)
 	} else {
-		b.warnf("There are more warnings about credential helpers, which show once these are mended.")
+		b.warnf("There are more warnings about credential helpers, which will show once these are fixed.")
 	}
 	b.helperWarnings += len(b.out.Warnings) - before
 }

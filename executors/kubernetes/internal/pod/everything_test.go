@@ -83,7 +83,7 @@ func TestEverything(t *testing.T) {
 func TestEverythingSetsEveryKey(t *testing.T) {
 	notOfThePod := strings.Fields(`Host Context CertFile KeyFile CAFile BearerToken PollInterval PollTimeout
 		ResourceAvailabilityCheckMaxAttempts RetryLimit RetryLimits RetryBackoffMax CleanupGracePeriodSeconds
-		CleanupResourcesTimeout PrintPodWarningEvents WarmPool Sizing HoldOnFailureMax HoldOnFailurePods NodeTimeout Notice Rerun`)
+		CleanupResourcesTimeout PrintPodWarningEvents WarmPool Sizing Workspaces HoldOnFailureMax HoldOnFailurePods NodeTimeout Notice Rerun`)
 	noSuchKey := []string{"PodResources.EphemeralStorage", "Volumes.EmptyDir.Mount.ReadOnly"}
 	excludedByAnother := []string{"UseServiceAccountImagePullSecrets", "PodSpec.PatchPath"}
 

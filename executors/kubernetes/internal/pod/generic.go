@@ -31,7 +31,7 @@ type warmth struct {
 func (o *Objects) Generic() (*corev1.Pod, error) {
 	switch {
 	case !o.warmth.judged:
-		return nil, errors.New("the job was placed before")
+		return nil, errors.New("the job has already had a pod")
 	case o.warmth.obstacle != "":
 		return nil, errors.New(o.warmth.obstacle)
 	case o.Size().MemoryLimit != o.ConfiguredSize().MemoryLimit:

@@ -84,7 +84,7 @@ func (b *builder) labels(expand func(string) string) map[string]string {
 	for _, o := range b.overwrittenPairs(gate) {
 		value := labelValue(b.withoutSecrets(o.value))
 		if o.key == "pod" {
-			b.warnf("The label pod is the runner's, and is left as it is.")
+			b.warnf("The label pod is reserved for the runner, so your value is ignored.")
 		} else if !b.isReservedLabel(o.key) && b.passes(gate, o.variable, o.key+"="+value) {
 			labels[o.key], b.out.warmth.labels[o.key] = value, value
 		}
@@ -113,7 +113,7 @@ func (b *builder) annotations(expand func(string) string) map[string]string {
 	for _, o := range b.overwrittenPairs(gate) {
 		value := b.withoutSecrets(o.value)
 		if inDomain(o.key, ownDomain) {
-			b.warnf("The annotation %s is the runner's, and is left as it is.", o.key)
+			b.warnf("The annotation %s is reserved for the runner, so your value is ignored.", o.key)
 		} else if b.passes(gate, o.variable, o.key+"="+value) {
 			annotations[o.key], b.out.warmth.annotations[o.key] = value, value
 		}
@@ -124,7 +124,7 @@ func (b *builder) annotations(expand func(string) string) map[string]string {
 func (b *builder) isReservedLabel(key string) bool {
 	reserved := inDomain(key, gitLabDomain) || inDomain(key, ownDomain)
 	if reserved {
-		b.warnf("The label %s is the runner's, and is left as it is.", key)
+		b.warnf("The label %s is reserved for the runner, so your value is ignored.", key)
 	}
 	return reserved
 }

@@ -50,7 +50,7 @@ func OfCall(doing string, err error, settings *config.Kubernetes) *Problem {
 	}
 	switch {
 	case p.MaxTries > 0 && p.Wait.Cause == "":
-		p.Wait = Wait{Cause: APIServer, For: "the end of an error that retry_limits names: " + err.Error()}
+		p.Wait = Wait{Cause: APIServer, For: "the API server to stop giving an error that retry_limits names: " + err.Error()}
 	case p.MaxTries == 0 && p.Wait.Cause == APIServer:
 		p.MaxTries = settings.RetryLimit
 	}

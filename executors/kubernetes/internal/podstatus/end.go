@@ -94,7 +94,7 @@ func (f Facts) Disruption() *job.Failure {
 	case status.Reason == "Evicted", target.Reason == corev1.PodReasonTerminationByKubelet:
 		text = detail(fmt.Sprintf("node %s evicted the job's pod", node), cmp.Or(status.Message, target.Message))
 	case status.Phase == corev1.PodFailed && status.Reason != "" && status.Reason != deadlineExceeded:
-		text = detail(fmt.Sprintf("node %s gave up the job's pod (%s)", node, status.Reason), status.Message)
+		text = detail(fmt.Sprintf("node %s refused or stopped the job's pod (%s)", node, status.Reason), status.Message)
 	case f.pod.DeletionTimestamp != nil:
 		text, cause = "the job's pod was deleted", job.CausePodDeleted
 	default:

@@ -58,7 +58,7 @@ var obstacles = []struct {
 	},
 	{
 		pullReasons, []string{"dial tcp: lookup ", "no space left"},
-		job.SystemFailure, nodeGrace, cannotPull + "the node failed at it; check the image's name, then the node ({message})",
+		job.SystemFailure, nodeGrace, cannotPull + "the node could not pull it; check the image's name, then the node ({message})",
 	},
 	// Older kubelets give the cause only with the next try.
 	{reasons: []string{"ImagePullBackOff"}},
@@ -124,7 +124,7 @@ func (f Facts) FailedPull() (container string, failure *job.Failure) {
 	for _, status := range f.statuses() {
 		if waiting := status.State.Waiting; waiting != nil && (pulling(waiting) || waiting.Reason == "ErrImageNeverPull") {
 			c := f.container(status.Name)
-			return c.Name, job.Failf(job.DependencyFailure, "the image %s could not be had with pull policy %s", c.Image, c.ImagePullPolicy)
+			return c.Name, job.Failf(job.DependencyFailure, "the image %s could not be pulled with pull policy %s", c.Image, c.ImagePullPolicy)
 		}
 	}
 	return "", nil

@@ -24,7 +24,7 @@ import (
 // maxPending bounds what is kept while no helper is attached.
 const maxPending = 200
 
-var errNewAuthor = errors.New("the log has another author now")
+var errNewAuthor = errors.New("the helper or another runner writes the log now")
 
 // Log is safe for concurrent use.
 type Log struct {

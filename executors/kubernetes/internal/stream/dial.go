@@ -61,7 +61,7 @@ func (d *Dialer) Dial(ctx context.Context, image string, open func(context.Conte
 		return d.sendProgram(progressWriter{relay, func() { silence.Reset(silenceLimit) }}, machine)
 	})
 	if exit, ok := errors.AsType[*cluster.ExitError](err); ok && (exit.Code == 126 || exit.Code == 127) {
-		return nil, job.Failf(job.ConfigurationError, "the helper image cannot take the runner's helper; "+
+		return nil, job.Failf(job.ConfigurationError, "the runner cannot copy its helper program into the helper container; "+
 			"it needs sh with uname, head, chmod and mv, and volumes that programs may run from: %s", exit.Stderr)
 	}
 	if err != nil || !keepOpen() {

@@ -13,7 +13,7 @@ import (
 // Resize gives a claimed pod's build container these requests. After an error the pod serves as it is.
 func (p *Pool) Resize(ctx context.Context, warm *Pod, requests corev1.ResourceList) error {
 	if warm.Pod.Status.QOSClass != corev1.PodQOSBurstable {
-		return errors.New("others would change its QoS class")
+		return errors.New("other requests would change its QoS class")
 	}
 	build := cluster.Container{Namespace: warm.Pod.Namespace, Pod: warm.Pod.Name, Name: podstatus.Build}
 	resized, err := p.config.Client.Resize(ctx, build, corev1.ResourceRequirements{Requests: requests})
