@@ -166,7 +166,7 @@ func (s *stager) finish() (err error) {
 		}
 		var stat unix.Stat_t
 		if unix.Fstatat(s.root, name, &stat, unix.AT_SYMLINK_NOFOLLOW) == nil && fs.FileMode(stat.Mode).Perm() != mode {
-			_ = unix.Fchmodat(s.root, name, uint32(stat.Mode&unix.S_ISGID)|uint32(mode), 0) // Some network volumes refuse.
+			_ = unix.Fchmodat(s.root, name, uint32(fs.FileMode(stat.Mode)&unix.S_ISGID|mode), 0) // Some network volumes refuse.
 		}
 	}
 	return err

@@ -7,6 +7,7 @@ import (
 	"io"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"github.com/podrunner/gitlab-runner/common/joblog"
 	"github.com/podrunner/gitlab-runner/common/latch"
@@ -26,8 +27,8 @@ type Queue struct {
 	job    jobenv.Job
 	groups []*Group
 	turns  []*Turn
-	// begun is set with the first turn, when the sources are there.
-	begun latch.Latch
+	// besideSources ends with the first turn.
+	besideSources atomic.Bool
 
 	mu       sync.Mutex
 	stagings []*staging
@@ -37,10 +38,13 @@ type Queue struct {
 
 // NewQueue gives a queue with no tasks. The caller closes it.
 func NewQueue(j jobenv.Job) *Queue {
-	q := &Queue{job: j, begun: latch.New()}
+	q := &Queue{job: j}
 	_ = filemodes.RemoveAll(q.stagingDir()) // A killed job has left it. If it stays, it only takes room.
 	return q
 }
+
+// ExpectSources says that the tasks start before the job has its sources.
+func (q *Queue) ExpectSources() { q.besideSources.Store(true) }
 
 // stagingDir is beside the project folder, so that a rename moves files from one to the other. No project's path holds an "@".
 func (q *Queue) stagingDir() string { return q.job.Plan.ProjectDir + "@staging" }
@@ -80,7 +84,7 @@ func (q *Queue) Add(ctx context.Context, list func(jobenv.Job) []Task) *Group {
 // Finish gives each task its turn, until one fails. The end of ctx ends them all.
 func (g *Group) Finish(ctx context.Context) error {
 	defer context.AfterFunc(ctx, func() { g.stop(context.Cause(ctx)) })()
-	g.queue.begun.Set()
+	g.queue.besideSources.Store(false)
 	g.log.release()
 	for _, t := range g.turns {
 		t.log.release()
@@ -136,7 +140,7 @@ type Turn struct {
 func (t *Turn) Come() bool { return t.come.IsSet() }
 
 // BesideSources reports whether the job is still getting its sources.
-func (t *Turn) BesideSources() bool { return !t.queue.begun.IsSet() }
+func (t *Turn) BesideSources() bool { return t.queue.besideSources.Load() }
 
 // Wait returns when the turn has come.
 func (t *Turn) Wait(ctx context.Context) error {

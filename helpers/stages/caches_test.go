@@ -26,7 +26,7 @@ func (silentStore) RoundTrip(r *http.Request) (*http.Response, error) {
 func TestACacheGivesWayToTheJob(t *testing.T) {
 	save := func(p *player) error { return p.saveCaches(context.Background(), true) }
 	restore := func(p *player) error {
-		p.startFetching(context.Background())
+		p.startFetching(context.Background(), false)
 		defer p.inputs.Close()
 		return p.restoreCaches(context.Background())
 	}

@@ -36,7 +36,7 @@ func (p *player) getInputs(ctx context.Context) error {
 	}
 	afterHook := func() {
 		if !needSources(p.job()) {
-			p.startFetching(ctx)
+			p.startFetching(ctx, true)
 		}
 	}
 	err := p.stage(ctx, "get_sources", heading, func(ctx context.Context) error { return p.getSources(ctx, afterHook) })
@@ -45,7 +45,7 @@ func (p *player) getInputs(ctx context.Context) error {
 	} else if err != nil {
 		return because(err, job.CauseSources)
 	}
-	if p.startFetching(ctx); p.inputs.caches != nil {
+	if p.startFetching(ctx, false); p.inputs.caches != nil {
 		if err := p.stage(ctx, "restore_cache", "Restoring cache", p.restoreCaches); err != nil {
 			return err
 		}
@@ -58,11 +58,14 @@ func (p *player) getInputs(ctx context.Context) error {
 	})
 }
 
-func (p *player) startFetching(ctx context.Context) {
+func (p *player) startFetching(ctx context.Context, besideSources bool) {
 	if p.inputs != nil {
 		return
 	}
 	p.inputs = &fetching{Queue: inputs.NewQueue(p.job())}
+	if besideSources {
+		p.inputs.ExpectSources()
+	}
 	if cache.PendingRestore(p.Plan) {
 		p.inputs.caches = p.inputs.Add(ctx, cache.Restores)
 	}
