@@ -51,14 +51,12 @@ func (p *planner) chooseDirs() error {
 	return nil
 }
 
-// isProtected uses the variable only if GitLab sends no field for this, because a job can redefine the variable.
+// isProtected uses the variable only if GitLab sends no field for this.
 func isProtected(payload *job.Payload) bool {
 	if payload.Git.Protected != nil {
 		return *payload.Git.Protected
 	}
-	const key = "CI_COMMIT_REF_PROTECTED"
-	return payload.Variables.Get(key) == "true" &&
-		!slices.ContainsFunc(payload.Variables, func(v job.Variable) bool { return v.Key == key && v.Value != "true" })
+	return gitLabsOwn(payload, "CI_COMMIT_REF_PROTECTED") == "true"
 }
 
 func (p *planner) useClonePath(custom string) error {

@@ -36,6 +36,8 @@ func (p *planner) workspace() *job.WorkspaceRequest {
 	switch strategy := p.gitStrategy(); {
 	case !wanted:
 		request.Refusal = workspaceVariable + " is off"
+	case request.Owner.ProjectID == 0:
+		request.Refusal = "GitLab did not give the project's id"
 	case len(settings.Projects) > 0 && !slices.ContainsFunc(settings.Projects, matches):
 		request.Refusal = "the project is not among those for which the runner keeps them"
 	case strategy != "fetch":
@@ -57,14 +59,16 @@ func (p *planner) gitStrategy() string {
 }
 
 func (p *planner) workspaceOwner() job.WorkspaceOwner {
-	owner := job.WorkspaceOwner{
-		Server: p.Runner.WebURL(), ProjectID: p.Payload.Info.ProjectID, Protected: gitLabsOwn(p.Payload, "CI_COMMIT_REF_PROTECTED") == "true",
-	}
-	if p.Payload.Git.Protected != nil {
-		owner.Protected = *p.Payload.Git.Protected
+	owner := job.WorkspaceOwner{Server: p.Runner.WebURL(), ProjectID: p.Payload.Info.ProjectID, Protected: isProtected(p.Payload)}
+	if owner.ProjectID == 0 {
+		owner.ProjectID, _ = strconv.ParseInt(gitLabsOwn(p.Payload, "CI_PROJECT_ID"), 10, 64) // With none, the job gets no workspace.
 	}
 	if source := gitLabsOwn(p.Payload, "CI_MERGE_REQUEST_SOURCE_PROJECT_ID"); source != strconv.FormatInt(owner.ProjectID, 10) {
 		owner.Fork = source
+	}
+	// Outside a merge request the first such variable can be the job's own, which must not lead to a real fork's files.
+	if owner.Fork != "" && !strings.HasPrefix(p.Payload.Git.Ref, "refs/merge-requests/") {
+		owner.Fork = "claimed " + owner.Fork
 	}
 	return owner
 }

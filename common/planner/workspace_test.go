@@ -55,6 +55,7 @@ func TestAJobCannotChooseItsWorkspacesOwner(t *testing.T) {
 	const protected, source = "CI_COMMIT_REF_PROTECTED", "CI_MERGE_REQUEST_SOURCE_PROJECT_ID"
 	for name, test := range map[string]struct {
 		field     *bool
+		ref       string
 		variables job.Variables
 		protected bool
 		fork      string
@@ -62,14 +63,21 @@ func TestAJobCannotChooseItsWorkspacesOwner(t *testing.T) {
 		"the field wins":        {field: new(false), variables: job.Variables{public(protected, "true")}},
 		"else GitLab's word":    {variables: job.Variables{public(protected, "false"), public(protected, "true")}},
 		"in either direction":   {variables: job.Variables{public(protected, "true"), public(protected, "false")}, protected: true},
-		"a fork":                {variables: job.Variables{public(source, "9"), public(source, "42")}, fork: "9"},
+		"a fork":                {ref: "refs/merge-requests/3/head", variables: job.Variables{public(source, "9"), public(source, "42")}, fork: "9"},
+		"a branch that says so": {ref: "main", variables: job.Variables{public(source, "9")}, fork: "claimed 9"},
 		"the project's own ref": {variables: job.Variables{public(source, "42"), public(source, "9"), public("CI_PROJECT_ID", "9")}},
 	} {
 		in := withWorkspaces(t, "", test.variables...)
-		in.Payload.Git.Protected = test.field
+		in.Payload.Git.Protected, in.Payload.Git.Ref = test.field, test.ref
 		want := job.WorkspaceOwner{Server: "https://gitlab.test", ProjectID: 42, Protected: test.protected, Fork: test.fork}
 		assert.Equal(t, want, planned(t, in).Spec.Workspace.Owner, name)
 	}
+
+	in := withWorkspaces(t, "")
+	in.Payload.Info.ProjectID, in.Payload.Variables = 0, job.Variables{public("CI_PROJECT_ID", "7"), public("CI_PROJECT_ID", "9")}
+	assert.EqualValues(t, 7, planned(t, in).Spec.Workspace.Owner.ProjectID)
+	in.Payload.Variables = nil
+	assert.Contains(t, planned(t, in).Spec.Workspace.Refusal, "the project's id")
 }
 
 func TestAWorkspaceIsNoSharedBuildsDir(t *testing.T) {

@@ -17,13 +17,13 @@ const (
 type startingPods struct {
 	mu     sync.Mutex
 	byNode map[string]int
-	// crowded has the nodes that have had a burst, and still have a pod starting.
-	crowded map[string]bool
+	// crowded has, for a node that still has a pod starting, when it last had a burst.
+	crowded map[string]time.Time
 	changed chan struct{}
 }
 
 func newStartingPods() *startingPods {
-	return &startingPods{byNode: map[string]int{}, crowded: map[string]bool{}, changed: make(chan struct{})}
+	return &startingPods{byNode: map[string]int{}, crowded: map[string]time.Time{}, changed: make(chan struct{})}
 }
 
 // add returns the function that takes the pod out of the count again.
@@ -40,7 +40,7 @@ func (s *startingPods) change(node string, by int) {
 		delete(s.byNode, node)
 		delete(s.crowded, node)
 	case s.byNode[node] > burstSize:
-		s.crowded[node] = true
+		s.crowded[node] = time.Now()
 	}
 	close(s.changed)
 	s.changed = make(chan struct{})
@@ -58,11 +58,13 @@ func (s *startingPods) total() (pods int) {
 // awaitEndOfBurst puts off the removal of a pod, which costs its node as much CPU as a start.
 // It ends at once for a job that has no node yet, since that one may need the room.
 func (s *startingPods) awaitEndOfBurst(ctx context.Context, node string) {
-	ctx, stop := context.WithTimeout(ctx, maxLinger)
+	s.mu.Lock()
+	ctx, stop := context.WithDeadline(ctx, s.crowded[node].Add(maxLinger))
+	s.mu.Unlock()
 	defer stop()
 	for ctx.Err() == nil {
 		s.mu.Lock()
-		worthWaiting, changed := s.crowded[node] && s.byNode[""] == 0, s.changed
+		worthWaiting, changed := s.byNode[node] > 0 && s.byNode[""] == 0, s.changed
 		s.mu.Unlock()
 		if !worthWaiting {
 			return

@@ -37,6 +37,8 @@ func TestAFinishedPodStaysWhileABurstStartsOnItsNode(t *testing.T) {
 				defer time.AfterFunc(time.Second, func() { row.afterASecond(s, removes) }).Stop()
 				s.awaitEndOfBurst(t.Context(), "a")
 				assert.Equal(t, row.stays, time.Since(began))
+				s.awaitEndOfBurst(t.Context(), "a")
+				assert.Equal(t, row.stays, time.Since(began), "a later pod need not stay")
 			})
 		})
 	}

@@ -110,7 +110,7 @@ func (r *run) replacePod(replace lifecycle.Replace) {
 		r.log.WithField("reruns", r.state.Reruns).Info("The job runs again, as its pod was lost")
 		r.lines.Warnf("The job starts again from its beginning, in pod %s, as PODRUNNER_RERUN allows: %s", r.job.Pod, replace.Why)
 	} else if replace.Why != "" {
-		r.lines.Warnf("Nothing of the job has run, so it moves to pod %s: %s", r.job.Pod, replace.Why)
+		r.lines.Warnf("No script of the job has begun, so it moves to pod %s: %s", r.job.Pod, replace.Why)
 	}
 }
 

@@ -54,7 +54,7 @@ func (r *run) noWorkspace(why error) {
 
 func (r *run) claimWorkspace() work {
 	e, objects := r.executor, r.job.Objects
-	request := workspaces.Request{WorkspaceRequest: *objects.Workspace, Fit: objects.WorkspaceFit(), Pod: r.job.Pod}
+	request := workspaces.Request{WorkspaceRequest: *objects.Workspace, Fit: objects.WorkspaceFit(), NeedsClean: objects.RunsBeforeHelper(), Pod: r.job.Pod}
 	return func(ctx context.Context) func() lifecycle.Event {
 		ctx, stop := context.WithTimeout(ctx, min(workspaceCallTimeout, e.settings.Workspaces.EffectiveWait()))
 		defer stop()

@@ -60,8 +60,7 @@ func (e *executor) awaitLastPods(ctx context.Context) {
 	ctx, stop := context.WithTimeout(ctx, lastPodsPatience)
 	defer stop()
 	going := func(p *corev1.Pod) bool {
-		released := p.Labels[pod.HolderLabel] == e.holder && !e.heartbeat.Holds(jobstore.NameOf(p.ObjectMeta))
-		return p.Labels[pod.WorkspaceLabel] != "" && (released || p.DeletionTimestamp != nil)
+		return p.Labels[pod.WorkspaceLabel] != "" && p.Labels[pod.HolderLabel] == e.holder && !e.heartbeat.Holds(jobstore.NameOf(p.ObjectMeta))
 	}
 	for slices.ContainsFunc(e.tracker.Pods(), going) && ctx.Err() == nil {
 		latch.Sleep(ctx, 100*time.Millisecond)

@@ -119,7 +119,7 @@ func TestWaitingForANode(t *testing.T) {
 	label(t.Context(), `"here"`)
 	t.Cleanup(func() { label(context.Background(), "null") })
 	harness.CountedOnce(t, job)
-	assert.Contains(t, job.Log(), "Nothing of the job has run, so it moves to pod")
+	assert.Contains(t, job.Log(), "No script of the job has begun, so it moves to pod")
 	s.AwaitClean()
 }
 

@@ -26,6 +26,7 @@ func Resume(j jobstore.Job, watched bool, now time.Time) State {
 	}
 	if j.Objects != nil {
 		s.Phase, s.Traits = Placing, TraitsOf(j, watched)
+		s.DroppedWorkspace = j.Objects.WantsWorkspace() && j.Workspace == nil && j.Replacements > 0
 	}
 	s.Attempt.Workspace = Workspace{Held: j.Workspace != nil, Used: true}
 	if a := &s.Attempt; j.Bound {

@@ -160,8 +160,8 @@ func TestAPodThatRanNothingIsReplaced(t *testing.T) {
 	deleting := podtest.Deleting(start.Add(time.Second))
 	for name, lose := range map[string]func(*testing.T) *story{
 		"deleted before the order to start": func(t *testing.T) *story { return waiting(t).sees(accepted, deleting) },
-		"refused by the kubelet":           func(t *testing.T) *story { return selfStarting(t).sees(podtest.Rejected(start)) },
-		"deleted before it had a node":     func(t *testing.T) *story { return selfStarting(t).sees(deleting) },
+		"refused by the kubelet":            func(t *testing.T) *story { return selfStarting(t).sees(podtest.Rejected(start)) },
+		"deleted before it had a node":      func(t *testing.T) *story { return selfStarting(t).sees(deleting) },
 		"stopped before its containers": func(t *testing.T) *story {
 			return selfStarting(t).sees(accepted, deleting).expect("").sees(podtest.StoppedFirst)
 		},

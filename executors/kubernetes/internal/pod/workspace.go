@@ -65,11 +65,20 @@ func (b *builder) obstacleToWorkspace(pod *corev1.Pod) string {
 	if !slices.ContainsFunc(pod.Spec.Volumes, plain) {
 		return "the runner's config gives builds_dir a volume of its own"
 	}
+	lasting := func(v corev1.Volume) bool { return v.PersistentVolumeClaim != nil || v.CSI != nil }
+	if needsFSGroup(&pod.Spec) && slices.ContainsFunc(pod.Spec.Volumes, lasting) {
+		return "a helper that is not root needs fs_group for one, and that changes the group of the pod's other volumes too: set it in pod_security_context if they may change"
+	}
 	return ""
 }
 
 // WantsWorkspace reports that the job is to get one, if one can be had.
 func (o *Objects) WantsWorkspace() bool { return o.Workspace != nil && o.Workspace.Refusal == "" }
+
+// RunsBeforeHelper reports that the pod starts other code than ours, which would not wait for the helper to check builds_dir.
+func (o *Objects) RunsBeforeHelper() bool {
+	return len(allContainers(&o.Pod.Spec)) > 2 || o.AgentOnStdin || o.HelperOnStdin
+}
 
 // WorkspaceFit is equal for pods that can use the same volume: they run on the same nodes, and as the same users.
 func (o *Objects) WorkspaceFit() string {
@@ -108,10 +117,14 @@ func (o *Objects) MountWorkspace(w Workspace) {
 	spec.SecurityContext = cmp.Or(spec.SecurityContext, &corev1.PodSecurityContext{})
 	// With the default policy, the kubelet would change every file's mode at each mount.
 	spec.SecurityContext.FSGroupChangePolicy = new(corev1.FSGroupChangeOnRootMismatch)
-	// A new volume belongs to root.
-	if as := helpersAccount(spec); spec.SecurityContext.FSGroup == nil && as.NonRoot {
+	if as := helpersAccount(spec); needsFSGroup(spec) {
 		spec.SecurityContext.FSGroup = new(*cmp.Or(as.Group, as.User, new(int64(nobody))))
 	}
+}
+
+// needsFSGroup reports that the helper could not write a new volume, which belongs to root.
+func needsFSGroup(spec *corev1.PodSpec) bool {
+	return helpersAccount(spec).NonRoot && (spec.SecurityContext == nil || spec.SecurityContext.FSGroup == nil)
 }
 
 // account is whom a container runs as, as far as the pod says.

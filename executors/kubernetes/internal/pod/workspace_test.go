@@ -21,6 +21,8 @@ func TestAPodWithAWorkspace(t *testing.T) {
 	objects := s.build(t)
 	require.True(t, objects.WantsWorkspace())
 	assert.NotEmpty(t, objects.TempVolume)
+	assert.True(t, objects.RunsBeforeHelper())
+	assert.False(t, fetching("").build(t).RunsBeforeHelper())
 	named := objects.Named("x")
 	named.MountWorkspace(Workspace{Claim: "claim", Use: "use"})
 
@@ -64,10 +66,12 @@ func TestANonRootHelperCanWriteItsWorkspace(t *testing.T) {
 
 func TestWhatKeepsAPodFromAWorkspace(t *testing.T) {
 	for toml, want := range map[string]string{
-		"volumes.pvc = [{name = 'own', mount_path = '/builds'}]":                                 "mounts the volume own in builds_dir",
-		"volumes.secret = [{name = 'own', mount_path = '/builds/group/keys'}]":                   "mounts the volume own in builds_dir",
-		"volumes.empty_dir = [{name = 'repo', mount_path = '/builds', medium = 'Memory'}]":       "a volume of its own",
-		patchEntry("strategic", "volumes: [{name: repo, emptyDir: null, hostPath: {path: /b}}]"): "a volume of its own",
+		"volumes.pvc = [{name = 'own', mount_path = '/builds'}]":                                                       "mounts the volume own in builds_dir",
+		"volumes.secret = [{name = 'own', mount_path = '/builds/group/keys'}]":                                         "mounts the volume own in builds_dir",
+		"volumes.empty_dir = [{name = 'repo', mount_path = '/builds', medium = 'Memory'}]":                             "a volume of its own",
+		patchEntry("strategic", "volumes: [{name: repo, emptyDir: null, hostPath: {path: /b}}]"):                       "a volume of its own",
+		"volumes.pvc = [{name = 'own', mount_path = '/data'}]\npod_security_context.run_as_user = 7":                   "needs fs_group",
+		"volumes.pvc = [{name = 'own', mount_path = '/data'}]\npod_security_context = {run_as_user = 7, fs_group = 7}": "",
 		"namespace_per_job = true":                                     "namespace_per_job",
 		"namespace_overwrite_allowed = '.*'":                           "has chosen another",
 		"volumes.pvc = [{name = 'own', mount_path = '/builds-cache'}]": "",

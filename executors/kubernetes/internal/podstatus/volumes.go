@@ -27,7 +27,7 @@ func (f Facts) LacksOnlyRoom() bool {
 	return unscheduled != nil && !mentions(unscheduled.Message, "volume", "free storage")
 }
 
-// WorkspaceObstacle is the node's word on a workspace that it cannot give to a container, as when the disk is full.
+// WorkspaceObstacle is the node's reason for not giving the workspace to a container, as when the disk is full.
 func (f Facts) WorkspaceObstacle() string {
 	for _, c := range f.statuses() {
 		if waiting := c.State.Waiting; waiting != nil && mentions(waiting.Message, `"`+jobpod.WorkspaceVolume+`"`) {
@@ -52,3 +52,9 @@ func (f Facts) Stopped() bool {
 
 // RanHelper reports that the helper's container was created.
 func (f Facts) RanHelper() bool { return created(f.status(Helper)) }
+
+// HelperKilled reports that the helper's container ran, and did not end in order.
+func (f Facts) HelperKilled() bool {
+	ended := f.status(Helper).State.Terminated
+	return f.RanHelper() && ended != nil && ended.ExitCode != 0
+}

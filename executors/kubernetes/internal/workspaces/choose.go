@@ -18,7 +18,7 @@ type option struct {
 }
 
 // options lists the ways for a job, the best first. claims are all that the runner has.
-func options(claims []Claim, wanted State, runner string, most int, now time.Time) []option {
+func options(claims []Claim, wanted State, needsClean bool, runner string, most int, now time.Time) []option {
 	byName := make(map[string]*Claim, len(claims))
 	for i, c := range claims {
 		byName[c.Object.Name] = &claims[i]
@@ -29,7 +29,7 @@ func options(claims []Claim, wanted State, runner string, most int, now time.Tim
 		case c == nil:
 			empty = append(empty, option{place: place})
 		case !c.Free():
-		case c.Key == wanted.Key && now.Sub(c.Missed) >= missedRest:
+		case c.Key == wanted.Key && now.Sub(c.Missed) >= missedRest && (!c.Unclean || !needsClean):
 			fitting = append(fitting, option{place, c, true})
 		default:
 			others = append(others, option{place, c, false})

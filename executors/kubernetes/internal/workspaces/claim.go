@@ -45,6 +45,8 @@ type State struct {
 	Expires time.Time `json:"expires"`
 	// Missed is when a pod gave up waiting for it. A pod that runs on it clears that.
 	Missed time.Time `json:"missed,omitzero"`
+	// Unclean means that the last helper was killed, so its job's files are still in builds_dir.
+	Unclean bool `json:"unclean,omitempty"`
 	// Use and Pod are empty while it is free. The pod's name is also that of its job's record.
 	Use string `json:"use,omitempty"`
 	Pod string `json:"pod,omitempty"`

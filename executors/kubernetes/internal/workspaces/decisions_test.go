@@ -75,10 +75,11 @@ func TestOptions(t *testing.T) {
 		"not one that a pod has just waited for": {
 			[]Claim{claimAt(0, State{Key: "own", Missed: ago(9)}), claimAt(1, State{Key: "own", Missed: ago(10)})}, "take 1, make 2, replace 0",
 		},
-		"those beyond max count, and are not taken": {[]Claim{claimAt(3, State{Key: "own"}), claimAt(4, State{Key: "own"})}, "make 0"},
+		"not one where a service would find the last job's files": {[]Claim{claimAt(0, State{Key: "own", Unclean: true})}, "make 1, make 2, replace 0"},
+		"those beyond max count, and are not taken":               {[]Claim{claimAt(3, State{Key: "own"}), claimAt(4, State{Key: "own"})}, "make 0"},
 	} {
 		var got []string
-		for _, o := range options(test.claims, State{Key: "own", Caches: []string{"deps"}}, "r", 3, now) {
+		for _, o := range options(test.claims, State{Key: "own", Caches: []string{"deps"}}, true, "r", 3, now) {
 			verb := "make"
 			if o.reuse {
 				verb = "take"
@@ -106,13 +107,18 @@ func TestAfterUse(t *testing.T) {
 		"its pod was lost":       {end: lost},
 		"unfit":                  {end: Broken},
 		"new, and late":          {end: NoVolume, wasNew: true},
-		"its node is full":       {end: NoRoom, want: &State{Use: "u", Pod: "p", Missed: now}},
+		"its helper was killed":  {end: killed, want: &State{Used: now, Expires: now.Add(time.Hour), Unclean: true}},
+		"its node is full":       {end: NoVolume, want: &State{Use: "u", Pod: "p", Missed: now}},
 		"late for a second time": {end: NoVolume, missed: ago(20)},
 	} {
 		got := afterUse(State{Use: "u", Pod: "p", Missed: test.missed}, test.end, test.wasNew, time.Hour, now)
 		assert.Equal(t, test.want, got.write, name)
 		assert.Equal(t, test.want == nil, got.remove != "", name)
 	}
+	assert.Zero(t, afterUse(State{Missed: ago(20)}, NoRoom, true, time.Hour, now), "a full cluster is no fault of the claim")
+	cleaned := afterUse(State{Unclean: true}, ran, false, time.Hour, now)
+	assert.False(t, cleaned.write.Unclean)
+	assert.True(t, options([]Claim{claimAt(0, State{Key: "own", Unclean: true})}, State{Key: "own"}, false, "r", 1, now)[0].reuse)
 }
 
 func TestWhileFree(t *testing.T) {
@@ -154,7 +160,8 @@ func TestWhatAPodsLastStateProves(t *testing.T) {
 		changes []podtest.Change
 		want    End
 	}{
-		"it ended":                   {[]podtest.Change{accepted, podtest.Running, podtest.Killed(nil)}, ran},
+		"it ended":                   {[]podtest.Change{accepted, podtest.Running, podtest.Killed(nil), podtest.Ended("helper", "", 0, "")}, ran},
+		"its helper was killed":      {[]podtest.Change{accepted, podtest.Running, podtest.Killed(nil)}, killed},
 		"it had no node":             {nil, stopped},
 		"it was stopped first":       {[]podtest.Change{accepted, podtest.StoppedFirst}, stopped},
 		"deleted by force":           {[]podtest.Change{accepted, podtest.Running}, lost},

@@ -13,7 +13,7 @@ const (
 	unknown End = iota
 	// Unused means that the pod was never made.
 	Unused
-	// NoRoom means that no node took the pod in time, for a cause that is not its volume.
+	// NoRoom means that no node took the pod in time, for a cause that is not its volume. That does not count against the claim.
 	NoRoom
 	// NoVolume means that the claim did not bind or attach in time.
 	NoVolume
@@ -22,6 +22,8 @@ const (
 	// stopped and ran mean that the pod has stopped and gone, before or after its helper began.
 	stopped
 	ran
+	// killed is like ran, but the helper could not put the job's files away.
+	killed
 	// lost means that the pod has gone, and its containers may still be running.
 	lost
 )
@@ -36,13 +38,13 @@ type judgement struct {
 // afterUse judges a claim that is taken. wasNew means that it had no volume then.
 func afterUse(state State, end End, wasNew bool, idle time.Duration, now time.Time) judgement {
 	switch end {
-	case Unused, stopped, ran:
+	case Unused, stopped, ran, killed:
 		state.Use, state.Pod, state.Used, state.Expires = "", "", now, now.Add(idle)
-		if end == ran {
-			state.Missed = time.Time{}
+		if end == ran || end == killed {
+			state.Missed, state.Unclean = time.Time{}, end == killed
 		}
 		return judgement{write: &state}
-	case NoRoom, NoVolume:
+	case NoVolume:
 		if wasNew || !state.Missed.IsZero() {
 			return judgement{remove: "no pod could start with it"}
 		}

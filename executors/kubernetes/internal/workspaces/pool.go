@@ -11,6 +11,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/client-go/util/retry"
 
 	"github.com/podrunner/gitlab-runner/common/config"
 	"github.com/podrunner/gitlab-runner/common/job"
@@ -20,6 +22,8 @@ import (
 
 // A deleted claim goes once a controller has seen that no pod uses it.
 const removalPoll, removalPatience = 200 * time.Millisecond, 3 * time.Second
+
+const returnTries = 3
 
 // ErrBusy means that the pool is full, and that none of its claims is free.
 var ErrBusy = errors.New("all of the runner's workspaces are in use")
@@ -73,6 +77,8 @@ type Request struct {
 	job.WorkspaceRequest
 	// Fit is pod.Objects.WorkspaceFit.
 	Fit string
+	// NeedsClean is pod.Objects.RunsBeforeHelper.
+	NeedsClean bool
 	// Pod names both the job's first pod and its record, which must exist.
 	Pod string
 }
@@ -86,7 +92,7 @@ func (p *Pool) Take(ctx context.Context, request Request) (pod.Workspace, error)
 	}
 	now, state := c.Now(), stateFor(request.WorkspaceRequest, request.Fit, c.Settings)
 	state.Use, state.Pod, state.Used, state.Expires = p.newUse(), request.Pod, now, now.Add(c.Settings.EffectiveIdleTimeout())
-	for _, o := range options(claims, state, c.Runner, c.Settings.EffectiveMax(), now) {
+	for _, o := range options(claims, state, request.NeedsClean, c.Runner, c.Settings.EffectiveMax(), now) {
 		if err := p.try(ctx, o, state); !errors.Is(err, ErrBusy) {
 			return pod.Workspace{Claim: nameOf(c.Runner, o.place), Use: state.Use, New: !o.reuse || !o.claim.Bound(), Key: state.Key}, err
 		}
@@ -113,7 +119,7 @@ func (p *Pool) try(ctx context.Context, o option, state State) error {
 	}()
 	c := p.config
 	if o.reuse {
-		state.Missed = o.claim.Missed
+		state.Missed, state.Unclean = o.claim.Missed, o.claim.Unclean
 		return raced("the cluster did not let the runner take one", c.API.PutClaim(ctx, o.claim.with(state)))
 	}
 	if o.claim != nil {
@@ -208,13 +214,16 @@ func (p *Pool) Return(ctx context.Context, w pod.Workspace, end End) error {
 	case w.New && end == Broken:
 		p.pause(w.Key, "its volume was too small, or could not be written")
 	}
-	claims, err := List(ctx, c.API, c.Home, RunnerLabel+"="+c.Runner)
-	for _, claim := range claims {
-		if claim.Use == w.Use && !claim.Going() {
-			return p.apply(ctx, claim, afterUse(claim.State, end, w.New, c.Settings.EffectiveIdleTimeout(), c.Now()))
+	// The scheduler and the volumes' controller write to a claim too.
+	return retry.RetryOnConflict(wait.Backoff{Steps: returnTries}, func() error {
+		claims, err := List(ctx, c.API, c.Home, RunnerLabel+"="+c.Runner)
+		for _, claim := range claims {
+			if claim.Use == w.Use && !claim.Going() {
+				return p.apply(ctx, claim, afterUse(claim.State, end, w.New, c.Settings.EffectiveIdleTimeout(), c.Now()))
+			}
 		}
-	}
-	return err
+		return err
+	})
 }
 
 func (p *Pool) apply(ctx context.Context, c Claim, j judgement) error {

@@ -34,6 +34,8 @@ func (p *Pool) PodGone(last *corev1.Pod) bool {
 		return false
 	case !facts.Stopped():
 		end = lost
+	case facts.HelperKilled():
+		end = killed
 	case facts.RanHelper():
 		end = ran
 	}
