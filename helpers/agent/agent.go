@@ -63,7 +63,7 @@ func Run(scriptsDir string) error {
 	defer a.stdin.Close()
 	conn, err := dial(addressFile(scriptsDir))
 	if errors.Is(err, podsocket.ErrClosed) {
-		fmt.Fprintln(os.Stderr, "The helper takes no agent: the job is over or has one, or an entrypoint has left the pod's network")
+		fmt.Fprintln(os.Stderr, "Cannot connect to the helper: the job is over, another process has connected, or an entrypoint has left the pod's network")
 		return nil
 	} else if err != nil {
 		return fmt.Errorf("connecting to the helper: %w", err)

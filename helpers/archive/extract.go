@@ -29,12 +29,16 @@ const (
 
 var zstdMagic = []byte{0x28, 0xb5, 0x2f, 0xfd}
 
+// Protect reports whether no entry may be written under a name, which a file has now or not. For the name of a
+// missing folder, with a slash at its end, it reports whether any name below is such. It is safe for concurrent use.
+type Protect func(name string, exists bool) bool
+
 // ExtractOptions say how to unpack.
 type ExtractOptions struct {
 	// Workers is the number of cores to use; 0 leaves the choice to the package.
 	Workers int
-	// Keep, if set, is asked about each file that an entry would replace. It must be safe for concurrent use.
-	Keep func(name string) bool
+	// Protect may be nil.
+	Protect Protect
 
 	// umask is taken off the archive's modes.
 	umask fs.FileMode
@@ -44,8 +48,8 @@ type ExtractOptions struct {
 type Extraction struct {
 	// Files counts all that was written but folders.
 	Files int
-	// Kept names the entries that were left out because of ExtractOptions.Keep, sorted.
-	Kept []string
+	// Skipped names the entries that were left out because of ExtractOptions.Protect, sorted.
+	Skipped []string
 	// Warnings are lines for the job's log.
 	Warnings []string
 }

@@ -198,14 +198,14 @@ func TestAFailedExtractionIsUndone(t *testing.T) {
 	}
 }
 
-func TestKeptFilesAreNotReplaced(t *testing.T) {
+func TestProtectedFilesAreNotReplaced(t *testing.T) {
 	for format, craft := range crafters {
 		dir := makeFiles(t, "file", "as-folder", "as-link", "other")
 		packed := craft(t, "file", "as-folder/", "as-folder/a/b", "as-link -> x", "other", "added")
 		extraction, err := Extract(t.Context(), dir, io.NewSectionReader(bytes.NewReader(packed), 0, int64(len(packed))),
-			ExtractOptions{Keep: func(name string) bool { return name != "other" }})
+			ExtractOptions{Protect: func(name string, exists bool) bool { return exists && name != "other" }})
 		require.NoError(t, err, format)
-		assert.Equal(t, Extraction{Files: 2, Kept: []string{"as-folder", "as-folder/a/b", "as-link", "file"}}, extraction)
+		assert.Equal(t, Extraction{Files: 2, Skipped: []string{"as-folder", "as-folder/a/b", "as-link", "file"}}, extraction)
 		assert.Equal(t, map[string]string{"file": "-file", "as-folder": "-as-folder", "as-link": "-as-link", "other": "-new", "added": "-new"}, describe(t, dir))
 	}
 }

@@ -52,7 +52,7 @@ func extractInto(dir string, options ExtractOptions, fill func(*extractor) error
 		return Extraction{}, err
 	}
 	defer root.Close()
-	x := &extractor{journal: &journal{root: root, keep: options.Keep}, umask: options.umask}
+	x := &extractor{journal: &journal{root: root, protect: options.Protect}, umask: options.umask}
 	if err = fill(x); err == nil {
 		err = x.addSymlinks()
 	}
@@ -64,8 +64,8 @@ func extractInto(dir string, options ExtractOptions, fill func(*extractor) error
 	}
 	x.warnings = append(x.warnings, x.commit()...)
 	x.finishFolders()
-	slices.Sort(x.kept)
-	return Extraction{Files: int(x.files.Load()), Kept: x.kept, Warnings: x.warnings}, nil
+	slices.Sort(x.skipped)
+	return Extraction{Files: int(x.files.Load()), Skipped: x.skipped, Warnings: x.warnings}, nil
 }
 
 // permissions are those of the archive. A folder stays open to its owner, who has yet to fill and to remove it.
@@ -112,8 +112,8 @@ func (w *fileWriter) add(e entry, content io.Reader) (err error) {
 }
 
 func (x *extractor) outcome(e entry, err error) error {
-	if errors.Is(err, errKept) {
-		x.noteKept(e.name)
+	if errors.Is(err, errProtected) {
+		x.noteSkipped(e.name)
 	} else if err != nil {
 		return fmt.Errorf("unpacking %s: %w", e.name, err)
 	}
@@ -210,6 +210,9 @@ func (w *fileWriter) write(e entry, content io.Reader) error {
 	}
 	if w.reachedAs != w.folderName {
 		e.name = path.Join(w.reachedAs, path.Base(e.name))
+	}
+	if w.extractor.protects(e.name, false) {
+		return errProtected
 	}
 	mode := e.permissions(w.extractor.umask)
 	// Replacing, unlike overwriting, follows no link, and works on a read-only file.

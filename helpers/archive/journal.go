@@ -14,16 +14,16 @@ import (
 // ErrNotUndone means that a part of an archive that could not be unpacked whole is still there.
 var ErrNotUndone = errors.New("what was unpacked cannot all be removed")
 
-var errKept = errors.New("a file that must be kept is in the way")
+var errProtected = errors.New("the name is protected")
 
 // journal changes a folder in such a way that all of it can be undone. It is safe for concurrent use.
 type journal struct {
-	root *os.Root
-	keep func(name string) bool
+	root    *os.Root
+	protect Protect
 
 	mu      sync.Mutex
 	changes []*change
-	kept    []string
+	skipped []string
 }
 
 // change is the making of name, unless one of the other fields is set.
@@ -45,13 +45,15 @@ func (j *journal) note(c change) {
 
 func (j *journal) noteMade(name string) { j.note(change{name: name}) }
 
-func (j *journal) noteKept(name string) {
+func (j *journal) noteSkipped(name string) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	j.kept = append(j.kept, name)
+	j.skipped = append(j.skipped, name)
 }
 
-func (j *journal) keeps(name string) bool { return j.keep != nil && j.keep(name) }
+func (j *journal) protects(name string, exists bool) bool {
+	return j.protect != nil && j.protect(name, exists)
+}
 
 // makeFolders is MkdirAll, and gives a name by which the root reaches the folder.
 func (j *journal) makeFolders(name string) (string, error) {
@@ -75,8 +77,8 @@ func (j *journal) makeFolders(name string) (string, error) {
 	if target, inside := relative(resolved(j.root.Name()), resolved(path.Join(j.root.Name(), name))); inside && j.isFolder(target) {
 		return target, nil
 	}
-	if j.keeps(name) {
-		return "", errKept
+	if j.protects(name, true) {
+		return "", errProtected
 	}
 	_, statErr := j.root.Stat(name)
 	return "", cmp.Or(statErr, err)
@@ -101,12 +103,14 @@ func (j *journal) makeRoom(name string) error {
 	info, err := j.root.Lstat(name)
 	c := change{name: name}
 	switch {
+	case errors.Is(err, fs.ErrNotExist) && j.protects(name, false):
+		return errProtected
 	case errors.Is(err, fs.ErrNotExist):
 		return nil
 	case err != nil:
 		return err
-	case j.keeps(name):
-		return errKept
+	case j.protects(name, true):
+		return errProtected
 	case info.IsDir():
 		c.removedFolder, err = info.Mode(), j.root.Remove(name)
 	default:

@@ -14,10 +14,10 @@ import (
 // Place moves what Stage has left in from into dir, on the same mount, with the result that Extract would have had.
 // It refuses where that is not plain, as when a folder meets a file or a link. Errors are undone as Extract's are.
 // Whatever comes of it, from is of no further use.
-func Place(from string, staged Staged, dir string, keep func(name string) bool) (Extraction, error) {
-	return extractInto(dir, ExtractOptions{Keep: keep}, func(x *extractor) error {
+func Place(from string, staged Staged, dir string, protect Protect) (Extraction, error) {
+	return extractInto(dir, ExtractOptions{Protect: protect}, func(x *extractor) error {
 		err := placer{x, from, staged.Implied}.merge(".")
-		x.files.Store(int64(staged.Files - len(x.kept)))
+		x.files.Store(int64(staged.Files - len(x.skipped)))
 		x.warnings = staged.Warnings
 		return err
 	})
@@ -64,6 +64,13 @@ func (p placer) move(source, target *os.File, name string, isFolder bool) error 
 	var there unix.Stat_t
 	base := path.Base(name)
 	switch err := unix.Fstatat(int(target.Fd()), base, &there, unix.AT_SYMLINK_NOFOLLOW); {
+	case errors.Is(err, fs.ErrNotExist) && isFolder && p.protects(name+"/", false):
+		if _, err := p.makeFolders(name); err != nil {
+			return err
+		}
+		return p.merge(name)
+	case errors.Is(err, fs.ErrNotExist) && !isFolder && p.protects(name, false):
+		return p.outcome(entry{name: name}, errProtected)
 	case errors.Is(err, fs.ErrNotExist):
 	case err != nil:
 		return err

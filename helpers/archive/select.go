@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
-	"os/exec"
 	"path"
 	"path/filepath"
 	"slices"
@@ -15,6 +14,8 @@ import (
 
 	"github.com/bmatcuk/doublestar/v4"
 	"golang.org/x/sys/unix"
+
+	"github.com/podrunner/gitlab-runner/helpers/internal/gitindex"
 )
 
 // Rules say which files of a project to take.
@@ -229,8 +230,7 @@ func (s *selector) isPrivate(whole string) bool {
 }
 
 func (s *selector) addUntracked(ctx context.Context) error {
-	git := exec.CommandContext(ctx, "git", "-c", "safe.directory=*", "-c", "core.fsmonitor=", "ls-files", "--others", "-z")
-	git.Dir = s.dir
+	git := gitindex.List(ctx, s.dir, "--others")
 	var complaint strings.Builder
 	git.Stderr = &complaint
 	listing, err := git.Output()

@@ -13,6 +13,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/podrunner/gitlab-runner/helpers/internal/filemodes"
 )
 
 // Staged describes an archive that is unpacked in a folder of its own.
@@ -228,12 +230,8 @@ func (w *stageWriter) close() {
 type descriptor int
 
 func (d descriptor) open(name string, flags int, mode fs.FileMode) (descriptor, error) {
-	for {
-		opened, err := unix.Openat(int(d), name, flags|unix.O_NOFOLLOW|unix.O_CLOEXEC, uint32(mode))
-		if !errors.Is(err, unix.EINTR) {
-			return descriptor(opened), err
-		}
-	}
+	opened, err := filemodes.OpenAt(int(d), name, flags|unix.O_NOFOLLOW, mode)
+	return descriptor(opened), err
 }
 
 // fill writes whole buffers, where a decompressor gives 32 KiB at a time.

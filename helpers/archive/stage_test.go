@@ -47,7 +47,10 @@ func TestStageAndPlaceDoWhatExtractDoes(t *testing.T) {
 		random := rand.New(rand.NewPCG(seed, 0))
 		craft := crafters[[]string{"zip", "tar"}[seed%2]]
 		had, specs := craftZip(t, randomSpecs(random, 4)...), randomSpecs(random, 4)
-		packed, keep := craft(t, specs...), func(name string) bool { return strings.HasSuffix(name, "g") }
+		packed, sparse := craft(t, specs...), seed%4 < 2
+		protect := func(name string, exists bool) bool {
+			return (exists || sparse) && (strings.HasSuffix(name, "g") || strings.HasSuffix(name, "/"))
+		}
 		direct, moved, area := t.TempDir(), t.TempDir(), t.TempDir()
 		for _, dir := range []string{direct, moved} {
 			_, _ = Extract(t.Context(), dir, section(had), ExtractOptions{Workers: 1})
@@ -60,7 +63,7 @@ func TestStageAndPlaceDoWhatExtractDoes(t *testing.T) {
 		var got Extraction
 		staged, err := Stage(t.Context(), area, section(packed), ExtractOptions{})
 		if err == nil {
-			got, err = Place(area, staged, moved, keep)
+			got, err = Place(area, staged, moved, protect)
 		}
 		if err != nil {
 			refused++
@@ -68,7 +71,7 @@ func TestStageAndPlaceDoWhatExtractDoes(t *testing.T) {
 			continue
 		}
 		placed++
-		want, err := Extract(t.Context(), direct, section(packed), ExtractOptions{Keep: keep})
+		want, err := Extract(t.Context(), direct, section(packed), ExtractOptions{Protect: protect})
 		require.NoError(t, err, "seed %d", seed)
 		require.Equal(t, modesAndContent(t, direct), modesAndContent(t, moved), "seed %d: %q", seed, specs)
 		require.Equal(t, want, got, "seed %d: %q", seed, specs)

@@ -56,12 +56,12 @@ type download struct {
 
 func (d download) attempt(ctx context.Context, attempts int) error {
 	d.Log.Noticef("Downloading artifacts for %s (%d)...", d.from.Name, d.from.ID)
-	err := d.run(ctx)
+	err := d.Try(ctx, d.run)
 	pauses := backoff.ExponentialBackOff{InitialInterval: 5 * time.Second, Multiplier: 2, MaxInterval: 5 * time.Minute}
 	for attempt := 2; err != nil && ctx.Err() == nil && attempt <= attempts; attempt++ {
 		d.Log.Warnf("%v. Starting attempt %d of %d", err, attempt, attempts)
 		if !jobenv.Flag(d.Job, featureflags.UseExponentialBackoffStageRetry) || latch.Sleep(ctx, pauses.NextBackOff()) {
-			err = d.run(ctx)
+			err = d.Try(ctx, d.run)
 		}
 	}
 	if err != nil {
@@ -84,7 +84,7 @@ func (d download) run(ctx context.Context) error {
 		wasDirect := direct
 		direct = false
 		if err := d.fetch(ctx, file, unpacker, wasDirect); err != nil {
-			if wasDirect && !refusedByGitLab(err) {
+			if wasDirect && !refusedByGitLab(err) && !projectfiles.NoRoom(err) {
 				return transfer.Again(err)
 			}
 			return err

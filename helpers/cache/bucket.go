@@ -21,7 +21,6 @@ import (
 	"github.com/podrunner/gitlab-runner/helpers/internal/projectfiles"
 	"github.com/podrunner/gitlab-runner/helpers/jobenv"
 	"github.com/podrunner/gitlab-runner/helpers/transfer"
-	"github.com/podrunner/gitlab-runner/helpers/workspace"
 )
 
 const (
@@ -242,25 +241,28 @@ func modified(response *http.Response) time.Time {
 	return at
 }
 
-func (b *bucket) save(ctx context.Context, key string, write func(io.Writer) error) (int64, error) {
+func (b *bucket) save(ctx context.Context, key string, write func(io.Writer) error) (w written, err error) {
 	objects := b.Plan.Cache.Objects[key]
 	if len(objects) == 0 {
-		return 0, errEmptyKey
+		return w, errEmptyKey
 	}
 	if err := b.silence.gaveUp(); err != nil {
-		return 0, err
+		return w, err
 	}
-	file, err := projectfiles.Scratch(b.Job)
+	if w.file, err = projectfiles.Scratch(b.Job); err != nil {
+		return w, err
+	}
+	defer func() {
+		if err != nil {
+			w.file.Close()
+		}
+	}()
+	if err := write(w.file); err != nil {
+		return w, projectfiles.ExplainFull(err)
+	}
+	content, err := projectfiles.Content(w.file)
 	if err != nil {
-		return 0, err
-	}
-	defer file.Close()
-	if err := write(file); err != nil {
-		return 0, projectfiles.ExplainFull(err)
-	}
-	content, err := projectfiles.Content(file)
-	if err != nil {
-		return 0, err
+		return w, err
 	}
 	limit, source := b.Plan.Cache.MaxUploadSize, "the runner's MaxUploadedArchiveSize"
 	if limit <= 0 {
@@ -268,14 +270,10 @@ func (b *bucket) save(ctx context.Context, key string, write func(io.Writer) err
 		limit = jobenv.Number(b.Job, source, 0, 0, math.MaxInt64)
 	}
 	if limit > 0 && content.Size() > limit {
-		return 0, fmt.Errorf("the archive has %d bytes, and %s allows %d: cache fewer files, or raise it", content.Size(), source, limit)
+		return w, fmt.Errorf("the archive has %d bytes, and %s allows %d: cache fewer files, or raise it", content.Size(), source, limit)
 	}
 	ctx, end := b.begin(ctx, "Uploading cache")
+	defer end()
 	tag, err := upload{b, key, objects[0], content}.run(ctx)
-	if end(); err == nil {
-		k := claim(b.Job, key)
-		defer k.part.Release()
-		k.keep((*workspace.Part).KeepPacked, version{objects[0].Name, tag, time.Now()}, content)
-	}
-	return content.Size(), err
+	return written{content.Size(), w.file, version{objects[0].Name, tag, time.Now()}}, err
 }

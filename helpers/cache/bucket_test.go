@@ -180,9 +180,10 @@ func TestAnArchiveTooLargeForOneRequest(t *testing.T) {
 			require.NoError(t, err)
 			defer b.close()
 			b.maxWhole = 3
-			_, err = b.save(t.Context(), "main", func(w io.Writer) error { _, err := io.WriteString(w, "four"); return err })
+			sent, err := b.save(t.Context(), "main", func(w io.Writer) error { _, err := io.WriteString(w, "four"); return err })
 			if c.failure == "" {
-				assert.NoError(t, err)
+				require.NoError(t, err)
+				assert.NoError(t, sent.file.Close())
 			} else {
 				assert.ErrorContains(t, err, c.failure)
 			}

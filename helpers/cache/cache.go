@@ -21,15 +21,15 @@ import (
 
 var (
 	errMiss     = errors.New("no such cache")
-	errEmptyKey = errors.New("nothing is left of the key once dots, slashes and spaces are taken off: choose another")
+	errEmptyKey = errors.New("the key has only dots, slashes and spaces: choose another")
 )
 
 // store is where archives are kept.
 type store interface {
 	// open gives the newest archive under a key, or errMiss. It hands each download to begin, and makes none of the version that is held.
 	open(ctx context.Context, key string, held version, begin func(*transfer.Arrival)) (stored, error)
-	// save keeps what write produces, and gives its size.
-	save(ctx context.Context, key string, write func(io.Writer) error) (int64, error)
+	// save stores what write produces. The caller closes the file of the result.
+	save(ctx context.Context, key string, write func(io.Writer) error) (written, error)
 	// fork gives the store for work that runs beside other work, and has a log of its own.
 	fork(*joblog.Stream) store
 	close()
@@ -46,6 +46,14 @@ type stored struct {
 	inPlace bool
 	// mayBeCut means that the store did not state its length.
 	mayBeCut bool
+}
+
+// written is an archive that a store has taken.
+type written struct {
+	size int64
+	// file is a copy of what was uploaded, as version. It is nil for a volume.
+	file    *os.File
+	version version
 }
 
 func newStore(j jobenv.Job) (store, error) {

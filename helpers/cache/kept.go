@@ -27,6 +27,8 @@ type kept struct {
 	jobenv.Job
 	part    *workspace.Part
 	version version
+	// reused means that the store's version has turned out to be this one.
+	reused bool
 }
 
 // claim is followed by part.Release.
@@ -63,17 +65,13 @@ func (k *kept) replace() {
 }
 
 // reuse gives the archive of a version that is current. A volume's is read from there.
-func (k *kept) reuse(found stored) (archive *os.File, err error) {
-	if archive = found.File; archive == nil {
-		if archive, err = k.part.Attachment(); err != nil {
-			return nil, err
-		}
-	}
+func (k *kept) reuse(found stored) (*os.File, error) {
+	k.reused = true
 	k.Log.Printf("The workspace has this very cache")
-	if info, err := archive.Stat(); err == nil {
-		k.Workspace.Used(info.Size())
+	if found.File != nil {
+		return found.File, nil
 	}
-	return archive, nil
+	return k.part.Attachment()
 }
 
 // keep has the workspace keep an archive, with Part.Keep or Part.KeepPacked.

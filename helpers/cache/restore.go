@@ -34,11 +34,11 @@ func Restores(j jobenv.Job) (tasks []inputs.Task) {
 	}
 	attempts := jobenv.Attempts(j, "RESTORE_CACHE_ATTEMPTS")
 	var listing sync.Once
-	var isTracked func(name string) bool
+	var isTracked archive.Protect
 	for _, c := range j.Plan.Cache.Entries {
 		tasks = append(tasks, func(ctx context.Context, turn *inputs.Turn) error {
 			defer s.close()
-			restorer{turn, s.fork(turn.Log), attempts, func() func(string) bool {
+			restorer{turn, s.fork(turn.Log), attempts, func() archive.Protect {
 				listing.Do(func() { isTracked = tracked(ctx, j) })
 				return isTracked
 			}}.restoreAny(ctx, c)
@@ -53,7 +53,7 @@ type restorer struct {
 	store    store
 	attempts int
 	// tracked may be called once the turn has come.
-	tracked func() func(name string) bool
+	tracked func() archive.Protect
 }
 
 func (r restorer) restoreAny(ctx context.Context, c job.Cache) {
@@ -100,16 +100,31 @@ func (r restorer) try(ctx context.Context, c job.Cache, key string) error {
 		return used()
 	}
 	early := r.BesideSources()
-	err := withinMemory(ctx, j, func(ctx context.Context) error { return r.unpack(ctx, c, key) })
+	err := r.Try(ctx, func(ctx context.Context) error {
+		return withinMemory(ctx, j, func(ctx context.Context) error { return r.unpack(ctx, c, key) })
+	})
 	if early && transfer.MayPass(err) && r.Wait(ctx) == nil {
 		return r.try(ctx, c, key)
 	}
 	return err
 }
 
+// unpack turns to the store if the workspace's copy is of no use: that was kept before it had been read.
 func (r restorer) unpack(ctx context.Context, c job.Cache, key string) error {
 	k := claim(r.Job, key)
 	defer k.part.Release()
+	err := r.unpackNewest(ctx, c, key, k)
+	if err == nil || !k.reused || ctx.Err() != nil || projectfiles.NoRoom(err) || errors.Is(err, archive.ErrNotUndone) {
+		return err
+	}
+	r.Log.Printf("The workspace's copy cannot be unpacked, so the cache is fetched again: %v", err)
+	k.Workspace.Missed("its copy of a cache was damaged")
+	k.forget()
+	k.reused = false
+	return r.unpackNewest(ctx, c, key, k)
+}
+
+func (r restorer) unpackNewest(ctx context.Context, c job.Cache, key string, k *kept) error {
 	unpacker := r.Unpacker(k.area())
 	defer unpacker.Close()
 	found, err := r.fetch(ctx, key, k, unpacker)
@@ -129,11 +144,14 @@ func (r restorer) unpack(ctx context.Context, c job.Cache, key string) error {
 	} else if err != nil {
 		return err
 	}
-	if kept := extraction.Kept; len(kept) > 0 {
-		r.Log.Printf("Skipped %d of the cache's files, which Git tracks: %s", len(kept), strings.Join(kept[:min(len(kept), maxNamed)], ", "))
+	if info, err := found.Stat(); err == nil && k.reused {
+		k.Workspace.Used(info.Size())
+	}
+	if skipped := extraction.Skipped; len(skipped) > 0 {
+		r.Log.Printf("Skipped %d of the cache's files, which Git tracks: %s", len(skipped), strings.Join(skipped[:min(len(skipped), maxNamed)], ", "))
 	}
 	if found.inPlace && key == c.Key && plan.Pushes(c) {
-		r.remember(ctx, c, extraction.Files+len(extraction.Kept))
+		r.remember(ctx, c, extraction.Files+len(extraction.Skipped))
 	}
 	return nil
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/podrunner/gitlab-runner/helpers/internal/projectfiles"
 	"github.com/podrunner/gitlab-runner/helpers/jobenv"
 	"github.com/podrunner/gitlab-runner/helpers/transfer"
+	"github.com/podrunner/gitlab-runner/helpers/workspace"
 )
 
 // Save stores the caches that are due for the outcome of the job's scripts.
@@ -39,7 +40,7 @@ func Save(ctx context.Context, j jobenv.Job, succeeded bool) {
 
 func save(ctx context.Context, j jobenv.Job, s store, c job.Cache, options archive.Options) error {
 	if _, err := os.Stat(remainsPath(j, c)); err == nil {
-		return errors.New("its paths hold the remains of an archive that broke off")
+		return errors.New("its paths still hold files of a cache that was only partly unpacked")
 	}
 	files, err := projectfiles.Select(ctx, j, rules(c))
 	if err != nil {
@@ -53,11 +54,18 @@ func save(ctx context.Context, j jobenv.Job, s store, c job.Cache, options archi
 		j.Log.Printf("The cache is up to date")
 		return nil
 	}
-	size, err := s.save(ctx, c.Key, func(w io.Writer) error { return archive.Write(ctx, w, files, options) })
-	if err == nil {
-		j.Log.Noticef("Created cache (%s)", transfer.Size(size))
+	w, err := s.save(ctx, c.Key, func(w io.Writer) error { return archive.Write(ctx, w, files, options) })
+	if err != nil {
+		return err
 	}
-	return err
+	if w.file != nil {
+		defer w.file.Close()
+		k := claim(j, c.Key)
+		defer k.part.Release()
+		k.keep((*workspace.Part).KeepPacked, w.version, io.NewSectionReader(w.file, 0, w.size))
+	}
+	j.Log.Noticef("Created cache (%s)", transfer.Size(w.size))
+	return nil
 }
 
 func format(j jobenv.Job) archive.Format {

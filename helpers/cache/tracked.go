@@ -4,17 +4,18 @@ import (
 	"context"
 	"io/fs"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"strings"
 	"sync"
 
+	"github.com/podrunner/gitlab-runner/helpers/archive"
+	"github.com/podrunner/gitlab-runner/helpers/internal/gitindex"
 	"github.com/podrunner/gitlab-runner/helpers/jobenv"
 )
 
 // tracked tells the files of the job's commit, and git's own, from the others in the project.
-// Call it before anything is unpacked. Git is asked only once a cache meets a file.
-func tracked(ctx context.Context, j jobenv.Job) func(name string) bool {
+// Call it before anything is unpacked. Git is asked only once a cache meets a file, or if the checkout is sparse.
+func tracked(ctx context.Context, j jobenv.Job) archive.Protect {
 	dir, err := filepath.EvalSymlinks(j.Plan.ProjectDir)
 	if err != nil {
 		return nil
@@ -26,24 +27,34 @@ func tracked(ctx context.Context, j jobenv.Job) func(name string) bool {
 	} else if _, err := os.Lstat(filepath.Join(dir, ".git")); err != nil {
 		return nil
 	}
-	return func(name string) bool {
+	_, err = os.Lstat(filepath.Join(dir, ".git/info/sparse-checkout"))
+	sparse := err == nil
+	return func(name string, exists bool) bool {
+		if !exists && !sparse {
+			return false
+		}
+		name, isFolder := strings.CutSuffix(name, "/")
 		// A symlink can give a tracked file a second name.
 		if parent, err := filepath.EvalSymlinks(filepath.Join(dir, filepath.Dir(name))); err == nil {
 			name = strings.TrimPrefix(filepath.Join(parent, filepath.Base(name)), dir+"/")
 		}
 		names, err := list()
+		if isFolder {
+			name += "/"
+		}
 		// With no list, any file may be the commit's.
-		return err != nil || names[name] || strings.HasPrefix(name+"/", ".git/")
+		return names[name] || exists && (err != nil || strings.HasPrefix(name+"/", ".git/"))
 	}
 }
 
+// listIndex gives the files, and with a slash at their end the folders above them.
 func listIndex(ctx context.Context, dir string) (map[string]bool, error) {
-	git := exec.CommandContext(ctx, "git", "-c", "safe.directory=*", "-c", "core.fsmonitor=", "ls-files", "--recurse-submodules", "-z")
-	git.Dir = dir
-	listing, err := git.Output()
+	listing, err := gitindex.List(ctx, dir, "--recurse-submodules").Output()
 	names := map[string]bool{}
 	for name := range strings.SplitSeq(string(listing), "\x00") {
-		names[name] = true
+		for ; name != "" && !names[name]; name, _ = filepath.Split(strings.TrimSuffix(name, "/")) {
+			names[name] = true
+		}
 	}
 	return names, err
 }

@@ -84,27 +84,26 @@ func (v volume) open(_ context.Context, key string, _ version, _ func(*transfer.
 	return found, nil
 }
 
-func (v volume) save(_ context.Context, key string, write func(io.Writer) error) (int64, error) {
+func (v volume) save(_ context.Context, key string, write func(io.Writer) error) (w written, err error) {
 	folders, err := v.folders(key)
 	if err != nil {
-		return 0, err
+		return w, err
 	}
 	if err := filemodes.MakeShared(folders[0]); err != nil {
-		return 0, fmt.Errorf("%w: give the runner a [runners.cache] bucket, or mount a writable volume at its cache_dir", err)
+		return w, fmt.Errorf("%w: give the runner a [runners.cache] bucket, or mount a writable volume at its cache_dir", err)
 	}
-	v.Log.Printf("The runner has no bucket, so the cache lasts only if %s is on a volume that does", v.Plan.Cache.Dir)
+	v.Log.Printf("The runner has no bucket, so the cache is lost with the pod unless %s is on a persistent volume", v.Plan.Cache.Dir)
 	// Other jobs may be reading or writing these files too.
-	var size int64
 	err = atomicfile.Write(filepath.Join(folders[0], archiveName), 0o666, func(file *os.File) (err error) {
 		if err = write(file); err == nil {
-			size, err = file.Seek(0, io.SeekCurrent)
+			w.size, err = file.Seek(0, io.SeekCurrent)
 		}
 		return err
 	})
 	if err != nil {
-		return 0, err
+		return w, err
 	}
-	return size, atomicfile.Write(filepath.Join(folders[0], metadataName), 0o666, func(file *os.File) error {
+	return w, atomicfile.Write(filepath.Join(folders[0], metadataName), 0o666, func(file *os.File) error {
 		return json.NewEncoder(file).Encode(map[string]string{"cachekey": key})
 	})
 }

@@ -71,7 +71,7 @@ func TestTheFirstKeyThatWorksWins(t *testing.T) {
 	require.NoError(t, os.Truncate(dir+"/broken/cache.zip", 30))
 	j := restored(t, onVolume(t, dir, deps("missing", "..", "broken", "main", "last"), "RESTORE_CACHE_ATTEMPTS=2"))
 	assert.Equal(t, map[string]string{"deps/main": ""}, j.Files())
-	assert.Regexp(t, `(?s)nothing is left of the key.*damaged.*damaged.*Checking cache for main`, j.Output())
+	assert.Regexp(t, `(?s)the key has only dots.*damaged.*damaged.*Checking cache for main`, j.Output())
 }
 
 func TestHashingKeysKeepsTheNewerCache(t *testing.T) {

@@ -82,7 +82,7 @@ func (s *Sources) gitOnce(ctx context.Context, stdin io.Reader, stdout io.Writer
 	s.Log.Flush()
 	switch {
 	case errors.Is(err, exec.ErrNotFound):
-		return job.Failf(job.ConfigurationError, "the helper image has no git; name one that has in helper_image")
+		return job.Failf(job.ConfigurationError, "the helper image has no git; set helper_image to an image that has it")
 	case code != 0:
 		return failed("git "+subcommand(args), code, diagnose(code, string(said)))
 	}

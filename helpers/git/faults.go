@@ -98,9 +98,6 @@ func freshStartMayHelp(err error) bool {
 // LackedRoom reports whether Get failed because the volume is full.
 func LackedRoom(err error) bool { return faultOf(err) == noRoom || projectfiles.NoRoom(err) }
 
-// LackedMemory reports whether Get failed for want of memory.
-func LackedMemory(err error) bool { return faultOf(err) == noMemory }
-
 func faultOf(err error) fault {
 	if command, ok := errors.AsType[*commandError](err); ok {
 		return command.fault

@@ -177,22 +177,25 @@ func (k *kept) checkOutRest(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	// This index is older than the pull, so the next job's git puts the pointers back.
+	// This comes before the pull, which gives a service time to change files. The next job's git puts the pointers back.
+	if k.settings != "" {
+		k.warnIfNotKept("checkout", k.keepFiles(names, attributes))
+	}
+	return k.pullLFS(ctx, ".")
+}
+
+func (k *kept) keepFiles(names map[string]bool, attributes string) error {
 	index, err := os.Open(k.index())
 	if err != nil {
 		return err
 	}
 	defer index.Close()
-	if err := k.pullLFS(ctx, "."); err != nil || k.settings == "" {
+	content, err := projectfiles.Content(index)
+	if err != nil {
 		return err
 	}
-	content, err := projectfiles.Content(index)
-	if err == nil {
-		takes := func(path string) bool { return names[path] || strings.HasSuffix(path, "/") && path != ".git/" }
-		err = k.files.Adopt(workspace.Choice{Takes: takes}, k.settings+" "+attributes, content)
-	}
-	k.warnIfNotKept("checkout", err)
-	return nil
+	takes := func(path string) bool { return names[path] || strings.HasSuffix(path, "/") && path != ".git/" }
+	return k.files.Adopt(workspace.Choice{Takes: takes, Count: len(names)}, k.settings+" "+attributes, content)
 }
 
 func (k *kept) index() string { return filepath.Join(k.gitDir(), "index") }

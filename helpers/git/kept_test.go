@@ -51,13 +51,26 @@ func TestLFSAndSubmodulesInAWorkspace(t *testing.T) {
 	assert.NotContains(t, c.log.String(), "could not use")
 }
 
+func TestAModeThatChangesDuringTheLFSPullIsNotKept(t *testing.T) {
+	programs.GitLFS.Path(t)
+	p, volume := newProject(t, gitlab.Options{}), t.TempDir()
+	p.gitlab.Commit("app", lfsFiles)
+	c := p.job().withLFS()
+	c.plan.Sources.Before = []string{`mkdir -p ../bin; cd ../bin; printf '#!/bin/sh\n[ $1 != pull ] || chmod 600 assets/.gitattributes\nexec %s "$@"' "$(command -v git-lfs)" >git-lfs`, "chmod +x git-lfs; export PATH=$PWD:$PATH"}
+	const script = "stat -c %a assets/.gitattributes"
+	changed, _ := c.getIn(volume, script)
+	c.plan.Sources.Before = nil
+	next, found := c.getIn(volume, script)
+	assert.Equal(t, []string{"600", "644", job.WorkspaceWarm}, []string{changed, next, found})
+}
+
 func TestAWorkspaceIsNotUsedWhereTheResultCouldDiffer(t *testing.T) {
 	p, volume := newProject(t, gitlab.Options{}).withoutHTTP(), t.TempDir()
 	p.job().getIn(volume, ":")
 	for why, c := range map[string]*checkout{
 		"has --deepen=1":        p.job("GIT_FETCH_EXTRA_FLAGS=--deepen=1"),
 		"has prepared":          p.job().before("mkdir -p .git/info"),
-		"has begun":             p.job().before("git init -q"),
+		"has already made":      p.job().before("git init -q"),
 		"GIT_STRATEGY is not":   p.job("GIT_STRATEGY=clone"),
 		"GIT_INDEX_FILE is set": p.job("GIT_INDEX_FILE=.git/other"),
 	} {

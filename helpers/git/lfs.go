@@ -22,7 +22,7 @@ func (s *Sources) pullLFS(ctx context.Context, dir string) error {
 		return err
 	}
 	if s.find("git-lfs") == "" {
-		return job.Failf(job.ConfigurationError, "%s uses Git LFS, and the helper image has no git-lfs; name one that has in helper_image, "+
+		return job.Failf(job.ConfigurationError, "%s uses Git LFS, and the helper image has no git-lfs; set helper_image to an image that has it, "+
 			"or set GIT_LFS_SKIP_SMUDGE=true if the job can do with pointers", filepath.Join(s.dir, dir))
 	}
 	s.Log.Noticef("Pulling LFS files of %s...", filepath.Join(s.dir, dir))

@@ -30,8 +30,9 @@ var errUnusable = errors.New("the checkout that an earlier job left cannot be us
 type Sources struct {
 	jobenv.Job
 	options
-	// AfterHook, if set, is called when each attempt has got past pre_get_sources_script.
-	AfterHook func()
+	// Alongside, if set, may start other work once pre_get_sources_script has ended.
+	// The function that it gives stops that work, and reports whether there was any.
+	Alongside func() (stop func() bool)
 
 	dir      string
 	files    scriptFiles
@@ -100,10 +101,7 @@ func (s *Sources) get(ctx context.Context, reused bool) error {
 			return blame(err)
 		}
 	}
-	return s.betweenHooks(ctx, s.Plan.Sources.Before, func() error {
-		if s.AfterHook != nil {
-			s.AfterHook()
-		}
+	work := func() error {
 		if s.Plan.Sources.ArchiveURL != "" {
 			return receiveArchive(ctx, s.Job)
 		}
@@ -114,7 +112,26 @@ func (s *Sources) get(ctx context.Context, reused bool) error {
 			return blame(s.update(ctx, reused))
 		}
 		return s.create(ctx)
-	})
+	}
+	return s.betweenHooks(ctx, s.Plan.Sources.Before, func() error { return s.besideOtherWork(work) })
+}
+
+// besideOtherWork repeats work alone, in an empty folder, if it lacked room or memory.
+// That would lose what a hook has put in the folder, so nothing then runs beside it.
+func (s *Sources) besideOtherWork(work func() error) error {
+	if left, _ := os.ReadDir(s.dir); s.Alongside == nil || len(left) > 0 && len(s.Plan.Sources.Before) > 0 {
+		return work()
+	}
+	stop := s.Alongside()
+	err := work()
+	if !LackedRoom(err) && faultOf(err) != noMemory || !stop() {
+		return err
+	}
+	s.Log.Warnf("%v. Trying again, with no cache or artifact fetched meanwhile.", err)
+	if err := s.Wipe(); err != nil {
+		return err
+	}
+	return work()
 }
 
 // create makes a new repository. Each git that it need not start is time saved for every job.
@@ -169,7 +186,7 @@ func (s *Sources) initialize(ctx context.Context) error {
 
 func (s *Sources) warnOfCloneFlags() {
 	if s.nativeClone && len(s.cloneFlags) > 0 {
-		s.Log.Warnf("GIT_CLONE_EXTRA_FLAGS has no effect, because %s has begun the repository.", hookBefore)
+		s.Log.Warnf("GIT_CLONE_EXTRA_FLAGS has no effect, because %s has already made the repository.", hookBefore)
 	}
 }
 
@@ -203,7 +220,7 @@ func (s *Sources) clone(ctx context.Context) error {
 // update works on the repository of an earlier job, or of a hook.
 func (s *Sources) update(ctx context.Context, reused bool) error {
 	if s.byHook = !reused; s.Workspace != nil {
-		s.missed("a hook or an earlier attempt has begun the repository")
+		s.missed("a hook or an earlier attempt has already made the repository")
 	}
 	s.warnOfCloneFlags()
 	s.Log.Noticef("Reusing the existing repository.")

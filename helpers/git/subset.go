@@ -47,9 +47,10 @@ func readSubset(j jobenv.Job) (s subset, err error) {
 
 // parseFolders takes one folder a line, or a single line of them with spaces between.
 func parseFolders(text string) (folders []string, err error) {
-	names := strings.Fields(strings.TrimPrefix(text, "\ufeff"))
+	text = strings.TrimSpace(strings.TrimPrefix(text, "\ufeff")) // YAML ends a folded line with a newline.
+	names := strings.Fields(text)
 	if strings.Contains(text, "\n") {
-		names = strings.Split(strings.TrimPrefix(text, "\ufeff"), "\n")
+		names = strings.Split(text, "\n")
 	}
 	if len(names) > maxSparsePaths {
 		return nil, job.Failf(job.ScriptFailure, "%s has more than %d paths; name the folders above them", sparseVariable, maxSparsePaths)

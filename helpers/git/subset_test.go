@@ -26,7 +26,7 @@ func TestSparsePaths(t *testing.T) {
 	p.gitlab.Commit("app", monorepo)
 	// The jobs share a folder, so each must also undo the choice of the one before.
 	for _, c := range []struct{ paths, files, list string }{
-		{"/apps/api/ apps/api/deep", "README apps/api/deep/file apps/api/main apps/list", "apps/api"},
+		{"/apps/api/ apps/api/deep\n", "README apps/api/deep/file apps/api/main apps/list", "apps/api"},
 		{"\ufeffmy docs/[id]\r\n./apps/web\r\n", "README apps/list apps/web/main my docs/[id]/page", "apps/web\nmy docs/[id]"},
 		{".", "README", ""},
 	} {

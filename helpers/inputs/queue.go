@@ -16,7 +16,7 @@ import (
 	"github.com/podrunner/gitlab-runner/helpers/jobenv"
 )
 
-// atOnce bounds the memory, and the archives that wait on the helper's volume.
+// atOnce bounds the memory.
 const atOnce = 4
 
 // Task brings one input. It changes the project folder only through its turn.
@@ -29,11 +29,11 @@ type Queue struct {
 	turns  []*Turn
 	// besideSources ends with the first turn.
 	besideSources atomic.Bool
+	// inOrder means that no task may work before its turn.
+	inOrder atomic.Bool
 
-	mu       sync.Mutex
-	stagings []*staging
-	inOrder  bool
-	full     bool
+	mu    sync.Mutex
+	early []*earlyTry
 }
 
 // NewQueue gives a queue with no tasks. The caller closes it.
@@ -96,24 +96,9 @@ func (g *Group) Finish(ctx context.Context) error {
 	return nil
 }
 
-// StopWorkingAhead frees the room and the memory of what is unpacked before its turn, and reports
-// whether there was any. From then on, tasks only download ahead. Any goroutine may call it.
-func (q *Queue) StopWorkingAhead() (freed bool) {
-	q.mu.Lock()
-	ahead := slices.DeleteFunc(q.stagings, func(s *staging) bool { return s.turn.Come() })
-	q.stagings, q.inOrder = nil, true
-	q.mu.Unlock()
-	for _, s := range ahead {
-		s.stop()
-	}
-	return len(ahead) > 0
-}
-
-// Full reports whether an archive has found no room in the project folder.
-func (q *Queue) Full() bool {
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	return q.full
+// LackedRoom reports whether an archive has found no room in the project folder. Call it after Close.
+func (q *Queue) LackedRoom() bool {
+	return slices.ContainsFunc(q.turns, func(t *Turn) bool { return t.lackedRoom })
 }
 
 // Close ends the tasks that are not done, and removes what they have left.
@@ -134,6 +119,10 @@ type Turn struct {
 	log        *heldLog
 	come, done latch.Latch
 	err        error
+	// early is the last try that began before the turn.
+	early *earlyTry
+	// lackedRoom is about the last archive that was put in the project folder.
+	lackedRoom bool
 }
 
 // Come reports whether the sources and all earlier inputs are in place.

@@ -28,7 +28,7 @@ const (
 // Area is a folder of the helper's in which an archive is unpacked, to be moved into the project later.
 type Area interface {
 	Stage(context.Context, *io.SectionReader, archive.ExtractOptions) (archive.Staged, error)
-	Place(staged archive.Staged, keep func(name string) bool) (archive.Extraction, error)
+	Place(staged archive.Staged, protect archive.Protect) (archive.Extraction, error)
 	// Clear removes the files that are in the area.
 	Clear()
 }
@@ -56,6 +56,8 @@ func (t *Turn) Unpacker(area Area) *Unpacker {
 // Begin starts on an archive that is still arriving, in place of any earlier one.
 func (u *Unpacker) Begin(ctx context.Context, arrival *transfer.Arrival) {
 	u.Close()
+	limit := roomAhead(u.turn.Job)
+	arrival.OnSize(func(size int64) { u.turn.hold(size, limit) })
 	if size := arrival.Size(); size > smallArchive || size > 0 && u.gainsByStaging() {
 		u.start(ctx, arrival.Content)
 	}
@@ -63,8 +65,8 @@ func (u *Unpacker) Begin(ctx context.Context, arrival *transfer.Arrival) {
 
 func (u *Unpacker) gainsByStaging() bool { return u.lasting || !u.turn.Come() }
 
-// Finish takes the whole archive, and waits for the turn. Only then does it call keep, for that of archive.ExtractOptions.
-func (u *Unpacker) Finish(ctx context.Context, file *os.File, keep func() func(name string) bool) (extraction archive.Extraction, err error) {
+// Finish takes the whole archive, and waits for the turn. Only then does it call protect, which may be nil.
+func (u *Unpacker) Finish(ctx context.Context, file *os.File, protect func() archive.Protect) (extraction archive.Extraction, err error) {
 	defer func() { projectfiles.Warn(u.turn.Job, extraction.Warnings) }()
 	content, err := projectfiles.Content(file)
 	if err != nil {
@@ -76,36 +78,22 @@ func (u *Unpacker) Finish(ctx context.Context, file *os.File, keep func() func(n
 	if err := u.turn.Wait(ctx); err != nil {
 		return extraction, err
 	}
+	defer func() { u.turn.lackedRoom = projectfiles.NoRoom(err) }()
 	options := u.options
-	if keep != nil {
-		options.Keep = keep()
+	if protect != nil {
+		options.Protect = protect()
 	}
 	if s := u.staging; s != nil && s.wait() == nil {
-		extraction, err = u.area.Place(s.result, options.Keep)
+		extraction, err = u.area.Place(s.result, options.Protect)
 		if err == nil || errors.Is(err, archive.ErrNotUndone) {
 			return extraction, err
 		}
 		u.area.Clear()
 	}
-	return u.extract(ctx, content, options)
-}
-
-func (u *Unpacker) extract(ctx context.Context, content *io.SectionReader, options archive.ExtractOptions) (archive.Extraction, error) {
 	if ctx.Err() != nil {
 		return archive.Extraction{}, context.Cause(ctx)
 	}
-	q := u.turn.queue
-	extraction, err := archive.Extract(ctx, q.job.Plan.ProjectDir, content, options)
-	if !projectfiles.NoRoom(err) {
-		return extraction, err
-	}
-	if !errors.Is(err, archive.ErrNotUndone) && q.StopWorkingAhead() {
-		return u.extract(ctx, content, options)
-	}
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	q.full = true
-	return extraction, err
+	return archive.Extract(ctx, u.turn.Plan.ProjectDir, content, options)
 }
 
 // Close ends the work that Begin has started.
@@ -129,15 +117,9 @@ type staging struct {
 }
 
 func (u *Unpacker) start(ctx context.Context, content func(context.Context) *io.SectionReader) {
-	q := u.turn.queue
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	if q.inOrder && !u.turn.Come() {
-		return
-	}
 	s := &staging{turn: u.turn}
 	ctx, s.cancel = context.WithCancel(ctx)
-	u.staging, q.stagings = s, append(q.stagings, s)
+	u.staging = s
 	s.running.Go(func() {
 		defer s.cancel()
 		s.result, s.err = u.area.Stage(ctx, content(ctx), u.options)
@@ -183,8 +165,8 @@ func (a temporaryArea) Stage(ctx context.Context, content *io.SectionReader, opt
 	return archive.Stage(ctx, a.dir, content, options)
 }
 
-func (a temporaryArea) Place(staged archive.Staged, keep func(string) bool) (archive.Extraction, error) {
-	return archive.Place(a.dir, staged, a.project, keep)
+func (a temporaryArea) Place(staged archive.Staged, protect archive.Protect) (archive.Extraction, error) {
+	return archive.Place(a.dir, staged, a.project, protect)
 }
 
 func (a temporaryArea) Clear() { _ = filemodes.RemoveAll(a.dir) } // Queue.Close tries again.

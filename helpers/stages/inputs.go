@@ -34,12 +34,13 @@ func (p *player) getInputs(ctx context.Context) error {
 	if p.Plan.Sources.ArchiveURL != "" {
 		heading = "Getting source from the runner"
 	}
-	afterHook := func() {
+	alongside := func() (stop func() bool) {
 		if !needSources(p.job()) {
 			p.startFetching(ctx, true)
 		}
+		return func() bool { return p.inputs != nil && p.inputs.StopWorkingAhead() }
 	}
-	err := p.stage(ctx, "get_sources", heading, func(ctx context.Context) error { return p.getSources(ctx, afterHook) })
+	err := p.stage(ctx, "get_sources", heading, func(ctx context.Context) error { return p.getSources(ctx, alongside) })
 	if p.workspace != nil && git.LackedRoom(err) {
 		return workspace.Unusable(workspace.ErrFull)
 	} else if err != nil {

@@ -11,6 +11,7 @@ import (
 	"net/http/httputil"
 	"net/url"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"strings"
 	"sync/atomic"
@@ -21,6 +22,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/podrunner/gitlab-runner/common/job"
+	"github.com/podrunner/gitlab-runner/common/plan"
 	"github.com/podrunner/gitlab-runner/helpers/jobenv"
 )
 
@@ -108,4 +110,68 @@ func TestWorkAheadLeavesTheMemoryToGit(t *testing.T) {
 	p.withCache(store, pulled("one")).holdGit(func() bool { return short.Load() && p.staged("a") == 0 })
 	require.Nil(t, p.play())
 	assert.Len(t, p.lines("cached"), 1)
+}
+
+func TestALargeArchiveWaitsForItsTurn(t *testing.T) {
+	p := newPod(t, "cat a").withCheckout()
+	var dropped atomic.Bool
+	store := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if dropped.Load() {
+			_, _ = w.Write(zipped(t, "cached\n", "a"))
+			return
+		}
+		w.Header().Set("Content-Length", "2000000000")
+		w.(http.Flusher).Flush()
+		<-r.Context().Done()
+		dropped.Store(true)
+	}))
+	defer store.Close()
+	p.Plan.Cache = plan.Cache{Entries: []job.Cache{pulled("one")}, Objects: map[string][]plan.CacheObject{"one": {{Name: "one", Get: plan.SignedRequest{URL: store.URL}}}}}
+	p.holdGit(dropped.Load)
+	require.Nil(t, p.play())
+	assert.Len(t, p.lines("cached"), 1)
+	assert.NotContains(t, p.text(), "WARNING")
+}
+
+func TestACacheWritesNoTrackedFileOutsideTheSparsePaths(t *testing.T) {
+	for name, names := range map[string][]string{"moved": nil, "unpacked in place": {"README/file"}} {
+		t.Run(name, func(t *testing.T) {
+			p, store := newPod(t, "echo sees $(find away -type f) $(git diff --name-only)").set("PODRUNNER_SPARSE_PATHS=."), newBucket(t)
+			p.gitlab.Commit("app", map[string]string{"README": "", "away/deep/tracked": "new"})
+			store.Put("one", zipped(t, "old", append(names, "away/deep/tracked", "away/deep/deps/a")...))
+			p.withCheckout().withCache(store, pulled("one")).holdGit(func() bool { return p.staged("away/deep/tracked") == 1 })
+			require.Nil(t, p.play())
+			assert.Equal(t, []string{"sees away/deep/deps/a"}, p.lines("sees"))
+		})
+	}
+}
+
+// failGitOnce has the first fetch fail with a complaint, when the cache's file a has been unpacked ahead.
+func (p *pod) failGitOnce(complaint string) *pod {
+	git, err := exec.LookPath("git")
+	require.NoError(p.t, err)
+	bin, store := p.t.TempDir(), newBucket(p.t)
+	// Another process writes it: a program cannot be run while a child of this one has it open for writing.
+	write := exec.Command("sh", "-c", `cat >"$0"; chmod +x "$0"`, bin+"/git")
+	write.Stdin = strings.NewReader(`#!/bin/sh
+		case "$*" in *fetch*) if mkdir "$0.failed" 2>/dev/null; then
+			until [ -e "$PWD"@staging/*/a ]; do sleep 0.01; done; echo 'fatal: ` + complaint + `' >&2; exit 128
+		fi; esac; exec ` + git + ` "$@"`)
+	require.NoError(p.t, write.Run())
+	store.Put("one", zipped(p.t, "cached\n", "a"))
+	return p.withCheckout().set("PATH="+bin+":"+os.Getenv("PATH")).withCache(store, pulled("one"))
+}
+
+func TestGitThatLackedRoomRunsAgainWithoutTheHook(t *testing.T) {
+	p := newPod(t, "cat a").failGitOnce("No space left on device")
+	p.Plan.Sources.Before = []string{"echo hook"}
+	require.Nil(t, p.play())
+	assert.Equal(t, []string{"hook", "cached"}, append(p.lines("hook"), p.lines("cached")...))
+}
+
+func TestTheHookOfASecondAttemptComesBeforeCachesToo(t *testing.T) {
+	p := newPod(t, "cat a").failGitOnce("bad luck").set("GET_SOURCES_ATTEMPTS=2")
+	p.Plan.Sources.Before = []string{"echo hook sees $(ls ..)"}
+	require.Nil(t, p.play())
+	assert.Equal(t, []string{"hook sees app app.tmp", "hook sees app app.tmp", "cached"}, append(p.lines("hook"), p.lines("cached")...))
 }

@@ -1,6 +1,6 @@
 //go:build linux
 
-// Package stages plays a job's plan, from an empty pod to the job's result.
+// Package stages runs a job's plan, from an empty pod to the job's result.
 package stages
 
 import (
@@ -95,7 +95,7 @@ type player struct {
 	measures  *measures
 }
 
-// play is the job's story. An abort, by ctx, ends it wherever it is.
+// play runs the stages in order. An abort, by ctx, ends it wherever it is.
 func (p *player) play(ctx context.Context) error {
 	cancelable, stop := p.untilCanceled(ctx)
 	defer stop()

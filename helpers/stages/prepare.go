@@ -76,7 +76,7 @@ func (p *player) handOver(ctx context.Context, uid, gid int) {
 			return
 		}
 		if private {
-			p.notices.Printf("The helper may not give the project's files to user %d, so every user can write them", uid)
+			p.notices.Printf("The helper may not make user %d the owner of the project's files, so every user can write them", uid)
 		}
 		filemodes.OpenToAll(p.Plan.ProjectDir)
 	}

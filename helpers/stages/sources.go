@@ -15,7 +15,7 @@ import (
 	"github.com/podrunner/gitlab-runner/helpers/jobenv"
 )
 
-func (p *player) getSources(ctx context.Context, afterHook func()) (err error) {
+func (p *player) getSources(ctx context.Context, alongside func() (stop func() bool)) (err error) {
 	if timeout := p.Plan.Sources.Timeout; timeout > 0 {
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithTimeoutCause(ctx, timeout,
@@ -25,11 +25,11 @@ func (p *player) getSources(ctx context.Context, afterHook func()) (err error) {
 	if p.sources, err = git.New(p.job(), p.ScriptsDir); err != nil {
 		return err
 	}
-	p.sources.AfterHook = afterHook
+	p.sources.Alongside = alongside
 	attempts := jobenv.Attempts(p.settings(), "GET_SOURCES_ATTEMPTS")
 	pauses := backoff.ExponentialBackOff{InitialInterval: 5 * time.Second, Multiplier: 2, MaxInterval: 5 * time.Minute}
 	for attempt := 1; ; attempt++ {
-		if err = p.trySources(ctx); err == nil {
+		if err = p.sources.Get(ctx); err == nil {
 			return nil
 		}
 		if ctx.Err() != nil {
@@ -37,6 +37,11 @@ func (p *player) getSources(ctx context.Context, afterHook func()) (err error) {
 		}
 		if attempt == attempts {
 			return err
+		}
+		// The hook runs again, and may change the builds folder or the variables.
+		if p.inputs != nil && len(p.Plan.Sources.Before) > 0 {
+			p.inputs.Close()
+			p.inputs = nil
 		}
 		var pause time.Duration
 		if jobenv.Flag(p.settings(), featureflags.UseExponentialBackoffStageRetry) {
@@ -53,17 +58,4 @@ func (p *player) getSources(ctx context.Context, afterHook func()) (err error) {
 			}
 		}
 	}
-}
-
-// trySources makes one attempt. A cache that is unpacked meanwhile must not be what fails it.
-func (p *player) trySources(ctx context.Context) error {
-	err := p.sources.Get(ctx)
-	if p.inputs == nil || !git.LackedRoom(err) && !git.LackedMemory(err) || !p.inputs.StopWorkingAhead() {
-		return err
-	}
-	p.notices.Warnf("%v. Trying again, with no cache or artifact unpacked meanwhile.", err)
-	if err := p.sources.Wipe(); err != nil {
-		return err
-	}
-	return p.sources.Get(ctx)
 }

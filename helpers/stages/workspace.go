@@ -29,7 +29,7 @@ func (p *player) judgeWorkspace(ctx context.Context, result error) error {
 	switch {
 	case p.workspace == nil || ctx.Err() != nil:
 		return result
-	case p.inputs != nil && p.inputs.Full(), result != nil && p.workspace.Full():
+	case p.inputs != nil && p.inputs.LackedRoom(), result != nil && p.workspace.Full():
 		return workspace.Unusable(workspace.ErrFull)
 	}
 	if err := p.workspace.Ready(); err != nil || result != nil {

@@ -17,6 +17,8 @@ import (
 	"github.com/podrunner/gitlab-runner/common/plan"
 	"github.com/podrunner/gitlab-runner/common/wire"
 	"github.com/podrunner/gitlab-runner/helpers/internal/filemodes"
+	"github.com/podrunner/gitlab-runner/helpers/transfer"
+	"github.com/podrunner/gitlab-runner/helpers/workspace"
 	"github.com/podrunner/gitlab-runner/test/bucket"
 	"github.com/podrunner/gitlab-runner/test/gitlab"
 )
@@ -155,4 +157,19 @@ func TestAWorkspaceThatCannotServeEndsTheJobBeforeItsScripts(t *testing.T) {
 			assert.NotRegexp(t, "step_|after_script|upload|archive_", strings.Join(p.stages, " "))
 		})
 	}
+}
+
+func TestADamagedCopyOfACacheIsFetchedAgain(t *testing.T) {
+	d := newDisk(t)
+	d.store.Put("deps", zipped(t, "cached\n", "deps/a"))
+	d.run("pull", ":")
+	w, err := workspace.Open(workspace.Setup{Volume: d.dir, ProjectDir: d.pod().Plan.ProjectDir, Started: time.Now()})
+	require.NoError(t, err)
+	part := w.Claim(workspace.Cache("deps"))
+	part.Clear()
+	require.NoError(t, part.Keep(part.Note(), transfer.Text("damaged")))
+	require.NoError(t, w.Close())
+	p := d.run("pull", "cat deps/a")
+	assert.Len(t, p.lines("The workspace's copy cannot be unpacked"), 1)
+	assert.NotContains(t, p.text(), "WARNING")
 }

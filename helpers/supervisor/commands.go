@@ -45,7 +45,7 @@ func (s *supervisor) execute(command wire.Command) {
 	}
 	if command.Release {
 		s.release.Set()
-		s.abort(job.Failf(job.Canceled, "the runner gave the job up"))
+		s.abort(job.Failf(job.Canceled, "the runner has ended the job"))
 	}
 }
 

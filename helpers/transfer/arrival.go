@@ -11,6 +11,8 @@ import (
 type Arrival struct {
 	file *os.File
 	size int64
+	// grown is told of each write, if the size is not known.
+	grown func(size int64)
 
 	mu      sync.Mutex
 	changed sync.Cond
@@ -36,6 +38,15 @@ func newArrival(file *os.File, size, spanSize int64) *Arrival {
 
 // Size is negative if the server did not state it. There is then no Content.
 func (a *Arrival) Size() int64 { return a.size }
+
+// OnSize has tell called with the size: now, or else as the bytes arrive. It is for the begin of Receive.
+func (a *Arrival) OnSize(tell func(size int64)) {
+	if a.size < 0 {
+		a.grown = tell
+	} else {
+		tell(a.size)
+	}
+}
 
 // Content waits for the bytes that it is asked for, until the download fails or ctx ends.
 func (a *Arrival) Content(ctx context.Context) *io.SectionReader {
@@ -79,6 +90,9 @@ func (r waitingReader) ReadAt(p []byte, offset int64) (int, error) {
 func (s *span) Write(p []byte) (int, error) {
 	n, err := s.arrival.file.WriteAt(p, s.next)
 	s.arrival.update(func() { s.next += int64(n) })
+	if s.arrival.grown != nil {
+		s.arrival.grown(s.next)
+	}
 	return n, err
 }
 

@@ -211,12 +211,19 @@ func TestReceive(t *testing.T) {
 		"in ranges":     {`"a"`, `"a"`, Parts{1000, 4}, 11, ""},
 		"with no tag":   {"", "", Parts{1000, 4}, 1, ""},
 		"with weak tag": {`W/"a"`, `W/"a"`, Parts{1000, 4}, 1, ""},
+		"a cut range":   {`"a"`, `"a"`, Parts{1000, 4}, 0, "unexpected EOF"},
 		"replaced":      {`"a"`, `"b"`, Parts{1000, 4}, 0, "replaced during its download"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			var requests atomic.Int32
 			server := serve(t, func(w http.ResponseWriter, r *http.Request) {
 				w.Header().Set("ETag", map[bool]string{true: c.tag, false: c.laterTag}[requests.Add(1) == 1])
+				if name == "a cut range" && r.Header.Get("Range") == "bytes=9500-10499" {
+					w.Header().Set("Content-Range", "bytes 9500-10499/10500")
+					w.Header().Set("Content-Length", "1000")
+					w.WriteHeader(http.StatusPartialContent)
+					return
+				}
 				http.ServeContent(w, r, "", time.Time{}, bytes.NewReader(content))
 			})
 			file, err := os.Create(filepath.Join(t.TempDir(), "file"))
@@ -253,4 +260,16 @@ func TestReceive(t *testing.T) {
 			assert.Equal(t, c.requests, requests.Load())
 		})
 	}
+}
+
+func TestAnUnknownSizeIsToldAsItArrives(t *testing.T) {
+	file, err := os.Create(filepath.Join(t.TempDir(), "file"))
+	require.NoError(t, err)
+	defer file.Close()
+	var sizes []int64
+	response := &http.Response{ContentLength: -1, Body: io.NopCloser(io.MultiReader(Text("ab"), Text("cde")))}
+	require.NoError(t, newClient(t, stagetest.New(t)).Receive(t.Context(), file, response, Parts{}, func(a *Arrival) {
+		a.OnSize(func(size int64) { sizes = append(sizes, size) })
+	}))
+	assert.Equal(t, []int64{2, 5}, sizes)
 }

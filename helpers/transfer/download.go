@@ -53,7 +53,7 @@ func (c *Client) Receive(ctx context.Context, file *os.File, response *http.Resp
 		return err
 	}
 	if response.ContentLength <= 0 {
-		_, err := io.CopyBuffer(io.NewOffsetWriter(file, 0), response.Body, make([]byte, receiveBuffer))
+		_, err := io.CopyBuffer(&span{arrival: arrival}, response.Body, make([]byte, receiveBuffer))
 		return err
 	}
 	group, ctx := errgroup.WithContext(ctx)
@@ -79,13 +79,17 @@ func empty(file *os.File) error {
 	return file.Truncate(0)
 }
 
-func (c *Client) receiveRange(ctx context.Context, whole *http.Response, s *span) error {
+func (c *Client) receiveRange(ctx context.Context, whole *http.Response, s *span) (err error) {
 	if ctx.Err() != nil {
 		return context.Cause(ctx)
 	}
+	defer func() {
+		if err != nil && ctx.Err() == nil {
+			c.noRanges.Store(true)
+		}
+	}()
 	response, err := c.openRange(ctx, whole, fmt.Sprintf("%d-%d", s.start, s.end-1))
 	if err != nil {
-		c.noRanges.Store(true)
 		return Again(err)
 	}
 	defer response.Body.Close()

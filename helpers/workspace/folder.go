@@ -7,6 +7,8 @@ import (
 	"strings"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/podrunner/gitlab-runner/helpers/internal/filemodes"
 )
 
 // folder is an open one. Nothing here follows a link from it. A folder that could not be opened is
@@ -18,7 +20,7 @@ const workingFolder folder = unix.AT_FDCWD
 
 // openFolder follows links in root, and none in below.
 func openFolder(root, below string) folder {
-	opened, _ := unix.Open(root, unix.O_DIRECTORY|unix.O_CLOEXEC, 0)
+	opened, _ := filemodes.OpenAt(unix.AT_FDCWD, root, unix.O_DIRECTORY, 0)
 	f := folder(opened)
 	for name := range strings.FieldsFuncSeq(below, func(r rune) bool { return r == '/' }) {
 		next := f.open(name)
@@ -29,7 +31,7 @@ func openFolder(root, below string) folder {
 }
 
 func (f folder) open(name string) folder {
-	opened, _ := unix.Openat(int(f), name, unix.O_DIRECTORY|unix.O_NOFOLLOW|unix.O_CLOEXEC, 0)
+	opened, _ := filemodes.OpenAt(int(f), name, unix.O_DIRECTORY|unix.O_NOFOLLOW, 0)
 	return folder(opened)
 }
 
@@ -49,7 +51,7 @@ func (f folder) stamp(name string) stamp {
 }
 
 func (f folder) openFile(name string) (*os.File, error) {
-	opened, err := unix.Openat(int(f), name, unix.O_NOFOLLOW|unix.O_NONBLOCK|unix.O_CLOEXEC, 0)
+	opened, err := filemodes.OpenAt(int(f), name, unix.O_NOFOLLOW|unix.O_NONBLOCK, 0)
 	if err != nil {
 		return nil, err
 	}

@@ -59,7 +59,7 @@ func (n *node) walk(prefix string, visit func(prefix string, n *node)) {
 	}
 }
 
-// maxListed keeps a listing within a quarter of the helper's memory.
+// maxListed keeps the listings that are in memory within a quarter of the helper's memory.
 func maxListed(memoryLimit int64) int {
 	const most, bytesEach = 5_000_000, 200
 	if memoryLimit == 0 {

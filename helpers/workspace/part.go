@@ -138,6 +138,19 @@ func (p *Part) clear() {
 	p.placed.Store(false)
 }
 
+// reserve waits until there is memory for a listing of that many files. Its caller holds no other reservation.
+func (p *Part) reserve(files int) (release func()) {
+	weight := int64(min(files, p.w.maxListed))
+	_ = p.w.listed.Acquire(context.Background(), weight) // Only a context's end fails it.
+	return func() { p.w.listed.Release(weight) }
+}
+
+// listedFiles estimates from the size of the listing, in which a file takes this many bytes and its name.
+func (p *Part) listedFiles() int {
+	const bytesEach = 36
+	return int(workingFolder.stamp(p.path(listingFile)).Size / bytesEach)
+}
+
 func (p *Part) readListing() (*node, error) {
 	data, err := os.ReadFile(p.path(listingFile))
 	if err != nil {
@@ -178,6 +191,7 @@ func (p *Part) verify() {
 		return
 	}
 	p.unverified = false
+	defer p.reserve(p.listedFiles())()
 	root, err := p.readListing()
 	if err != nil {
 		p.clear()
@@ -224,6 +238,7 @@ func (p *Part) Stage(ctx context.Context, content *io.SectionReader, options arc
 	if err != nil {
 		return staged, err
 	}
+	defer p.reserve(staged.Files + len(staged.Implied))()
 	// Without a listing, the next job unpacks the attachment again.
 	if p.list(p.path(filesDir), scanner{implied: staged.Implied}) == nil {
 		p.complete, p.about.Outdated = true, false
@@ -232,6 +247,7 @@ func (p *Part) Stage(ctx context.Context, content *io.SectionReader, options arc
 }
 
 func (p *Part) asStaged() (archive.Staged, error) {
+	defer p.reserve(p.listedFiles())()
 	root, err := p.readListing()
 	if err != nil {
 		return archive.Staged{}, err
@@ -261,9 +277,9 @@ func (p *Part) list(dir string, s scanner) error {
 }
 
 // Place moves the part's files into the project, as archive.Place does.
-func (p *Part) Place(staged archive.Staged, keep func(name string) bool) (archive.Extraction, error) {
+func (p *Part) Place(staged archive.Staged, protect archive.Protect) (archive.Extraction, error) {
 	defer p.lock()()
-	return p.place(staged, keep)
+	return p.place(staged, protect)
 }
 
 // PlaceVerified is Place for the files that Verified has told of.
@@ -276,8 +292,8 @@ func (p *Part) PlaceVerified() error {
 	return err
 }
 
-func (p *Part) place(staged archive.Staged, keep func(name string) bool) (archive.Extraction, error) {
-	extraction, err := archive.Place(p.path(filesDir), staged, p.w.project(), keep)
+func (p *Part) place(staged archive.Staged, protect archive.Protect) (archive.Extraction, error) {
+	extraction, err := archive.Place(p.path(filesDir), staged, p.w.project(), protect)
 	if err != nil {
 		p.clear()
 		return extraction, err
@@ -293,6 +309,7 @@ func (p *Part) place(staged archive.Staged, keep func(name string) bool) (archiv
 // Adopt makes the part of files that the helper has just written in the project folder.
 func (p *Part) Adopt(choice Choice, note string, attachment *io.SectionReader) error {
 	defer p.lock()()
+	defer p.reserve(max(choice.Count, p.listedFiles()))()
 	s := scanner{Choice: choice, sums: map[stamp]string{}}
 	if choice.Hashed {
 		if root, err := p.readListing(); err == nil {
@@ -320,6 +337,7 @@ func (p *Part) revisePlaced(change func(project folder, root *node)) {
 
 // revise leaves no listing if it fails.
 func (p *Part) revise(change func(project folder, root *node)) {
+	defer p.reserve(p.listedFiles())()
 	root, err := p.readListing()
 	if err == nil {
 		project := openFolder(p.w.builds(), p.w.state.Project)

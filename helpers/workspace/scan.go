@@ -15,6 +15,8 @@ type Choice struct {
 	Takes func(path string) bool
 	// Hashed files stay in the part for as long as their content does. That suits those that cannot be made again without a download.
 	Hashed bool
+	// Count is about how many files are taken, if they may be many.
+	Count int
 }
 
 // scanner makes a listing.
@@ -83,7 +85,7 @@ func check(f folder, n *node) (unchanged bool) {
 			same = check(below, child) && same
 			below.close()
 		} else if !same && child.sum != "" && stat.Mode&unix.S_IFMT == unix.S_IFREG && stat.Nlink == 1 && now.Size == child.stamp.Size {
-			same = f.sum(child.name) == child.sum
+			same, child.modified = f.sum(child.name) == child.sum, stat.Mtim.Nano()
 		}
 		if child.stamp, child.handedOver = now, accessOf(&stat) != child.made; !same {
 			child.stamp, unchanged = stamp{}, false
@@ -92,13 +94,15 @@ func check(f folder, n *node) (unchanged bool) {
 	return unchanged
 }
 
-// restamp follows a change that the helper itself has made to the files below n.
+// restamp follows a change that the helper itself has made to the files below n. That leaves their times of
+// modification alone, and a write by a service meanwhile does not.
 // After a move, it passes over what is in a folder that was moved whole.
 func restamp(f folder, n *node, moved bool) {
 	for i := range n.children {
 		child := &n.children[i]
-		now := f.stamp(child.name)
-		same := now.Inode == child.stamp.Inode && now.Size == child.stamp.Size && child.stamp != stamp{}
+		stat := f.stat(child.name)
+		now := stampOf(&stat)
+		same := now.Inode == child.stamp.Inode && now.Size == child.stamp.Size && stat.Mtim.Nano() == child.modified && child.stamp != stamp{}
 		if child.stamp = now; !same {
 			child.stamp = stamp{}
 		}

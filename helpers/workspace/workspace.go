@@ -19,6 +19,7 @@ import (
 	"sync"
 	"time"
 
+	"golang.org/x/sync/semaphore"
 	"golang.org/x/sys/unix"
 
 	"github.com/podrunner/gitlab-runner/common/atomicfile"
@@ -73,6 +74,8 @@ type Workspace struct {
 	state  state
 	// maxListed is how many files a part may have.
 	maxListed int
+	// listed counts the files of all listings that are in memory, up to maxListed.
+	listed *semaphore.Weighted
 	// bypassed means that the job can use no part.
 	bypassed bool
 
@@ -100,7 +103,7 @@ func Open(setup Setup) (*Workspace, error) {
 
 func openWith(setup Setup, measure func() space) (*Workspace, error) {
 	w := &Workspace{volume: setup.Volume, parts: map[string]*Part{}, maxListed: maxListed(setup.MemoryLimit), space: measure}
-	w.trash.dir = w.own(trashDir)
+	w.trash.dir, w.listed = w.own(trashDir), semaphore.NewWeighted(int64(w.maxListed))
 	if err := w.open(setup); err != nil {
 		w.trash.wait()
 		return nil, Unusable(err)
@@ -233,8 +236,12 @@ func (w *Workspace) Use() (use job.WorkspaceUse, why string) {
 // a shell still finds the files, and nothing that still runs can write to the next job's.
 func (w *Workspace) Close() error {
 	w.stopWatching()
-	w.watching.Wait()
-	w.trash.wait()
+	// The trash comes last if it can: the pod may be killed before that is empty.
+	settle := func() { w.watching.Wait(); w.trash.wait() }
+	defer settle()
+	if w.Full() {
+		settle()
+	}
 	if w.Full() {
 		_ = filemodes.RemoveAll(w.own(partsDir)) // The next pod cannot start without room for its builds folder.
 	}

@@ -195,6 +195,41 @@ func TestHandedOverFilesAreNotWrittenAgain(t *testing.T) {
 	assert.Equal(t, before, describe(t, v.project()+"/deps"))
 }
 
+func TestAWriteDuringTheHandOverIsNotKept(t *testing.T) {
+	v := newVolume(t)
+	w := v.open()
+	restore(t, w, "key", "v1", allSteps)
+	want := describe(t, v.project())
+	w.Disregard(func() {
+		require.NoError(t, os.WriteFile(v.project()+"/top", []byte("v2"), 0o644))
+		require.NoError(t, os.WriteFile(v.project()+"/deps/lib/stray", nil, 0o644))
+	})
+	require.NoError(t, w.Close())
+	w = v.open()
+	defer w.Close()
+	restore(t, w, "key", "v1", allSteps)
+	assert.Equal(t, want, describe(t, v.project()))
+}
+
+func TestListingsShareTheirMemory(t *testing.T) {
+	w := newVolume(t).open()
+	defer w.Close()
+	restore(t, w, "key", "v1", allSteps)
+	allFree := true
+	w.Claim(Cache("key")).revisePlaced(func(folder, *node) { allFree = w.listed.TryAcquire(int64(w.maxListed)) })
+	assert.False(t, allFree)
+	assert.True(t, w.listed.TryAcquire(int64(w.maxListed)))
+}
+
+func TestTheJobEndsBeforeTheTrashIsEmpty(t *testing.T) {
+	v := newVolume(t)
+	w := v.open()
+	w.trash.removeAfter(w.trash.newName(), func() {
+		assert.Eventually(t, func() bool { last, _ := w.readState(); return last.Ended }, 20*time.Second, time.Millisecond)
+	})
+	require.NoError(t, w.Close())
+}
+
 func TestWhatOtherContainersHaveWrittenStays(t *testing.T) {
 	v := newVolume(t)
 	for range 2 {

@@ -1,4 +1,4 @@
-// Package filemodes gives files the modes and owners that the users of a pod need.
+// Package filemodes gives files the modes and owners that the users of a pod need, and has the file calls that the helper's packages share.
 package filemodes
 
 import (

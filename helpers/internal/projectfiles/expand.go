@@ -22,7 +22,7 @@ const maxText = 16 << 10
 func Expand(j jobenv.Job, text string) string {
 	expanded, err := expandText(text, &expand.Config{Env: newEnvironment(j)})
 	if err != nil {
-		j.Log.Warnf("%.200s: a part is left as it stands: %v", text, err)
+		j.Log.Warnf("%.200s: a part is not expanded: %v", text, err)
 	}
 	return expanded
 }
@@ -48,7 +48,7 @@ func expandText(text string, config *expand.Config) (_ string, first error) {
 	}
 	word, err := syntax.NewParser().Document(strings.NewReader(text))
 	if err != nil || word == nil {
-		return text, fmt.Errorf("%w: write \\$ for a dollar sign", cmp.Or(err, errors.New("it is no shell word")))
+		return text, fmt.Errorf("%w: write \\$ for a dollar sign", cmp.Or(err, errors.New("it is not valid shell syntax")))
 	}
 	var expanded strings.Builder
 	for _, part := range word.Parts {

@@ -38,7 +38,7 @@ func TestExpandWarnsOfWhatItLeaves(t *testing.T) {
 	for _, text := range []string{"${REF", "${REF@Z}", "${A:?}", "${A:-$(date)}", "out-$(date)", "out-`date`"} {
 		j := stagetest.New(t, "REF=a")
 		assert.Equal(t, text, Expand(j.Job, text))
-		assert.Contains(t, j.Output(), "is left as it stands", text)
+		assert.Contains(t, j.Output(), "is not expanded", text)
 	}
 	assert.Equal(t, "a/$(date)", Expand(stagetest.New(t, "REF=a").Job, "$REF/$(date)"))
 }
