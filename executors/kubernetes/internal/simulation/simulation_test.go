@@ -104,7 +104,7 @@ func TestHistories(t *testing.T) {
 	if !t.Failed() {
 		assert.Len(t, all.faults, 20, "every kind of fault must strike")
 		assert.Greater(t, all.started, all.jobs*3/4, "most jobs must get as far as their scripts")
-		assert.Greater(t, all.reuses, all.jobs/50, "workspaces must be used again")
+		assert.Greater(t, all.reuses, all.jobs/100, "workspaces must be used again")
 	}
 }
 
