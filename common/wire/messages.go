@@ -7,7 +7,7 @@ import (
 	"github.com/podrunner/gitlab-runner/common/joblog"
 )
 
-// Command goes from the runner to the helper. The first one is a Hello. All but
+// Command goes from the runner to the helper. The first one is a Hello, or a Start before that. All but
 // Say may be repeated, so that a runner need not know what an earlier one sent.
 type Command struct {
 	Hello *Hello `json:"hello,omitempty"`

@@ -50,6 +50,10 @@ func (r *run) perform(action lifecycle.Action) {
 		r.followContainers()
 	case lifecycle.Dial:
 		r.dial()
+	case lifecycle.StartEarly:
+		if connection := r.pod.connection; connection != nil {
+			r.spawn(r.pod.ctx, connection.StartEarly)
+		}
 	case lifecycle.Send:
 		r.send(a.Command)
 	case lifecycle.SendPlan:

@@ -81,22 +81,32 @@ func (r *run) createPod(findOnly bool) work {
 				if admitted := placed.Pod.Spec.ActiveDeadlineSeconds; admitted != nil && !equality.Semantic.DeepEqual(admitted, j.Objects.Pod.Spec.ActiveDeadlineSeconds) {
 					r.lines.Warnf("The cluster has set the pod's deadline: activeDeadlineSeconds=%d", *admitted)
 				}
-				return lifecycle.PodCreated{Pod: podstatus.Of(placed.Pod), CanSelfStart: placer.CanSelfStart(placed.Pod, j.Objects.Dirs)}
+				return lifecycle.PodCreated{
+					Pod: podstatus.Of(placed.Pod), CanSelfStart: placer.CanSelfStart(placed.Pod, j.Objects.Dirs),
+					CanStartEarly: r.mayBeginEarly() && placer.CanStartEarly(placed.Pod),
+				}
 			})()
 		}
 	}
 }
 
-// offersSelfStart is false for a pod that might have to be replaced, or would gain nothing.
-func (r *run) offersSelfStart() bool {
-	e, objects := r.executor, r.job.Objects
+// mayBeginEarly reports that the helper may begin before the API shows the pod running.
+// That is not for a pod that might have to be replaced, nor for one whose hooks would run then.
+func (r *run) mayBeginEarly() bool {
+	objects := r.job.Objects
 	for _, policies := range objects.SparePullPolicies {
 		if len(policies) > 0 {
 			return false
 		}
 	}
+	return !r.job.Hooks && !objects.Enlarged()
+}
+
+// offersSelfStart is false for a pod that would gain nothing, and for one whose workspace may never be attached.
+func (r *run) offersSelfStart() bool {
+	e := r.executor
 	hasHelper := e.settings.HelperImage != "" && !e.dialer.Lacks(r.helperImage())
-	return hasHelper && !r.job.Hooks && !objects.Enlarged() && r.job.Workspace == nil && e.access.Can(rbac.BindSecrets) && e.starting.total() <= burstSize
+	return hasHelper && r.mayBeginEarly() && r.job.Workspace == nil && e.access.Can(rbac.BindSecrets) && e.starting.total() <= burstSize
 }
 
 func (r *run) helperImage() string {

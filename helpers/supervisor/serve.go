@@ -115,7 +115,7 @@ func readSecret(s *supervisor, dirs wire.Dirs) error {
 		return err
 	}
 	s.execute(wire.Command{Plan: encoded})
-	// Without that file, the runner gives the word.
+	// Without that file, the runner says when to start.
 	if start, _ := os.ReadFile(filepath.Join(dirs.Plan, wire.StartFile)); len(start) > 0 {
 		go startOnceConfirmed(s, dirs.ConfirmedFile())
 	}

@@ -48,6 +48,10 @@ func (s *supervisor) serveRunner(conn io.ReadWriteCloser) error {
 	}
 	control := wire.NewControl[wire.Report, wire.Command](stream)
 	first, err := control.Receive()
+	if err == nil && first.Hello == nil && first.Start {
+		s.started.Set()
+		first, err = control.Receive()
+	}
 	if err != nil || first.Hello == nil {
 		return err
 	}

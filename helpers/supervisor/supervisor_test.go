@@ -122,7 +122,7 @@ type runner struct {
 	log     io.Reader
 }
 
-func (w *world) attach(hello wire.Hello) runner {
+func (w *world) connect() runner {
 	ours, theirs := net.Pipe()
 	go func() { _ = w.serveRunner(theirs) }()
 	reader := bufio.NewReader(ours)
@@ -140,7 +140,11 @@ func (w *world) attach(hello wire.Hello) runner {
 	log, err := session.Open()
 	require.NoError(w.t, err)
 
-	r := runner{wire.NewControl[wire.Command, wire.Report](control), w.t, session, log}
+	return runner{wire.NewControl[wire.Command, wire.Report](control), w.t, session, log}
+}
+
+func (w *world) attach(hello wire.Hello) runner {
+	r := w.connect()
 	hello.Remaining = timeout
 	require.NoError(w.t, r.Send(wire.Command{Hello: &hello, Start: true}))
 	return r
@@ -208,5 +212,18 @@ func TestOnlyAHelloSaysThatAllContainersHaveStarted(t *testing.T) {
 		w.attach(wire.Hello{})
 		synctest.Wait()
 		assert.True(t, latch.Closed(w.setup.AllStarted))
+	})
+}
+
+func TestAJobMayBeStartedBeforeTheHello(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		w := newWorld(t, false).planned(false)
+		r := w.connect()
+		require.NoError(t, r.Send(wire.Command{Start: true}))
+		synctest.Wait()
+		require.Equal(t, 1, w.plays)
+		assert.False(t, latch.Closed(w.setup.AllStarted))
+		require.NoError(t, r.Send(wire.Command{Hello: &wire.Hello{Remaining: timeout}, Start: true}))
+		assert.Contains(t, r.read(len("the [MASKED]")), "the [MASKED]")
 	})
 }

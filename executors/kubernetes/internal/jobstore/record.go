@@ -63,7 +63,7 @@ type Record struct {
 type Progress struct {
 	// Bound means that the pod may have been told to run the job. Until that is stored, nobody tells it.
 	Bound bool `json:"bound,omitempty"`
-	// SelfStart means that the pod starts the job before a runner connects.
+	// SelfStart means that the pod starts the job before a runner has said hello.
 	SelfStart    bool `json:"self_start,omitempty"`
 	Replacements int  `json:"replacements,omitempty"`
 	Reruns       int  `json:"reruns,omitempty"`

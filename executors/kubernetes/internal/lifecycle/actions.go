@@ -76,6 +76,8 @@ type (
 	FollowContainers struct{}
 	// Dial opens a stream to the helper.
 	Dial struct{}
+	// StartEarly tells the helper to begin, before the hello.
+	StartEarly struct{}
 	// Send gives the helper a command. A Hello lacks only the state of the log.
 	Send struct{ Command wire.Command }
 	// SendPlan gives the helper the plan.
@@ -149,6 +151,7 @@ func (Finish) action()           {}
 func (Leave) action()            {}
 func (FollowEvents) action()     {}
 func (AwaitHelper) action()      {}
+func (StartEarly) action()       {}
 func (WriteDirectly) action()    {}
 func (AskToHold) action()        {}
 func (Interject) action()        {}

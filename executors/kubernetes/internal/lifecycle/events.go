@@ -61,8 +61,10 @@ type (
 	}
 	// PodCreated answers CreatePod and ClaimWarmPod.
 	PodCreated struct {
-		Pod                podstatus.Facts
-		Warm, CanSelfStart bool
+		Pod  podstatus.Facts
+		Warm bool
+		// CanSelfStart means that the helper begins by itself, and CanStartEarly that it may be told to once it runs.
+		CanSelfStart, CanStartEarly bool
 	}
 	// PodMissing answers a CreatePod that was only to find the pod.
 	PodMissing struct{}

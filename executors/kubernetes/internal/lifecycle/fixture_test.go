@@ -249,6 +249,11 @@ func selfStarting(t *testing.T) *story {
 	return s.on(PodCreated{Pod: podstatus.Of(s.pod), CanSelfStart: true}).expect("Save:bound:selfstart").on(Saved{Recoverable: true})
 }
 
+func startingEarly(t *testing.T) *story {
+	s := placing(t, Traits{Watched: true})
+	return s.on(PodCreated{Pod: podstatus.Of(s.pod), CanStartEarly: true}).expect("").on(HelperStarted{}).expect("Dial Save:bound:selfstart")
+}
+
 func (s *story) attach() *story {
 	s.sees(accepted, podtest.Running).expect("Dial Save:bound")
 	return s.on(streamUp).expect("").on(Saved{Recoverable: true}).expect("Send:hello").reports(wire.Report{Stage: "step_script"})

@@ -50,6 +50,17 @@ func TestTheUsualWay(t *testing.T) {
 			s.sees(accepted, podtest.Running).expect("Save:bound").on(Saved{}).expect("Send:hello")
 			s.on(HelperStarted{}).expect("")
 		},
+		"a simple pod is told to start once it is bound, and is greeted when the API shows it": func(t *testing.T) {
+			s := startingEarly(t).on(streamUp).expect("").on(Saved{}).expect("StartEarly").pass(time.Second).expect("")
+			s.sees(accepted, podtest.Running).expect("Send:hello")
+		},
+		"such a pod is not replaced": func(t *testing.T) {
+			startingEarly(t).on(Saved{}, streamUp, PodGone{}).endsAs(job.SystemFailure, "deleted")
+		},
+		"nor is it told to start after a cancel, or by a runner that has lost the job": func(t *testing.T) {
+			startingEarly(t).sees(accepted).on(Cancel{}, Saved{}, streamUp).expect("")
+			startingEarly(t).on(streamUp, TakenOver{}).expect("Leave:takenover")
+		},
 		"an early stream that fails is not tried again until the pod runs": func(t *testing.T) {
 			waiting(t).on(HelperStarted{}, StreamDown{refused}).pass(time.Minute).expect("Dial").attach()
 		},

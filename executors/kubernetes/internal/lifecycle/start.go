@@ -62,20 +62,26 @@ func (t *turn) advance(call Call, outcome Event, retried bool) {
 			t.bind()
 		}
 		if t.s.Watched && !a.Started && !a.Bound {
+			a.CanStartEarly = e.CanStartEarly
 			t.do(AwaitHelper{})
 		}
 	}
 }
 
 // noteEarlyStream lets the helper's program be sent while the kubelet has yet to report the pod.
-// The order to start still waits for that report, and for the Save that binds the pod.
+// A simple pod is bound now, and from then on counts as one that starts by itself.
 func (t *turn) noteEarlyStream(event Event) {
-	stream := &t.s.Attempt.Stream
+	a := &t.s.Attempt
+	stream := &a.Stream
 	switch event.(type) {
 	case HelperStarted:
 		if stream.Phase == Down {
 			stream.Phase = Dialing
 			t.do(Dial{})
+		}
+		if a.CanStartEarly && !t.s.Stop.wanted() {
+			a.Ran, a.SelfStart = Maybe, true
+			t.bind()
 		}
 	case StreamUp:
 		stream.Phase = Open
@@ -110,6 +116,10 @@ func (t *turn) awaitStart() {
 		t.do(FollowContainers{})
 		t.bind()
 		return
+	}
+	if a.CanStartEarly && a.BoundSaved && a.Stream.Phase == Open && !pending[Save](t.s.Calls) && !t.s.Stop.wanted() {
+		a.CanStartEarly = false
+		t.do(StartEarly{})
 	}
 	if a.Pod == podstatus.Unknown {
 		return

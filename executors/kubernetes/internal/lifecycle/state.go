@@ -135,6 +135,8 @@ type Attempt struct {
 	Ungreeted bool
 	// Warm means that the pod has no plan but the one that this runner sends.
 	Warm bool
+	// CanStartEarly is that of PodCreated, until the helper has been told.
+	CanStartEarly bool
 	// Bound and SelfStart are what the record is to say. BoundSaved is set once it does.
 	Bound, SelfStart, BoundSaved bool
 	Workspace                    Workspace

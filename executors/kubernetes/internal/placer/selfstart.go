@@ -23,6 +23,11 @@ func CanSelfStart(admitted *corev1.Pod, dirs wire.Dirs) bool {
 	return justOurs(admitted) && reflect.DeepEqual(admitted.Spec.Containers[1].Lifecycle, confirmation(dirs))
 }
 
+// CanStartEarly reports that nothing of the pod is still to come once its helper has started.
+func CanStartEarly(admitted *corev1.Pod) bool {
+	return justOurs(admitted) && admitted.Spec.Containers[1].Lifecycle == nil
+}
+
 // justOurs matters because the kubelet starts containers one by one, and scripts must not start before
 // the last, or before a probe passes. With init containers a start is slow anyway, and a pod that waits for the runner's order to start is easier to replace.
 func justOurs(p *corev1.Pod) bool {

@@ -306,6 +306,8 @@ func (p *simPod) obey(from *connection, command wire.Command) {
 		p.epoch, p.connection = hello.Epoch, from
 	}
 	if p.connection != from {
+		p.told = p.told || command.Start
+		p.play()
 		return
 	}
 	if len(command.Plan) > 0 {

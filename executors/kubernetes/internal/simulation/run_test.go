@@ -202,6 +202,8 @@ func (r *run) perform(action lifecycle.Action) {
 		r.awaitHelper()
 	case lifecycle.Dial:
 		r.dial()
+	case lifecycle.StartEarly:
+		r.connection.command(wire.Command{Start: true})
 	case lifecycle.Send:
 		r.connection.command(a.Command)
 	case lifecycle.SendPlan:
@@ -384,7 +386,7 @@ func (r *run) createPod(j jobstore.Job, findOnly bool) (lifecycle.Event, error) 
 		return lifecycle.PodMissing{}, err
 	}
 	r.job.PodUID = status.UID
-	return lifecycle.PodCreated{Pod: podstatus.Of(status), CanSelfStart: found.hook}, nil
+	return lifecycle.PodCreated{Pod: podstatus.Of(status), CanSelfStart: found.hook, CanStartEarly: !r.ci.sparePull}, nil
 }
 
 func (r *run) deletePods(pods []*heldPod, grace lifecycle.Grace) error {

@@ -21,12 +21,16 @@ type connection struct {
 	toPod, toRun   time.Time
 }
 
-// awaitHelper answers at any time, right or not.
+// awaitHelper misses the start of a pod that is slow.
 func (r *run) awaitHelper() {
 	p := r.current()
 	r.w.start(r.p, func() {
-		if r.w.sleep(r.w.upTo(2 * time.Second)); r.current() == p {
-			r.handle(lifecycle.HelperStarted{})
+		for range 5 {
+			r.w.sleep(r.w.upTo(time.Second))
+			if o := r.w.cluster.find(cluster.Pods, p.name); r.current() == p && o != nil && o.pod.created {
+				r.handle(lifecycle.HelperStarted{})
+				return
+			}
 		}
 	})
 }

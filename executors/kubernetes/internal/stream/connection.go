@@ -5,6 +5,7 @@ import (
 	"context"
 	"io"
 	"net/http"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -32,6 +33,8 @@ type control = wire.Control[wire.Command, wire.Report]
 type Connection struct {
 	session  *yamux.Session
 	commands chan wire.Command
+	// openControl opens the first substream, once.
+	openControl func() (*control, error)
 	// control is nil until the runner has said hello.
 	control atomic.Pointer[control]
 }
@@ -45,6 +48,20 @@ type Job struct {
 	Emit func(lifecycle.Event)
 	// Guard runs a part of the work, and turns a panic into an error.
 	Guard func(work func() error) error
+}
+
+func newConnection(session *yamux.Session) *Connection {
+	return &Connection{session: session, commands: make(chan wire.Command, maxCommands), openControl: sync.OnceValues(func() (*control, error) {
+		stream, err := session.Open()
+		return wire.NewControl[wire.Command, wire.Report](stream), err
+	})}
+}
+
+// StartEarly lets the job begin before the hello. If it fails, so will Serve.
+func (c *Connection) StartEarly() {
+	if control, err := c.openControl(); err == nil {
+		_ = control.Send(wire.Command{Start: true})
+	}
 }
 
 // Send queues a command behind the hello and the runner's lines so far. It does not block.
@@ -75,7 +92,7 @@ func (c *Connection) Serve(ctx context.Context, hello wire.Command, j Job) error
 	parts, ctx := errgroup.WithContext(ctx)
 	defer c.Close()
 	defer context.AfterFunc(ctx, c.Close)()
-	controlStream, err := c.session.Open()
+	control, err := c.openControl()
 	if err != nil {
 		return err
 	}
@@ -85,7 +102,7 @@ func (c *Connection) Serve(ctx context.Context, hello wire.Command, j Job) error
 	}
 	log := j.Log.Attach(hello.Hello)
 	s := &serving{
-		job: j, control: wire.NewControl[wire.Command, wire.Report](controlStream), commands: c.commands,
+		job: j, control: control, commands: c.commands,
 		reports: make(chan wire.Report), progress: make(chan struct{}, 1),
 	}
 	s.copied.Store(hello.Hello.Offset + int64(len(hello.Hello.Unsent)))

@@ -71,7 +71,7 @@ func (d *Dialer) Dial(ctx context.Context, image string, open func(context.Conte
 		io.Reader
 		io.WriteCloser
 	}{lines, relay})
-	return &Connection{session: session, commands: make(chan wire.Command, maxCommands)}, err
+	return newConnection(session), err
 }
 
 // awaitGreeting is the runner's side of boot.RelayCommand.
