@@ -3,6 +3,7 @@
 package git
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"errors"
@@ -12,6 +13,8 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"golang.org/x/sync/errgroup"
 
 	"github.com/podrunner/gitlab-runner/helpers/internal/filemodes"
 	"github.com/podrunner/gitlab-runner/helpers/internal/projectfiles"
@@ -103,9 +106,21 @@ func (k *kept) create(ctx context.Context) error {
 	if err := k.readSettings(ctx); err != nil {
 		return err
 	}
+	// The fetch mostly waits for the server, and has no use for the work tree.
+	var placing errgroup.Group
+	var found placedFiles
+	if k.checkout {
+		beside := *k.Sources
+		beside.Log = k.Log.Fork()
+		placing.Go(func() (err error) {
+			found, err = (&kept{Sources: &beside, files: k.files, settings: k.settings}).placeFiles(ctx)
+			return err
+		})
+	}
 	saved, err := k.fetchRest(ctx)
-	if err == nil && k.checkout {
-		err = k.checkOutRest(ctx)
+	err = cmp.Or(err, placing.Wait())
+	if k.reused = k.reused || found.some; err == nil && k.checkout {
+		err = k.checkOutRest(ctx, found)
 	}
 	if err != nil {
 		return err
@@ -159,17 +174,13 @@ func decidingSettings(config string) (deciding []string, known bool) {
 func hash(text string) string { return fmt.Sprintf("%x", sha256.Sum256([]byte(text))) }
 
 // checkOutRest has git write only the files that the workspace lacks.
-func (k *kept) checkOutRest(ctx context.Context) error {
-	attributesBefore, placed, err := k.placeFiles(ctx)
-	if err == nil {
-		err = k.writeCommit(ctx)
-	}
-	if err != nil {
+func (k *kept) checkOutRest(ctx context.Context, found placedFiles) error {
+	if err := k.writeCommit(ctx); err != nil {
 		return err
 	}
 	names, attributes, err := k.listIndex(ctx)
 	// Git does not write a file again because its attributes have changed, though they may convert it.
-	if err == nil && placed && attributes != attributesBefore {
+	if err == nil && found.some && attributes != found.attributes {
 		if err = k.emptyWorkTree(); err == nil {
 			err = k.writeCommit(ctx)
 		}
@@ -200,31 +211,37 @@ func (k *kept) keepFiles(names map[string]bool, attributes string) error {
 
 func (k *kept) index() string { return filepath.Join(k.gitDir(), "index") }
 
-// placeFiles gives the hash of the attributes under which the files were written.
-func (k *kept) placeFiles(ctx context.Context) (attributes string, placed bool, err error) {
+// placedFiles is what the work tree has got from the workspace.
+type placedFiles struct {
+	some bool
+	// attributes is the hash of those under which the files were written.
+	attributes string
+}
+
+func (k *kept) placeFiles(ctx context.Context) (placedFiles, error) {
 	settings, attributes, _ := strings.Cut(k.files.Note(), " ")
 	if some, _ := k.files.Verified(); !some || settings != k.settings || settings == "" {
 		k.files.Forget()
-		return "", false, nil
+		return placedFiles{}, nil
 	}
-	k.reused = true
+	found := placedFiles{true, attributes}
 	if err := k.files.PlaceVerified(); err != nil {
-		return "", false, err
+		return found, err
 	}
 	kept, err := k.files.Attachment()
 	if err != nil {
-		return "", false, err
+		return found, err
 	}
 	defer kept.Close()
 	index, err := os.Create(k.index())
 	if err != nil {
-		return "", false, err
+		return found, err
 	}
 	_, err = io.Copy(index, kept)
 	if err := errors.Join(err, index.Close()); err != nil {
-		return "", false, err
+		return found, err
 	}
-	return attributes, true, k.refreshIndex(ctx)
+	return found, k.refreshIndex(ctx)
 }
 
 // listIndex gives the paths of the commit, and a hash of its .gitattributes files.

@@ -21,7 +21,7 @@ import (
 const (
 	// EmulatedName is the name of a second node, which has cgroup v2, a clock of its own and power that can fail.
 	EmulatedName = "test-2"
-	// EmulatedTaint, with the effect NoSchedule, keeps other pods off it.
+	// EmulatedTaint keeps other pods off it, with the effect NoSchedule.
 	EmulatedTaint = "emulated=true"
 
 	emulatedIP = "10.88.255.1"

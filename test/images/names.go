@@ -11,7 +11,8 @@ import (
 
 const (
 	// Port is where the registry listens in the cluster's network, and Address is where a test reaches it.
-	Port    = "5000"
+	Port = "5000"
+	// Address is where the registry listens.
 	Address = "127.0.0.1:" + Port
 	// Host is its name in images and in pull secrets.
 	Host = "registry.test"
