@@ -12,7 +12,7 @@ import (
 )
 
 func TestRunnerReturnsToIdle(t *testing.T) {
-	s := harness.New(t, harness.Options{Helper: harness.OwnHelper})
+	s := harness.New(t, harness.Options{})
 	runner := s.Start(harness.Config{Concurrent: 2 * jobsPerReplica, Global: harness.Listen})
 	usage := func() (goroutines, files float64) {
 		return runner.Metric("go_goroutines", ""), runner.Metric("process_open_fds", "")

@@ -14,8 +14,8 @@ import (
 	"github.com/podrunner/gitlab-runner/test/harness"
 )
 
+// It runs alone, as the drain finds the jobs of its token in all namespaces, and other tests have the same token.
 func TestDrainWaitsForEveryReplicaAndNamespace(t *testing.T) {
-	t.Parallel()
 	s := harness.New(t, harness.Options{})
 	config := harness.Config{Kubernetes: `namespace_overwrite_allowed = "team-.*"`}
 	gate, open := s.Gate()

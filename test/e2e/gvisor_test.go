@@ -27,7 +27,7 @@ func TestAJobUnderGVisor(t *testing.T) {
 			Image: images.NonRoot, Checkout: true,
 			Script: []string{
 				"dmesg | grep -o 'Starting gVisor'", `echo "README of $(stat -c %u README): $(cat README)"`, `cat "$KEY"`,
-				"echo named >/dev/stdout", "wget -qO- http://web:8080/", "sleep 600 &",
+				"echo named >/dev/stdout", "wget -qO- http://127.0.0.1:8080/", "sleep 600 &",
 				gitlab.Mark("start"), "until [ -e out ]; do sleep 0.2; done", "exit 3",
 			},
 			AfterScript: []string{"echo after"},

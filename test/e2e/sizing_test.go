@@ -80,7 +80,7 @@ func TestAJobNearItsLimitGetsMore(t *testing.T) {
 	j := s.Queue(gitlab.JobSpec{
 		Script: []string{
 			"dd if=/dev/zero bs=114M count=1 | sleep 600 &",
-			`until grep -qs 268435456 /sys/fs/cgroup/memory.max /sys/fs/cgroup/memory/memory.limit_in_bytes; do sleep 0.1; done`,
+			`while grep -qs 134217728 /sys/fs/cgroup/memory.max /sys/fs/cgroup/memory/memory.limit_in_bytes; do sleep 0.1; done`,
 			use50Mi,
 		},
 		Edit: func(p *job.Payload) {
@@ -88,6 +88,6 @@ func TestAJobNearItsLimitGetsMore(t *testing.T) {
 		},
 	}).Wait(t)
 	assert.Equal(t, "success", j.Outcome())
-	assert.Contains(t, j.Log(), "limit raised to 256Mi")
+	assert.Regexp(t, "limit raised to (256|512)Mi", j.Log(), "a quick rise may double it twice")
 	runner.AwaitLog("service_db_memory_bytes")
 }

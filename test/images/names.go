@@ -10,9 +10,9 @@ import (
 )
 
 const (
-	// Port is where the registry listens in the cluster's network, and Address is where a test reaches it.
+	// Port is where the registry listens in the cluster's network.
 	Port = "5000"
-	// Address is where the registry listens.
+	// Address is where a test reaches it.
 	Address = "127.0.0.1:" + Port
 	// Host is its name in images and in pull secrets.
 	Host = "registry.test"
