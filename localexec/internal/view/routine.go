@@ -11,7 +11,7 @@ var (
 		`archive_cache\w*|upload_artifacts_\w+|cleanup_\w+|job_cost)(?:\[[^\]]*\])?\r`)
 	// routineLine matches what the runner says of each job that goes well. Any other line is shown.
 	routineLine = regexp.MustCompile(`^(?:$|Job succeeded$|Running with Podrunner |Running on |Running in pod |Pod deadline: .*from the default\)$|(?:Received|Unpacked) \d+ files$|` +
-		`(?:Uploading|Uploaded|Downloading) artifacts|(?:Checking|Successfully extracted|Creating|Created) cache|The cache is up to date|.*: found \d+ matching )`)
+		`(?:Uploading|Uploaded|Downloading) artifacts|(?:Checking|Creating) cache|The cache is up to date|.*: found \d+ matching )`)
 )
 
 // sections follows a log through its sections.
