@@ -11,8 +11,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/util/wait"
-	"k8s.io/client-go/util/retry"
 
 	"github.com/podrunner/gitlab-runner/common/config"
 	"github.com/podrunner/gitlab-runner/common/job"
@@ -215,15 +213,15 @@ func (p *Pool) Return(ctx context.Context, w pod.Workspace, end End) error {
 		p.pause(w.Key, "its volume was too small, or could not be written")
 	}
 	// The scheduler and the volumes' controller write to a claim too.
-	return retry.RetryOnConflict(wait.Backoff{Steps: returnTries}, func() error {
+	for tries := 1; ; tries++ {
 		claims, err := List(ctx, c.API, c.Home, RunnerLabel+"="+c.Runner)
-		for _, claim := range claims {
-			if claim.Use == w.Use && !claim.Going() {
-				return p.apply(ctx, claim, afterUse(claim.State, end, w.New, c.Settings.EffectiveIdleTimeout(), c.Now()))
-			}
+		if i := slices.IndexFunc(claims, func(claim Claim) bool { return claim.Use == w.Use && !claim.Going() }); i >= 0 {
+			err = p.apply(ctx, claims[i], afterUse(claims[i].State, end, w.New, c.Settings.EffectiveIdleTimeout(), c.Now()))
 		}
-		return err
-	})
+		if !apierrors.IsConflict(err) || tries == returnTries {
+			return err
+		}
+	}
 }
 
 func (p *Pool) apply(ctx context.Context, c Claim, j judgement) error {
