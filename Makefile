@@ -21,6 +21,8 @@ runner: helpers
 	$(build) -tags embedhelper -o bin/gitlab-runner .
 	install $(embedded)/podrunner-helper-$$(go env GOARCH) bin/podrunner-helper
 
+# The helper is sent to pods, and has no use for HTTP/2.
+helpers: build += -tags nethttpomithttp2
 helpers:
 	GOOS=linux GOARCH=amd64 $(build) -o $(embedded)/podrunner-helper-amd64 ./cmd/podrunner-helper
 	GOOS=linux GOARCH=arm64 $(build) -o $(embedded)/podrunner-helper-arm64 ./cmd/podrunner-helper

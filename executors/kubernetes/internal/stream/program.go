@@ -14,7 +14,7 @@ import (
 )
 
 // compression is the level past which the program hardly shrinks, while the first job waits longer.
-const compression = 7
+const compression = 8
 
 // sendProgram answers what follows boot.NeedBinary.
 func (d *Dialer) sendProgram(to io.Writer, request string) error {
