@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
-	"runtime"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -17,7 +16,6 @@ import (
 	"github.com/klauspost/compress/zip"
 	"github.com/klauspost/compress/zstd"
 	"golang.org/x/sync/errgroup"
-	"golang.org/x/sys/unix"
 )
 
 const (
@@ -39,8 +37,6 @@ type Protect func(name string, exists bool) bool
 type ExtractOptions struct {
 	// Workers is the number of cores to use; 0 leaves the choice to the package.
 	Workers int
-	// Yield leaves the CPU to the container's other work first.
-	Yield bool
 	// Protect may be nil.
 	Protect Protect
 
@@ -61,7 +57,7 @@ type Extraction struct {
 // Extract unpacks a zip, or a tar in zstd, into dir. No entry can reach outside dir, by its name
 // or through a symlink. After an error dir holds what it held before, unless that is ErrNotUndone.
 func Extract(ctx context.Context, dir string, archive *io.SectionReader, options ExtractOptions) (Extraction, error) {
-	return extractInto(dir, options, func(x *extractor) error { return read(ctx, x, archive, options) })
+	return extractInto(dir, options, func(x *extractor) error { return read(ctx, x, archive, options.Workers) })
 }
 
 // destination takes an archive's entries, through a writer for each worker.
@@ -73,10 +69,10 @@ type entryWriter interface {
 	close()
 }
 
-func read(ctx context.Context, to destination, archive *io.SectionReader, options ExtractOptions) error {
+func read(ctx context.Context, to destination, archive *io.SectionReader, wantedWorkers int) error {
 	magic := make([]byte, len(zstdMagic))
 	if _, err := archive.ReadAt(magic, 0); err != nil || !bytes.Equal(magic, zstdMagic) {
-		return extractZip(ctx, to, archive, options)
+		return extractZip(ctx, to, archive, workers(wantedWorkers))
 	}
 	plain, err := zstd.NewReader(io.NewSectionReader(archive, 0, archive.Size()),
 		zstd.WithDecoderMaxWindow(maxWindow), zstd.WithDecoderConcurrency(2))
@@ -96,7 +92,7 @@ func ExtractTarGzip(ctx context.Context, dir string, archive io.Reader) (Extract
 	return extractInto(dir, ExtractOptions{umask: usualUmask}, func(x *extractor) error { return extractTar(ctx, x, plain) })
 }
 
-func extractZip(ctx context.Context, x destination, archive *io.SectionReader, options ExtractOptions) error {
+func extractZip(ctx context.Context, x destination, archive *io.SectionReader, workerCount int) error {
 	index, err := zip.NewReaderWithOptions(archive, archive.Size(), zip.ReaderOptions{NameDecoder: func(h *zip.FileHeader) error {
 		h.Extra = append([]byte(nil), h.Extra...) // Its buffer holds a second copy of the name.
 		return context.Cause(ctx)
@@ -129,15 +125,11 @@ func extractZip(ctx context.Context, x destination, archive *io.SectionReader, o
 	files = slices.CompactFunc(files, func(a, b *zip.File) bool { return a.Name == b.Name })
 
 	// Workers take runs of neighbours: those share a folder, and so do not contend for its lock.
-	workerCount := workers(options.Workers)
 	runs := slices.Collect(slices.Chunk(files, min(max(len(files)/(8*workerCount), 1), batchPieces)))
 	var taken atomic.Int64
 	group, ctx := errgroup.WithContext(ctx)
 	for range workerCount {
 		group.Go(func() error {
-			if options.Yield {
-				lowerPriority()
-			}
 			w := x.newWriter()
 			defer w.close()
 			for next := taken.Add(1); next <= int64(len(runs)); next = taken.Add(1) {
@@ -152,12 +144,6 @@ func extractZip(ctx context.Context, x destination, archive *io.SectionReader, o
 		})
 	}
 	return group.Wait()
-}
-
-// lowerPriority is for the calling goroutine, whose thread then ends with it. On Linux each thread has its own priority.
-func lowerPriority() {
-	runtime.LockOSThread()
-	_ = unix.Setpriority(unix.PRIO_PROCESS, 0, 10) // It only saves time.
 }
 
 func zipEntry(f *zip.File) entry {

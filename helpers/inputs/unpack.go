@@ -120,12 +120,9 @@ func (u *Unpacker) start(ctx context.Context, content func(context.Context) *io.
 	s := &staging{turn: u.turn}
 	ctx, s.cancel = context.WithCancel(ctx)
 	u.staging = s
-	// Much of git's work cannot use more than one core, so it should never wait for that.
-	options := u.options
-	options.Yield = u.turn.BesideSources()
 	s.running.Go(func() {
 		defer s.cancel()
-		s.result, s.err = u.area.Stage(ctx, content(ctx), options)
+		s.result, s.err = u.area.Stage(ctx, content(ctx), u.options)
 		if s.err == nil && !u.lasting {
 			s.err = s.turn.Wait(ctx) // The files take memory too, if the volume is in memory.
 		}
