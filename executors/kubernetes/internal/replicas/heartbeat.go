@@ -172,7 +172,7 @@ func (h *Heartbeat) write(ctx context.Context, leaving bool) error {
 	if needed {
 		err = h.put(ctx, namespaces, leaving)
 	} else if h.mayExist {
-		err = cluster.Ignore(r.API.Delete(ctx, r.Kind, r.Home, heartbeatName(r.Holder), metav1.DeleteOptions{}), apierrors.IsNotFound)
+		err = cluster.Ignore(h.remove(ctx), apierrors.IsNotFound)
 		h.stored, h.mayExist = metav1.ObjectMeta{}, err != nil
 	}
 	if err != nil {
@@ -247,4 +247,16 @@ func (h *Heartbeat) swept(done duties) {
 			delete(h.unswept, namespace)
 		}
 	}
+}
+
+// remove names a version, since a delete that arrives late must not hit a later heartbeat, which owns records.
+func (h *Heartbeat) remove(ctx context.Context) (err error) {
+	r, stored := h.replica, h.stored
+	if stored.ResourceVersion == "" {
+		if stored, err = r.API.Get(ctx, r.Kind, r.Home, heartbeatName(r.Holder)); err != nil {
+			return err
+		}
+	}
+	unchanged := metav1.DeleteOptions{Preconditions: &metav1.Preconditions{ResourceVersion: &stored.ResourceVersion}}
+	return r.API.Delete(ctx, r.Kind, r.Home, heartbeatName(r.Holder), unchanged)
 }
