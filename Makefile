@@ -49,7 +49,9 @@ test-nodes: runner
 	go list -tags nodes -test -deps -export ./test/nodes >/dev/null
 	$(cluster) go test -tags nodes -timeout 30m -count 1 -v ./test/nodes
 
-# golangci-lint runs go vet's checks among its own.
+# golangci-lint runs go vet's checks among its own. Its cache holds findings with their files' whole paths,
+# so one that another checkout has filled reports that checkout's files, without their nolint comments.
+lint: export GOLANGCI_LINT_CACHE = $(CURDIR)/.cache/lint
 lint:
 	linter=$$(go run ./test/cmd/tools linter) && "$$linter" run --build-tags e2e,controlplane,nodes
 
