@@ -10,13 +10,11 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/podrunner/gitlab-runner/helpers/internal/filemodes"
 	"github.com/podrunner/gitlab-runner/helpers/internal/projectfiles"
 	"github.com/podrunner/gitlab-runner/helpers/workspace"
 )
@@ -209,8 +207,6 @@ func (k *kept) keepFiles(names map[string]bool, attributes string) error {
 	return k.files.Adopt(workspace.Choice{Takes: takes, Count: len(names)}, k.settings+" "+attributes, content)
 }
 
-func (k *kept) index() string { return filepath.Join(k.gitDir(), "index") }
-
 // placedFiles is what the work tree has got from the workspace.
 type placedFiles struct {
 	some bool
@@ -242,28 +238,4 @@ func (k *kept) placeFiles(ctx context.Context) (placedFiles, error) {
 		return found, err
 	}
 	return found, k.refreshIndex(ctx)
-}
-
-// listIndex gives the paths of the commit, and a hash of its .gitattributes files.
-func (k *kept) listIndex(ctx context.Context) (names map[string]bool, attributes string, err error) {
-	listing, err := k.ask(ctx, "ls-files", "--stage", "-z")
-	names = make(map[string]bool, strings.Count(listing, "\x00"))
-	var found strings.Builder
-	for entry := range strings.SplitSeq(listing, "\x00") {
-		_, path, _ := strings.Cut(entry, "\t")
-		if names[path] = true; filepath.Base(path) == ".gitattributes" {
-			found.WriteString(entry + "\x00")
-		}
-	}
-	return names, hash(found.String()), err
-}
-
-func (k *kept) emptyWorkTree() error {
-	entries, err := os.ReadDir(k.dir)
-	for _, entry := range entries {
-		if entry.Name() != ".git" {
-			err = errors.Join(err, filemodes.RemoveAll(filepath.Join(k.dir, entry.Name())))
-		}
-	}
-	return errors.Join(err, os.Remove(k.index()))
 }
