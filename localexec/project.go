@@ -98,7 +98,8 @@ func (p *Project) load(ctx context.Context, request Request, path string) error 
 	if p.event, err = p.describe(ctx, request); err != nil {
 		return err
 	}
-	if p.event.Settings, err = p.readSettings(request); err != nil {
+	var private []string
+	if p.event.Settings, private, err = p.readSettings(request); err != nil {
 		return err
 	}
 	name, _ := filepath.Rel(p.tree.Root, path)
@@ -110,7 +111,7 @@ func (p *Project) load(ctx context.Context, request Request, path string) error 
 	}
 	p.pipeline, err = pipeline.Load(ctx, pipeline.Source{
 		Name: filepath.ToSlash(name), File: file, Repository: newRepository(ctx, p.tree, p.event.Commit.BaseSHA),
-		Server: p.newServer(ctx, request), PassOver: request.SkipMissingIncludes,
+		Server: p.newServer(ctx, request), PassOver: request.SkipMissingIncludes, Private: private, Named: request.names,
 	}, p.event)
 	if err != nil {
 		return err

@@ -199,6 +199,44 @@ func TestTheTokenGoesOnlyToTheHostThatTheUserNamed(t *testing.T) {
 	assert.True(t, sameServer("GitLab.com", "https://gitlab.com:443"))
 }
 
+func TestHomeVariablesGoOnlyToTheHostThatTheUserNamed(t *testing.T) {
+	t.Parallel()
+	var requests atomic.Int32
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		requests.Add(1)
+		if strings.HasSuffix(r.URL.Path, "/tree") {
+			fmt.Fprint(w, "[]")
+		} else {
+			fmt.Fprint(w, oneJob)
+		}
+	}))
+	defer server.Close()
+	home := newFolder(t, ".gitlab-runner/variables.yml", "global: {KEY: hunter2}")
+	repo := newFolder(t).commit(defaultFile, oneJob, "nested.yml", "include: "+server.URL+"/a.yml", "plain.yml", "spec: {inputs: {x: {}}}\n---\n"+oneJob)
+	repo.git("remote", "add", "origin", server.URL+"/group/app.git")
+	for _, yaml := range []string{
+		"include: {remote: 'URL/x?t=$KEY&.yml'}",
+		"include: 'URL/${KEY}.yml'",
+		"include: {project: a/b, ref: $KEY, file: a.yml}",
+		"include: {component: $CI_SERVER_FQDN/a/b/c@$KEY}",
+		"include: {local: nested.yml, rules: [if: $KEY =~ /^h/]}",
+		"spec: {inputs: {x: {default: $KEY}}}\n---\ninclude: 'URL/$[[ inputs.x | expand_vars | truncate(0,3) ]].yml'",
+		"a: {script: x, variables: {B: $KEY}, rules: [exists: {project: a/$B, paths: [x]}, when: always]}",
+	} {
+		repo.write(defaultFile, strings.ReplaceAll(yaml, "URL", server.URL))
+		requests.Store(0)
+		_, err := Open(t.Context(), Request{Dir: repo.path, Home: home.path})
+		require.ErrorContains(t, err, "pass --var KEY", yaml)
+		assert.NotContains(t, err.Error(), "hunter2")
+		assert.Zero(t, requests.Load(), yaml)
+
+		assert.Equal(t, "a", repo.jobs(Request{Home: home.path, TokenHost: server.URL}), yaml)
+		assert.Equal(t, "a", repo.jobs(Request{Home: home.path, Secrets: job.Variables{{Key: "KEY", Value: "hunter3"}}}), yaml)
+	}
+	repo.write(defaultFile, "include: [{local: plain.yml, inputs: {x: y}, rules: [if: $KEY]}, "+server.URL+"/a.yml]")
+	assert.Equal(t, "a", repo.jobs(Request{Home: home.path}), "an include that does not depend on one is fetched")
+}
+
 func TestAPrivateIncludeComesWithGitsOwnCredentials(t *testing.T) {
 	t.Parallel()
 	shared := newFolder(t).commit("ci/a.yml", oneJob, "ci/b.yml", "b: {script: x}")

@@ -29,14 +29,17 @@ func (p *Project) newServer(ctx context.Context, request Request) *repofiles.Cli
 	if server, _, ok := p.tree.Origin(ctx); ok && server == options.ServerURL {
 		options.Git = p.tree.Siblings(ctx)
 	}
-	// The author of a clone chooses its origin, so the token goes only to a server that the user has named.
-	named := cmp.Or(slices.Concat(request.Secrets, request.Variables).Get("CI_SERVER_URL"), request.TokenHost, "gitlab.com")
-	if sameServer(named, options.ServerURL) {
+	if request.names(options.ServerURL) {
 		options.Token = request.Token
 	} else {
 		options.TokenWithheld = request.Token != ""
 	}
 	return repofiles.New(options)
+}
+
+// names reports that the user chose this server. The author of a clone chooses its origin and its includes.
+func (r Request) names(server string) bool {
+	return sameServer(cmp.Or(slices.Concat(r.Secrets, r.Variables).Get("CI_SERVER_URL"), r.TokenHost, "gitlab.com"), server)
 }
 
 // sameServer compares scheme, host and port. A host alone stands for its HTTPS address.

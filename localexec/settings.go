@@ -2,6 +2,7 @@ package localexec
 
 import (
 	"fmt"
+	"maps"
 	"net/url"
 	"os"
 	"path/filepath"
@@ -26,12 +27,13 @@ func FileVariable(key, path string) (job.Variable, error) {
 }
 
 // readSettings gathers what stands in for the variables of the project's settings.
-func (p *Project) readSettings(request Request) ([]pipeline.Setting, error) {
+// private names those that come from the home folder, and so were not given for this project.
+func (p *Project) readSettings(request Request) (all []pipeline.Setting, private []string, _ error) {
 	reader := varfile.Reader{Home: request.Home}
 	if server, err := url.Parse(p.event.ServerURL); err == nil {
 		reader.Project = server.Hostname() + "/" + p.event.ProjectPath
 	}
-	var all []pipeline.Setting
+	fromHome := map[string]bool{}
 	for _, name := range slices.Concat(userVariables, projectVariables) {
 		isUsers, dir := slices.Contains(userVariables, name), p.tree.Root
 		if isUsers {
@@ -45,11 +47,18 @@ func (p *Project) readSettings(request Request) ([]pipeline.Setting, error) {
 			!slices.ContainsFunc(p.tree.Files, func(file string) bool { return strings.EqualFold(file, name) })
 		path := filepath.Join(dir, name)
 		if info, err := os.Lstat(path); err == nil && !reader.MayReadFiles && !info.Mode().IsRegular() {
-			return nil, fmt.Errorf("%s may have come with the project, and is a link or a folder: put a file in its place", path)
+			return nil, nil, fmt.Errorf("%s may have come with the project, and is a link or a folder: put a file in its place", path)
 		}
 		settings, err := reader.Read(path)
 		if err != nil {
-			return nil, err
+			return nil, nil, err
+		}
+		for _, setting := range settings {
+			if isUsers {
+				fromHome[setting.Key] = true
+			} else if setting.Scope == "" {
+				delete(fromHome, setting.Key)
+			}
 		}
 		if all = append(all, settings...); len(settings) > 0 {
 			p.note("Jobs get the variables of " + shortPath(path))
@@ -58,5 +67,8 @@ func (p *Project) readSettings(request Request) ([]pipeline.Setting, error) {
 	for _, v := range request.Secrets {
 		all = append(all, pipeline.Setting{Variable: v})
 	}
-	return all, nil
+	for _, v := range slices.Concat(request.Secrets, request.Variables) {
+		delete(fromHome, v.Key)
+	}
+	return all, slices.Sorted(maps.Keys(fromHome)), nil
 }

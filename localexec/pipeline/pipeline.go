@@ -37,6 +37,9 @@ type Source struct {
 	Server     Server
 	// PassOver lets the pipeline go without the included files that the Server cannot give.
 	PassOver bool
+	// Private names the variables that may reach only the addresses for which Named is true.
+	Private []string
+	Named   func(address string) bool
 }
 
 // Pipeline is the jobs that an event starts.
@@ -68,15 +71,19 @@ func Load(ctx context.Context, source Source, event Event) (*Pipeline, error) {
 
 func (p *Pipeline) load(ctx context.Context, composer func(*tree.Report, compose.Sources) compose.Result) (*Pipeline, error) {
 	report := &tree.Report{}
+	server := &compose.Guard{Server: p.source.Server, Address: p.event.ServerURL, Private: p.source.Private, Named: p.source.Named}
 	r := reader{
-		Pipeline: p, files: newFiles(ctx, p.source), digests: map[string]string{},
+		Pipeline: p, files: newFiles(ctx, p.source.Repository, server), digests: map[string]string{},
 		predefined: p.event.variables(p.source.Name), given: p.event.given(""),
 	}
 	result := composer(report, compose.Sources{
-		Open: p.source.Repository.Open, Server: p.source.Server, Files: r.files,
+		Open: p.source.Repository.Open, Server: server, Files: r.files,
 		Variables: slices.Concat(r.predefined, r.given), PassOver: p.source.PassOver,
 	})
 	r.root, p.merged, p.PassedOver = result.Root, result.Root.Node, result.PassedOver
+	if len(server.Private) > 0 {
+		server.DependsOn = server.Private[0] // A job's rules can ask the server too, and any variable may reach them.
+	}
 	r.read()
 	if err := report.Err(); err != nil {
 		return nil, err
@@ -88,16 +95,16 @@ func (p *Pipeline) load(ctx context.Context, composer func(*tree.Report, compose
 // WriteYAML writes the configuration with its includes, extends and references resolved.
 func (p *Pipeline) WriteYAML(w io.Writer) error { return p.merged.WriteYAML(w) }
 
-func newFiles(ctx context.Context, source Source) *rules.Files {
+func newFiles(ctx context.Context, repository Repository, server Server) *rules.Files {
 	listed := map[rules.Project][]string{}
-	return &rules.Files{Changed: source.Repository.Changed, List: func(project rules.Project) (files []string, err error) {
+	return &rules.Files{Changed: repository.Changed, List: func(project rules.Project) (files []string, err error) {
 		if files, ok := listed[project]; ok {
 			return files, nil
 		}
 		if project.Path == "" {
-			files, err = source.Repository.Files()
+			files, err = repository.Files()
 		} else {
-			files, err = source.Server.Files(ctx, project.Path, project.Ref)
+			files, err = server.Files(ctx, project.Path, project.Ref)
 			slices.Sort(files)
 		}
 		if err == nil {

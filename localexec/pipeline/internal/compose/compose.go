@@ -30,7 +30,7 @@ type Server interface {
 type Sources struct {
 	// Open opens a file of the working tree.
 	Open   func(name string) (io.ReadCloser, error)
-	Server Server
+	Server *Guard
 	Files  *rules.Files
 	// Variables are those that includes may use.
 	Variables job.Variables
@@ -126,10 +126,12 @@ func (c *composer) load(ctx context.Context, f file, include tree.Value) *tree.N
 // over lays a document over the files that include names.
 func (c *composer) over(ctx context.Context, own *tree.Node, include tree.Value, parent file) *tree.Node {
 	var layers []*tree.Node
+	inherited := c.Server.DependsOn
 	for _, entry := range include.List() {
 		for included := range c.resolve(ctx, entry, parent) {
 			layers = append(layers, c.load(ctx, included, entry))
 		}
+		c.Server.DependsOn = inherited
 	}
 	return tree.Merge(append(layers, own)...)
 }

@@ -29,7 +29,10 @@ type fetch func() (file, error)
 // resolve fetches the files that one entry of `include` names, if its rules allow.
 func (c *composer) resolve(ctx context.Context, entry tree.Value, parent file) iter.Seq[file] {
 	return func(yield func(file) bool) {
-		if !entry.IsSet() || !c.admits(entry, parent) {
+		if !entry.IsSet() {
+			return
+		}
+		if c.Server.noteEntry(entry); !c.admits(entry, parent) {
 			return
 		}
 		for _, fetch := range c.locate(ctx, entry, parent) {
@@ -51,6 +54,9 @@ func (c *composer) resolve(ctx context.Context, entry tree.Value, parent file) i
 
 // cannotRead reports an error, or skips the file if it is on a server and the user allows that.
 func (c *composer) cannotRead(entry tree.Value, f file, err error) {
+	if errors.Is(err, errPrivate) {
+		f.name = "a file on another server" // Its name may hold the value.
+	}
 	switch {
 	case f.isLocal || errors.Is(err, errIntegrity):
 		entry.Failf("cannot read %s: %w", f.name, err)

@@ -43,7 +43,7 @@ func (c *composer) interpolate(ctx context.Context, f file, header, include tree
 		}
 		facts = append(facts, tree.Pair{Key: field.Text, Value: &tree.Node{Kind: tree.String, Text: fact}})
 	}
-	in := interpolator{report: c.report, variables: c.Variables, work: &c.functionWork, scope: tree.NewMap(header.At, []tree.Pair{
+	in := interpolator{report: c.report, variables: c.Variables, guard: c.Server, work: &c.functionWork, scope: tree.NewMap(header.At, []tree.Pair{
 		{Key: "inputs", Value: c.inputs(ctx, f, header, include)},
 		{Key: "component", Value: tree.NewMap(header.At, facts)},
 	})}
@@ -62,6 +62,7 @@ func (c *composer) interpolate(ctx context.Context, f file, header, include tree
 type interpolator struct {
 	report    *tree.Report
 	variables job.Variables
+	guard     *Guard
 	scope     *tree.Node
 	added     int
 	work      *int
@@ -196,6 +197,7 @@ func (in *interpolator) unmasked(name string) (string, bool) {
 			return "", false
 		}
 	}
+	in.guard.noteVariable(name)
 	return in.variables.Lookup(name)
 }
 
