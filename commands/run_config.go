@@ -12,6 +12,7 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/podrunner/gitlab-runner/common/config"
+	"github.com/podrunner/gitlab-runner/common/latch"
 	"github.com/podrunner/gitlab-runner/executors/kubernetes"
 	"github.com/podrunner/gitlab-runner/runner/metrics"
 	"github.com/podrunner/gitlab-runner/runner/rotation"
@@ -64,12 +65,7 @@ func (s *configSource) close() {
 	s.running.Wait()
 }
 
-func (s *configSource) notify() {
-	select {
-	case s.changed <- struct{}{}:
-	default:
-	}
-}
+func (s *configSource) notify() { latch.Signal(s.changed) }
 
 func (s *configSource) first() (*config.Config, error) {
 	if err := s.load(false); errors.Is(err, fs.ErrNotExist) {

@@ -3,11 +3,13 @@ package commands
 import (
 	"context"
 	"maps"
+	"math"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/urfave/cli/v2"
+	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/podrunner/gitlab-runner/common/config"
 	"github.com/podrunner/gitlab-runner/common/latch"
@@ -89,8 +91,9 @@ func (f *tokenFiles) begin(runner *config.Runner) *tokenQuestion {
 		defer tried()
 		// The manager logs why GitLab does not answer, or rejects the token.
 		answer, err := f.ask(ctx, runner)
-		for pause := time.Second; err != nil; pause = min(2*pause, longestAskPause) {
-			if tried(); !latch.Sleep(ctx, pause) {
+		pauses := wait.Backoff{Duration: time.Second, Factor: 2, Cap: longestAskPause, Steps: math.MaxInt}
+		for err != nil {
+			if tried(); !latch.Sleep(ctx, pauses.Step()) {
 				return
 			}
 			answer, err = f.ask(ctx, runner)

@@ -1,4 +1,4 @@
-// Package latch has an event that happens once, however often it is set, and a sleep that a context ends.
+// Package latch has an event that happens once, however often it is set, a signal that never waits, and a sleep that a context ends.
 package latch
 
 import "sync"
@@ -25,5 +25,13 @@ func Closed(done <-chan struct{}) bool {
 		return true
 	default:
 		return false
+	}
+}
+
+// Signal wakes a channel's reader without waiting for it. It does nothing to a channel that is full or nil.
+func Signal(to chan<- struct{}) {
+	select {
+	case to <- struct{}{}:
+	default:
 	}
 }

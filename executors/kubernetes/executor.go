@@ -283,10 +283,7 @@ func (e *executor) tellJobsOfLapse() {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	for tokens := range e.lapses {
-		select {
-		case tokens <- struct{}{}:
-		default:
-		}
+		latch.Signal(tokens)
 	}
 }
 

@@ -47,10 +47,7 @@ func (e *executor) keepWorkspaces(life context.Context) (podGone func(*corev1.Po
 	})
 	return func(last *corev1.Pod) {
 		if e.workspaces.PodGone(last) {
-			select {
-			case due <- struct{}{}:
-			default:
-			}
+			latch.Signal(due)
 		}
 	}
 }

@@ -7,6 +7,8 @@ import (
 	"sync"
 
 	"github.com/sirupsen/logrus"
+
+	"github.com/podrunner/gitlab-runner/common/latch"
 )
 
 // maxInMemory is the size at which a write blocks, if the log cannot go to the disk.
@@ -62,10 +64,7 @@ func (b *backlog) write(ctx context.Context, p []byte, urgent bool) error {
 	if urgent {
 		b.urgentEnd = b.store.end()
 	}
-	select {
-	case b.added <- struct{}{}:
-	default:
-	}
+	latch.Signal(b.added)
 	return nil
 }
 

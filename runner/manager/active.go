@@ -9,6 +9,7 @@ import (
 	"github.com/sirupsen/logrus"
 
 	"github.com/podrunner/gitlab-runner/common/job"
+	"github.com/podrunner/gitlab-runner/common/latch"
 	"github.com/podrunner/gitlab-runner/executors"
 	"github.com/podrunner/gitlab-runner/featureflags"
 	"github.com/podrunner/gitlab-runner/runner/gitlab"
@@ -51,7 +52,7 @@ func (r *runner) begin(ticket job.Ticket, slot *slot) *activeJob {
 		r.manager.untrack(j)
 		j.enter("")
 		slot.free()
-		wake(r.jobEnded)
+		latch.Signal(r.jobEnded)
 	})
 	r.manager.track(j)
 	return j

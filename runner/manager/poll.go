@@ -1,9 +1,12 @@
 package manager
 
 import (
+	"math"
 	"slices"
 	"sync"
 	"time"
+
+	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/podrunner/gitlab-runner/common/config"
 	"github.com/podrunner/gitlab-runner/common/latch"
@@ -55,7 +58,7 @@ func (r *runner) pollAlways() {
 	r.pollers.Add(1)
 	defer r.pollers.Add(-1)
 	// haste is a pause that grows while GitLab keeps answering "ask again" at once, so that no server can cause a busy loop.
-	var haste time.Duration
+	haste := r.newHaste()
 	for r.pollCtx.Err() == nil {
 		round := r.askOnce()
 		switch {
@@ -64,18 +67,21 @@ func (r *runner) pollAlways() {
 		case r.entry.StrictCheckInterval:
 			latch.Sleep(r.pollCtx, r.checkInterval()-time.Since(round.asked))
 		case round.gotJob:
-			haste = 0
+			haste = r.newHaste()
 		case round.again:
 			if time.Since(round.asked) >= time.Second {
-				haste = 0
+				haste = r.newHaste()
 			}
-			r.idle(haste - time.Since(round.asked))
-			haste = min(2*haste+10*time.Millisecond, r.checkInterval())
+			r.idle(haste.Step() - time.Since(round.asked))
 		default:
-			haste = 0
+			haste = r.newHaste()
 			r.idle(r.checkInterval() - time.Since(round.asked))
 		}
 	}
+}
+
+func (r *runner) newHaste() wait.Backoff {
+	return wait.Backoff{Duration: 2 * time.Millisecond, Factor: 3, Cap: r.checkInterval(), Steps: math.MaxInt}
 }
 
 // pollWhileBusy starts to poll when another poller gets a job, and stops when it gets none itself.
@@ -100,13 +106,6 @@ func (r *runner) idle(d time.Duration) {
 	case <-time.After(d):
 	case <-r.jobEnded:
 	case <-r.pollCtx.Done():
-	}
-}
-
-func wake(poller chan<- struct{}) {
-	select {
-	case poller <- struct{}{}:
-	default:
 	}
 }
 
@@ -143,7 +142,7 @@ func (r *runner) askOnce() outcome {
 	}
 	numbers := slot.assign(poll.Job.Payload.Info.ProjectID)
 	r.work <- func() { r.runJob(poll.Job, slot, numbers) }
-	wake(r.busy)
+	latch.Signal(r.busy)
 	return outcome{gotJob: true, asked: asked}
 }
 

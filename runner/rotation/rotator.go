@@ -20,6 +20,7 @@ import (
 	"github.com/sirupsen/logrus"
 
 	"github.com/podrunner/gitlab-runner/common/config"
+	"github.com/podrunner/gitlab-runner/common/latch"
 )
 
 // resetTimeout bounds a call that a stop must not cut short.
@@ -86,12 +87,7 @@ func (r *Rotator) Apply(cfg *config.Config) {
 	r.wake()
 }
 
-func (r *Rotator) wake() {
-	select {
-	case r.changed <- struct{}{}:
-	default:
-	}
-}
+func (r *Rotator) wake() { latch.Signal(r.changed) }
 
 // Written returns the token that stands for a runner in the file.
 func (r *Rotator) Written(runner *config.Runner) string {

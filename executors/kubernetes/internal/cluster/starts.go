@@ -11,6 +11,8 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/apimachinery/pkg/watch"
+
+	"github.com/podrunner/gitlab-runner/common/latch"
 )
 
 const rewatchPause = 30 * time.Second
@@ -53,7 +55,7 @@ func (s *Starts) Await(ctx context.Context, pod types.UID) bool {
 		defer s.mu.Unlock()
 		delete(s.waiting, pod)
 	}()
-	signal(s.wanted)
+	latch.Signal(s.wanted)
 	select {
 	case <-started:
 		return true
@@ -78,16 +80,8 @@ func (s *Starts) watch(ctx context.Context) {
 	for change := range watcher.ResultChan() {
 		if event, ok := change.Object.(*corev1.Event); ok && change.Type == watch.Added {
 			s.mu.Lock()
-			signal(s.waiting[event.InvolvedObject.UID])
+			latch.Signal(s.waiting[event.InvolvedObject.UID])
 			s.mu.Unlock()
 		}
-	}
-}
-
-// signal does nothing to a channel that is full or nil.
-func signal(to chan<- struct{}) {
-	select {
-	case to <- struct{}{}:
-	default:
 	}
 }
