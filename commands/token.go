@@ -76,13 +76,20 @@ func newRotationAs(configPath string, log logrus.FieldLogger, personalToken stri
 	}, kubernetes.TokenSecret{})
 }
 
+var errMayBeRotated = errors.New("it may have been rotated")
+
 // withLatestToken calls with the runner's token and, if GitLab rejects that, with the one that has replaced it.
 func withLatestToken(ctx context.Context, tokens *rotation.Rotator, runner *config.Runner, call func(token string) error) error {
 	err := call(runner.Token)
-	if errors.Is(err, gitlab.ErrRejected) && runner.CheckExecutor() == nil {
-		if token, found := tokens.Successor(ctx, runner); found {
-			return call(token.Value)
-		}
+	if !errors.Is(err, gitlab.ErrRejected) || runner.CheckExecutor() != nil {
+		return err
+	}
+	token, found, doubt := tokens.Successor(ctx, runner)
+	if found {
+		err = call(token.Value)
+	}
+	if doubt != nil && errors.Is(err, gitlab.ErrRejected) {
+		return fmt.Errorf("%w; %w, since %w", err, errMayBeRotated, doubt)
 	}
 	return err
 }

@@ -1,6 +1,12 @@
 package commands
 
 import (
+	"crypto/sha256"
+	"encoding/base64"
+	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"strings"
 	"testing"
 	"time"
 
@@ -34,6 +40,33 @@ func TestVerify(t *testing.T) {
 	assert.Len(t, o.runners(), 2, "only a rejection deletes")
 	o.run(0, "verify", "--delete")
 	assert.Equal(t, good, o.text())
+}
+
+func TestVerifyKeepsATokenThatMayHaveBeenRotated(t *testing.T) {
+	const dead = "glrt-0123456789-dead"
+	claim := base64.StdEncoding.EncodeToString(fmt.Appendf(nil, `{"holder": "other", "at": %q}`, time.Now().Format(time.RFC3339)))
+	claimed := fmt.Sprintf(`{"apiVersion": "v1", "kind": "Secret", "data": {"%.16x.claim": %q}}`, sha256.Sum256([]byte("name "+dead)), claim)
+	for _, c := range []struct {
+		status, exit, left int
+		body, words        string
+	}{
+		{http.StatusForbidden, exitRejected, 1, "", "cannot be read"},
+		{http.StatusInternalServerError, exitRejected, 1, "", "Its entry stays"},
+		{http.StatusOK, exitRejected, 1, claimed, "another replica is replacing it"},
+		{http.StatusNotFound, 0, 0, "", "is removed"},
+	} {
+		cluster := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+			w.Header().Set("Content-Type", "application/json")
+			w.WriteHeader(c.status)
+			fmt.Fprint(w, c.body)
+		}))
+		t.Cleanup(cluster.Close)
+		o := newOperator(t, standin.Options{})
+		o.write(o.entry("a", dead) + fmt.Sprintf("[runners.kubernetes]\nhost = %q\n", cluster.URL))
+		o.run(c.exit, "verify", "--delete")
+		assert.Contains(t, o.stdout+o.stderr, c.words)
+		assert.Equal(t, c.left, strings.Count(o.text(), dead))
+	}
 }
 
 func TestUnregister(t *testing.T) {

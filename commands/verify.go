@@ -48,6 +48,9 @@ func verify(c *cli.Context) error {
 		// The probe of GitLab's chart looks for these two words.
 		verdict := "is valid"
 		if errors.Is(err, gitlab.ErrRejected) && c.Bool("delete") && !s.unlisted {
+			if errors.Is(err, errMayBeRotated) {
+				return fmt.Errorf("%w. Its entry stays, as only this token opens a rotated one: try again, or remove it from %s by hand", err, s.path)
+			}
 			verdict, err = "was rejected by GitLab, and is removed from "+s.path, s.remove(runner)
 		}
 		if err == nil {

@@ -3,6 +3,7 @@ package kubernetes
 import (
 	"context"
 	"crypto/sha256"
+	"errors"
 	"fmt"
 
 	corev1 "k8s.io/api/core/v1"
@@ -19,10 +20,12 @@ import (
 // namespace, since that is where a runner is sure to have rights.
 type TokenSecret struct{}
 
-// Read gives no entries while there is no Secret.
+// Read gives no entries while there is no Secret, or no cluster at all.
 func (TokenSecret) Read(ctx context.Context, runner *config.Runner) (map[string][]byte, error) {
 	_, secret, err := getTokenSecret(ctx, runner)
-	if err != nil {
+	if errors.Is(err, cluster.ErrNoKubeconfig) {
+		return nil, nil
+	} else if err != nil {
 		return nil, err
 	}
 	return secret.Data, nil

@@ -72,14 +72,18 @@ func lastSuccessor(entries map[string][]byte, token string) (last config.Token, 
 	return last, found
 }
 
+func (r *Rotator) claimedByOther(entries map[string][]byte, token string) bool {
+	var other claim
+	_ = json.Unmarshal(entries[claimName(token)], &other)
+	return other.Holder != r.holder && time.Since(other.At) < claimTime
+}
+
 // claimToken also proves that the store will take the new token.
 func (r *Rotator) claimToken(ctx context.Context, runner *config.Runner) error {
 	ctx, cancel := context.WithTimeout(ctx, storeTimeout)
 	defer cancel()
 	return r.store.Update(ctx, runner, func(entries map[string][]byte) (err error) {
-		var other claim
-		_ = json.Unmarshal(entries[claimName(runner.Token)], &other)
-		if entries[entryName(runner.Token)] != nil || other.Holder != r.holder && time.Since(other.At) < claimTime {
+		if entries[entryName(runner.Token)] != nil || r.claimedByOther(entries, runner.Token) {
 			return errClaimed
 		}
 		entries[claimName(runner.Token)], err = json.Marshal(claim{r.holder, time.Now()})

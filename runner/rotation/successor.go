@@ -1,7 +1,9 @@
 package rotation
 
 import (
+	"cmp"
 	"context"
+	"fmt"
 	"time"
 
 	"github.com/podrunner/gitlab-runner/common/config"
@@ -11,14 +13,19 @@ import (
 const suspectTime = 10 * time.Minute
 
 // Successor finds the token that an earlier pod or another replica got in place of the runner's.
-func (r *Rotator) Successor(ctx context.Context, runner *config.Runner) (config.Token, bool) {
+// The error says why there may be a later one than it has found.
+func (r *Rotator) Successor(ctx context.Context, runner *config.Runner) (_ config.Token, found bool, _ error) {
 	ctx, cancel := context.WithTimeout(ctx, storeTimeout)
 	defer cancel()
 	entries, err := r.store.Read(ctx, runner)
 	if err != nil {
-		r.log.WithError(err).Debug("Cannot look for a newer token in the cluster")
+		return config.Token{}, false, fmt.Errorf("the Secret of rotated tokens cannot be read: %w", err)
 	}
-	return lastSuccessor(entries, runner.Token)
+	token, found := lastSuccessor(entries, runner.Token)
+	if r.claimedByOther(entries, cmp.Or(token.Value, runner.Token)) {
+		err = errClaimed
+	}
+	return token, found, err
 }
 
 // Suspect has Run look for a token's successor, as when GitLab rejects it.
@@ -43,7 +50,10 @@ func (r *Rotator) lookInterval(runner *config.Runner) time.Duration {
 }
 
 func (r *Rotator) useSuccessor(ctx context.Context, runner *config.Runner) bool {
-	token, found := r.Successor(ctx, runner)
+	token, found, err := r.Successor(ctx, runner)
+	if err != nil {
+		r.log.WithError(err).Debug("The cluster may have a newer token")
+	}
 	if found {
 		_ = r.use(runner, token) // The store has it, whatever becomes of the disk.
 		r.log.WithField("runner", runner.ShortToken()).Info("Using the token that an earlier pod or another replica got")

@@ -27,6 +27,9 @@ import (
 // CallTimeout bounds one call. It leaves room for the slowest admission webhook.
 const CallTimeout = 35 * time.Second
 
+// ErrNoKubeconfig means that nothing names a cluster.
+var ErrNoKubeconfig = errors.New("there is no kubeconfig")
+
 // Client holds the few API groups that the executor uses.
 type Client struct {
 	*corev1.CoreV1Client
@@ -74,7 +77,7 @@ func restConfig(settings *config.Kubernetes) (*rest.Config, error) {
 	}
 	found, err := kubeconfig(settings).ClientConfig()
 	if clientcmd.IsEmptyConfig(err) {
-		return nil, errors.New("there is no kubeconfig")
+		return nil, ErrNoKubeconfig
 	}
 	return found, err
 }
