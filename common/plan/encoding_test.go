@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/podrunner/gitlab-runner/common/job"
+	"github.com/podrunner/gitlab-runner/test/golden"
 )
 
 // everything has each field that release 8976177 had set.
@@ -126,4 +127,8 @@ func FuzzDecodeTexts(f *testing.F) {
 		require.NoError(t, err)
 		require.Equal(t, []string{texts[:first], texts[first : first+second]}, p.Log.Masks)
 	})
+}
+
+func TestEveryFieldIsInAGoldenFile(t *testing.T) {
+	golden.Whole[envelope](t, "testdata/plan-full.json")
 }

@@ -8,6 +8,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/podrunner/gitlab-runner/test/golden"
 )
 
 func assertRoundTrip[Message Command | Report](t *testing.T, path string) {
@@ -27,4 +29,9 @@ func TestEachFormatIsSpokenWhole(t *testing.T) {
 		assertRoundTrip[Command](t, fmt.Sprintf("testdata/command-%d.json", version))
 		assertRoundTrip[Report](t, fmt.Sprintf("testdata/report-%d.json", version))
 	}
+}
+
+func TestEveryFieldIsInAGoldenFile(t *testing.T) {
+	golden.Whole[Command](t, "testdata/command-full.json")
+	golden.Whole[Report](t, "testdata/report-full.json")
 }

@@ -22,6 +22,7 @@ import (
 	"k8s.io/apimachinery/pkg/watch"
 
 	"github.com/podrunner/gitlab-runner/common/sizing"
+	"github.com/podrunner/gitlab-runner/test/golden"
 )
 
 // server is a namespace's ConfigMaps on a virtual clock. The end-to-end tests have the real one.
@@ -243,4 +244,8 @@ func TestFormatOneIsRead(t *testing.T) {
 		Protected:   sizing.Series{Recent: []sizing.Run{{Memory: 7, CPU: 8, Failed: true, Part: "1/2"}}},
 		Unprotected: sizing.Series{KilledAt: 9, ByCluster: true},
 	}}}, s.entries)
+}
+
+func TestEveryFieldIsInAGoldenFile(t *testing.T) {
+	golden.Whole[entry](t, "testdata/entry-full.json")
 }

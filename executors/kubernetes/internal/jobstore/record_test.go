@@ -15,10 +15,11 @@ import (
 
 	"github.com/podrunner/gitlab-runner/common/plan"
 	"github.com/podrunner/gitlab-runner/common/wire"
+	"github.com/podrunner/gitlab-runner/test/golden"
 )
 
 // Running jobs hold the formats in testdata, so those files never change.
-func golden(t *testing.T, version string) string {
+func storedRecord(t *testing.T, version string) string {
 	text, err := os.ReadFile("testdata/record-" + version + ".json")
 	require.NoError(t, err)
 	return string(text)
@@ -43,20 +44,15 @@ func jsonOf(t *testing.T, record Record) string {
 }
 
 func TestFormatTwoOpensWhole(t *testing.T) {
-	assert.JSONEq(t, golden(t, "2"), jsonOf(t, jobOf(t, secretOf(t, golden(t, "2"))).Record))
-}
-
-func TestAWorkspaceOpensWhole(t *testing.T) {
-	text := strings.Replace(golden(t, "2"), "{", `{"workspace": {"claim": "c", "use": "u", "new": true, "key": "k"},`, 1)
-	assert.JSONEq(t, text, jsonOf(t, jobOf(t, secretOf(t, text)).Record))
+	assert.JSONEq(t, storedRecord(t, "2"), jsonOf(t, jobOf(t, secretOf(t, storedRecord(t, "2"))).Record))
 }
 
 func TestFormatOneIsMigrated(t *testing.T) {
 	// The time for which a pod was warm is in that pod's deadline by now.
-	migrated := strings.NewReplacer(`"warm_since": "2026-12-25T08:59:00Z"`, `"pod": "job-1"`, `"unbound"`, `"bound"`).Replace(golden(t, "1"))
-	assert.JSONEq(t, migrated, jsonOf(t, jobOf(t, secretOf(t, golden(t, "1"))).Record))
+	migrated := strings.NewReplacer(`"warm_since": "2026-12-25T08:59:00Z"`, `"pod": "job-1"`, `"unbound"`, `"bound"`).Replace(storedRecord(t, "1"))
+	assert.JSONEq(t, migrated, jsonOf(t, jobOf(t, secretOf(t, storedRecord(t, "1"))).Record))
 
-	secret := secretOf(t, strings.Replace(golden(t, "1"), `"unbound": true,`, "", 1))
+	secret := secretOf(t, strings.Replace(storedRecord(t, "1"), `"unbound": true,`, "", 1))
 	assert.Equal(t, Progress{Replacements: 1}, jobOf(t, secret).Progress, "a Secret with no owner has started nothing")
 	secret.OwnerReferences, secret.Data[wire.StartFile], secret.Data[wire.PlanFile] = []metav1.OwnerReference{{UID: "u"}}, []byte("start"), []byte("plan")
 	old := jobOf(t, secret)
@@ -92,21 +88,21 @@ func TestTheSecretHoldsWhatFits(t *testing.T) {
 		"else the payload": {large, small, []byte{}, small},
 		"else neither":     {large, large, []byte{}, nil},
 	} {
-		j := jobOf(t, secretOf(t, golden(t, "1")))
+		j := jobOf(t, secretOf(t, storedRecord(t, "1")))
 		j.Plan, j.Payload = c.plan, c.payload
 		data, err := j.data()
 		require.NoError(t, err)
 		assert.Equal(t, [][]byte{c.wantedPlan, c.wantedPayload}, [][]byte{data[wire.PlanFile], data[payloadKey]}, name)
 	}
 
-	j := jobOf(t, secretOf(t, golden(t, "1")))
+	j := jobOf(t, secretOf(t, storedRecord(t, "1")))
 	j.Objects.SecretData["big"] = large
 	_, err := j.data()
 	assert.ErrorContains(t, err, "make some variables smaller")
 }
 
 func TestOnlyTheSecretOfTheCurrentPodLetsItStart(t *testing.T) {
-	j := jobOf(t, secretOf(t, golden(t, "2")))
+	j := jobOf(t, secretOf(t, storedRecord(t, "2")))
 	record, err := j.data()
 	require.NoError(t, err)
 	own, err := j.PodData()
@@ -124,4 +120,8 @@ func TestPackPayload(t *testing.T) {
 
 	_, _ = rand.Read(text)
 	assert.Nil(t, PackPayload(text))
+}
+
+func TestEveryFieldIsInAGoldenFile(t *testing.T) {
+	golden.Whole[Record](t, "testdata/record-full.json")
 }

@@ -98,7 +98,7 @@ func TestARecordOutlivesItsPod(t *testing.T) {
 		"with a later pod":       {func(j *Job) { j.Pod = "job-2" }, nil},
 		"far from the heartbeat": {func(j *Job) { j.Meta.Namespace, j.Objects.Pod.Namespace = "team", "team" }, nil},
 	} {
-		api, j := &oneSecret{}, jobOf(t, secretOf(t, golden(t, "1")))
+		api, j := &oneSecret{}, jobOf(t, secretOf(t, storedRecord(t, "1")))
 		j.PodUID = "u"
 		c.change(&j)
 		_, err := Store{api, api, "ci", "r", "a"}.Save(t.Context(), j)
