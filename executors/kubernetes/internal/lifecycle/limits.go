@@ -8,14 +8,12 @@ import (
 	"github.com/podrunner/gitlab-runner/executors/kubernetes/internal/podstatus"
 )
 
-// Every time limit of a job that the config does not set.
+// The limits of a job's usual path that the config does not set. Those of reruns and sizing are in their files.
 const (
 	firstRetryPause = 250 * time.Millisecond
 	maxReplacements = 5
 	// replacementPause keeps a node that refuses every pod from using up the replacements at once.
 	replacementPause = time.Second
-	// freshRejection is less than a kubelet needs to start a pod, restart, and refuse it.
-	freshRejection = 5 * time.Second
 	// quietStart is how long an ordinary start goes without comment.
 	quietStart = 3 * time.Second
 	roomPause  = 2 * time.Second

@@ -147,7 +147,7 @@ func (t *turn) neverRan() bool {
 		return a.Ran == No
 	case a.Pod.Rejected():
 		// Only a runner that has followed the pod all its life knows that the kubelet never took it.
-		return !a.Inherited && !a.Accepted && a.Pod.TimeOnNode(t.now) < freshRejection
+		return !a.Inherited && !a.Accepted && a.Pod.TimeOnNode(t.now) < podstatus.FreshRejection
 	}
 	return a.Pod.CannotHaveRun() || a.Deleted && !a.Scheduled
 }

@@ -1,6 +1,7 @@
 package lifecycle
 
 import (
+	"slices"
 	"testing"
 	"time"
 
@@ -39,6 +40,15 @@ func (s *story) movesOn(end string) *story {
 
 func unschedulable(message string) podtest.Change {
 	return podtest.Condition(corev1.PodScheduled, corev1.ConditionFalse, "Unschedulable", message)
+}
+
+// cannotMount fails the helper at one of its mounts, of which the second is the workspace.
+func cannotMount(place string) podtest.Change {
+	return func(p *corev1.Pod) {
+		p.Spec.Containers = slices.Clone(p.Spec.Containers)
+		p.Spec.Containers[1].VolumeMounts = []corev1.VolumeMount{{Name: "certs"}, {Name: pod.WorkspaceVolume}}
+		podtest.Ended("helper", "StartError", 128, `error mounting "/var/lib/kubelet/pods/u/volume-subpaths/pv/helper/`+place+`" to rootfs: not a directory`)(p)
+	}
 }
 
 func TestGettingAWorkspace(t *testing.T) {
@@ -125,8 +135,12 @@ func TestAnUnfitWorkspace(t *testing.T) {
 		"also if the node finds it so": func(t *testing.T) {
 			message := `failed to create subPath directory for volumeMount "podrunner-workspace" of container "build"`
 			onWorkspace(t, Traits{}).sees(accepted, podtest.Waiting("build", "CreateContainerConfigError", message)).movesOn("broken")
-			message = `error mounting "/var/lib/kubelet/pods/u/volume-subpaths/pv/helper/2" to rootfs at "/builds": not a directory`
-			onWorkspace(t, Traits{}).sees(accepted, podtest.Ended("helper", "StartError", 128, message)).movesOn("broken")
+			onWorkspace(t, Traits{}).sees(accepted, cannotMount("1")).movesOn("broken")
+		},
+		"not for another volume's subPath": func(t *testing.T) {
+			for _, place := range []string{"0", "10"} {
+				assert.False(t, onWorkspace(t, Traits{}).sees(accepted, cannotMount(place)).state.DroppedWorkspace, place)
+			}
 		},
 		"uploads nothing": func(t *testing.T) {
 			onWorkspace(t, Traits{MaxReruns: 1}).attach().reports(wire.Report{Uploading: &wire.Result{Failure: unfit}}).expect("Send:noupload")

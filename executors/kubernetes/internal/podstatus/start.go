@@ -2,6 +2,7 @@ package podstatus
 
 import (
 	"slices"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -62,6 +63,15 @@ func (f Facts) CannotHaveRun() bool {
 		stoppedFirst := c.State.Terminated != nil && !created(c) && f.pod.Status.Phase == corev1.PodFailed && !f.Rejected()
 		return ours(c) && !ranBefore(c) && (interrupted(c) || stoppedFirst)
 	})
+}
+
+// FreshRejection is less than a kubelet needs to start a pod, restart, and refuse it.
+const FreshRejection = 5 * time.Second
+
+// JustRejected reports a refusal of a pod that cannot have started. A node whose clock is ahead proves nothing.
+func (f Facts) JustRejected(now time.Time) bool {
+	age := f.TimeOnNode(now)
+	return f.Rejected() && f.pod.Status.StartTime != nil && age >= 0 && age < FreshRejection
 }
 
 // Rejected reports that the kubelet refused the pod. One that restarts can refuse a pod that it has run.

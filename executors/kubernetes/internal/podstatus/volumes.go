@@ -1,7 +1,9 @@
 package podstatus
 
 import (
+	"regexp"
 	"slices"
+	"strconv"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -33,12 +35,24 @@ func (f Facts) WorkspaceObstacle() string {
 		if waiting := c.State.Waiting; waiting != nil && mentions(waiting.Message, `"`+jobpod.WorkspaceVolume+`"`) {
 			return waiting.Message
 		}
-		// The runtime knows the builds directory by the kubelet's path for a subPath.
-		if ours(c) && failedToStart(c) && mentions(c.State.Terminated.Message, "/volume-subpaths/") {
+		if ours(c) && failedToStart(c) && f.namesWorkspaceSubPath(c) {
 			return c.State.Terminated.Message
 		}
 	}
 	return ""
+}
+
+// subPath is how the runtime knows such a mount: by its PersistentVolume, its container, and its place among that one's mounts.
+var subPath = regexp.MustCompile(`/volume-subpaths/[^/]+/[^/]+/(\d+)`)
+
+func (f Facts) namesWorkspaceSubPath(c corev1.ContainerStatus) bool {
+	match := subPath.FindStringSubmatch(c.State.Terminated.Message)
+	if match == nil {
+		return false
+	}
+	mounts := Container(f.pod, c.Name).VolumeMounts
+	place, err := strconv.Atoi(match[1])
+	return err == nil && place < len(mounts) && mounts[place].Name == jobpod.WorkspaceVolume
 }
 
 // Stopped reads the state in which a pod was removed, and reports that none of its containers can be running.

@@ -16,6 +16,7 @@ import (
 	"github.com/podrunner/gitlab-runner/common/job"
 	"github.com/podrunner/gitlab-runner/executors/kubernetes/internal/pod"
 	"github.com/podrunner/gitlab-runner/executors/kubernetes/internal/podstatus/podtest"
+	"github.com/podrunner/gitlab-runner/test/golden"
 )
 
 var (
@@ -31,10 +32,10 @@ func ago(minutes time.Duration) time.Time { return now.Add(-minutes * time.Minut
 
 // Claims outlive releases, so that file never changes.
 func TestAStoredStateOpensWholeAndKeepsItsKey(t *testing.T) {
-	golden, err := os.ReadFile("testdata/state-1.json")
+	text, err := os.ReadFile("testdata/state-1.json")
 	require.NoError(t, err)
-	stored := ClaimOf(&corev1.PersistentVolumeClaim{ObjectMeta: metav1.ObjectMeta{Annotations: map[string]string{stateAnnotation: string(golden)}}})
-	assert.JSONEq(t, string(golden), stored.with(stored.State).Annotations[stateAnnotation])
+	stored := ClaimOf(&corev1.PersistentVolumeClaim{ObjectMeta: metav1.ObjectMeta{Annotations: map[string]string{stateAnnotation: string(text)}}})
+	assert.JSONEq(t, string(text), stored.with(stored.State).Annotations[stateAnnotation])
 
 	owner := job.WorkspaceOwner{Server: "https://gitlab.test", ProjectID: 42, Protected: true, Fork: "9"}
 	assert.Equal(t, State{Key: stored.Key, Project: stored.Project, Level: stored.Level, Caches: stored.Caches},
@@ -169,11 +170,18 @@ func TestWhatAPodsLastStateProves(t *testing.T) {
 		"while it started":           {[]podtest.Change{accepted}, lost},
 		"with a service still there": {[]podtest.Change{accepted, podtest.Running, podtest.Ended("build", "", 0, ""), podtest.Ended("helper", "", 0, "")}, lost},
 		"collected from a lost node": {[]podtest.Change{accepted, podtest.Running, podtest.Reason("NodeLost", "")}, lost},
+		"refused for lack of room":   {[]podtest.Change{podtest.Rejected(now.Add(-2 * time.Second))}, stopped},
+		"refused after a restart":    {[]podtest.Change{podtest.Rejected(now.Add(-time.Minute))}, lost},
+		"refused by a fast clock":    {[]podtest.Change{podtest.Rejected(now.Add(time.Minute))}, lost},
 	} {
-		pool, last := New(Config{}), podtest.After(podtest.New("db"), test.changes...)
+		pool, last := New(Config{Now: func() time.Time { return now }}), podtest.After(podtest.New("db"), test.changes...)
 		assert.False(t, pool.PodGone(last), "it has no workspace")
 		last.Labels = map[string]string{pod.WorkspaceLabel: "u"}
 		assert.True(t, pool.PodGone(last), name)
 		assert.Equal(t, map[string]End{"u": test.want}, pool.ends, name)
 	}
+}
+
+func TestEveryFieldIsInAGoldenFile(t *testing.T) {
+	golden.Whole[State](t, "testdata/state-full.json")
 }

@@ -32,6 +32,7 @@ func (p *Pool) PodGone(last *corev1.Pod) bool {
 	switch {
 	case use == "":
 		return false
+	case facts.JustRejected(p.config.Now()): // Its node had no room, and never touched the volume.
 	case !facts.Stopped():
 		end = lost
 	case facts.HelperKilled():
