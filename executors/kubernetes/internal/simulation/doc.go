@@ -1,5 +1,5 @@
-// Package simulation tests the executor's promises: a script starts at most once, GitLab
-// gets exactly one result, nothing is left, and a cancel ends in bounded time. A workspace has one pod
+// Package simulation tests the executor's promises: a script starts only as often as its job allows and never
+// twice at once, GitLab gets one true result, nothing is left, and a cancel ends in bounded time. A workspace has one pod
 // at a time and one owner for life, there are never more than max, and none stays taken.
 //
 // It drives the real lifecycle, podstatus, jobstore, replicas and workspaces packages with two or three

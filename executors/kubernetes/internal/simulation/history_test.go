@@ -1,6 +1,7 @@
 package simulation
 
 import (
+	"cmp"
 	"math/rand/v2"
 	"slices"
 	"strconv"
@@ -10,6 +11,7 @@ import (
 	"github.com/podrunner/gitlab-runner/common/job"
 	"github.com/podrunner/gitlab-runner/executors/kubernetes/internal/cluster"
 	"github.com/podrunner/gitlab-runner/executors/kubernetes/internal/jobstore"
+	"github.com/podrunner/gitlab-runner/executors/kubernetes/internal/lifecycle"
 	"github.com/podrunner/gitlab-runner/executors/kubernetes/internal/pod"
 )
 
@@ -19,49 +21,6 @@ const (
 	// settleLimit covers a job's timeout, and two of the sweeps that nothing calls for.
 	settleLimit = 35 * time.Minute
 )
-
-// ciJob is a job as GitLab and its user know it.
-type ciJob struct {
-	w                   *world
-	id                  int64
-	timeout, duration   time.Duration
-	outcome             *job.Failure
-	namespace           string
-	owner               job.WorkspaceOwner
-	selfStart           bool
-	sparePull           bool
-	bigPlan, bigPayload bool
-
-	takenBy, holder *process
-	stored          bool
-	ranIn           []*simPod
-	scriptEnded     bool
-	canceledAt      time.Time
-	results         int
-	result          *job.Failure
-}
-
-func (j *ciJob) start(in *simPod) {
-	j.w.tell("job %d starts in pod %s", j.id, in.object.meta.Name)
-	if j.ranIn = append(j.ranIn, in); len(j.ranIn) > 1 {
-		j.w.violation("job %d ran twice", j.id)
-	}
-}
-
-// finish is GitLab, which refuses all results but the first.
-func (j *ciJob) finish(failure *job.Failure) {
-	if j.results > 0 {
-		return
-	}
-	j.w.tell("GitLab has the result of job %d: %v", j.id, failure)
-	j.results, j.result = 1, failure
-	if failure == nil && (!j.scriptEnded || j.outcome != nil) {
-		j.w.violation("job %d passed, and its script had not", j.id)
-	}
-}
-
-// lost is the one loss that the design allows: the runner ended before the job's record was written.
-func (j *ciJob) lost() bool { return j.takenBy != nil && j.takenBy.dead && !j.stored && j.results == 0 }
 
 // noteRecord sees each write of a record.
 func (w *world) noteRecord(by *process, record jobstore.Entry) {
@@ -112,7 +71,13 @@ func (w *world) queueJob() {
 	}
 	j.owner = job.WorkspaceOwner{ProjectID: 1, Protected: w.chance(0.25)}
 	j.bigPayload = j.bigPlan && w.chance(0.5)
-	if w.chance(0.2) {
+	if w.chance(0.3) {
+		j.maxReruns = 1 + w.random.IntN(2)
+	}
+	if w.chance(0.1) {
+		j.hold = w.upTo(30 * time.Second)
+	}
+	if w.chance(0.15) || j.hold > 0 && w.chance(0.7) {
 		j.outcome = job.Failf(job.ScriptFailure, "exit code 1")
 	}
 	if w.chance(0.2) {
@@ -134,6 +99,9 @@ func (w *world) queueJob() {
 			j.duration = 5 * time.Minute
 			w.after(w.upTo([]time.Duration{3 * time.Second, 30 * time.Second}[w.random.IntN(2)]), j.cancel)
 		}
+		if w.chance(0.2) {
+			w.after(w.upTo(3*time.Second+j.duration/2), j.interrupt)
+		}
 	}
 	if w.workspaces.Enabled() {
 		j.duration /= 4 // so that the next wave finds free claims
@@ -148,8 +116,28 @@ func (j *ciJob) cancel() {
 	w.tell("job %d is canceled", j.id)
 	j.canceledAt = w.now
 	w.after(max(faultsEnd.Sub(w.now), 0)+cancelLimit, func() {
-		if j.results == 0 && !j.lost() || slices.ContainsFunc(j.ranIn, func(p *simPod) bool { return p.playing && !p.nodeLost }) {
+		if !j.closed && !j.lost() || j.plays() {
 			w.violation("job %d goes on long after its cancel", j.id)
+		}
+	})
+}
+
+// interrupt gives the job's holder an event that comes from its own process.
+func (j *ciJob) interrupt() {
+	w, p := j.w, cmp.Or(j.holder, j.takenBy)
+	p.after(0, func() {
+		i := slices.IndexFunc(p.runs, func(r *run) bool { return r.ci == j && !r.reporting && r.state.Phase < lifecycle.Done })
+		if i < 0 {
+			return
+		}
+		switch r, kind := p.runs[i], w.random.IntN(3); {
+		case kind == 0 && w.fault("a job is aborted", 1):
+			r.stop(lifecycle.Abort{Reason: job.Failf(job.Interrupted, "aborted")})
+		case kind == 1 && w.fault("a job meets a panic", 1):
+			r.stop(lifecycle.Crashed{Failure: job.Failf(job.SystemFailure, "a bug")})
+		case kind == 2 && w.fault("a web terminal opens", 1):
+			r.handle(lifecycle.Terminal{Timeout: w.upTo(30 * time.Second)})
+			p.after(w.upTo(time.Minute), func() { r.handle(lifecycle.Terminal{}) })
 		}
 	})
 }
@@ -189,13 +177,6 @@ func (w *world) play() {
 	if len(w.wrong) == 0 {
 		w.wrong = w.unfinished()
 	}
-	for _, j := range w.jobs {
-		// Only a fault of its pod, or its size, may cost a job its true result.
-		spared := w.odds.pod == 0 && j.canceledAt.IsZero() && !j.bigPayload && j.results > 0 && (j.result == nil || j.result.Reason != job.Interrupted)
-		if spared && j.result != j.outcome {
-			w.violation("job %d failed for no fault of its own: %v", j.id, j.result)
-		}
-	}
 	for t := range w.tasks {
 		t.stop()
 	}
@@ -209,7 +190,7 @@ func (w *world) lateWritesPossible() bool {
 
 func (w *world) unfinished() (what []string) {
 	for _, j := range w.jobs {
-		if j.results == 0 && !j.lost() {
+		if !j.closed && !j.lost() {
 			what = append(what, "GitLab has no result of job "+strconv.FormatInt(j.id, 10))
 		}
 	}

@@ -30,6 +30,8 @@ type simPod struct {
 	mayStart           bool // the Secret said so when it was mounted
 	created, stopped   bool // its containers
 	nodeLost           bool
+	disrupted          bool   // by a fault, and not by a runner
+	terminated         bool   // it has had SIGTERM
 	job                *ciJob // once the helper has the plan
 	told, canceled     bool
 	playing            bool
@@ -167,6 +169,7 @@ func (p *simPod) disrupt() {
 	if p.removed || p.stopped {
 		return
 	}
+	p.disrupted = true
 	switch kind := p.w.random.IntN(7); {
 	case kind == 0:
 		p.w.tell("pod %s is deleted by force", p.object.meta.Name)
@@ -224,12 +227,25 @@ func (p *simPod) delete(grace time.Duration) {
 		grace = 0
 	}
 	// The kubelet takes a moment to hear of it, in which containers can still start.
-	p.w.after(p.w.upTo(time.Second)+grace, func() {
+	heard := p.w.upTo(time.Second)
+	p.w.after(heard, func() { p.terminate(grace) })
+	p.w.after(heard+grace, func() {
 		if !p.nodeLost {
 			p.stop()
 			p.report(p.remove)
 		}
 	})
+}
+
+// terminate lets the script have two thirds of a grace period that is long enough to share.
+func (p *simPod) terminate(grace time.Duration) {
+	if p.terminated = !p.nodeLost; p.terminated && grace >= 3*time.Second {
+		p.w.after(grace*2/3, func() {
+			if p.playing {
+				p.conclude(job.Failf(job.SystemFailure, "the pod is about to be stopped").Because(job.CauseEvicted))
+			}
+		})
+	}
 }
 
 func (p *simPod) stop(more ...podtest.Change) {
@@ -288,7 +304,7 @@ func (p *simPod) play() {
 
 func (p *simPod) conclude(failure *job.Failure) {
 	if p.result == nil && !p.stopped {
-		p.playing, p.result = false, &wire.Result{Failure: failure}
+		p.playing, p.result = false, &wire.Result{Failure: failure, Disrupted: p.terminated}
 		p.sendReport()
 	}
 }
@@ -322,6 +338,9 @@ func (p *simPod) obey(from *connection, command wire.Command) {
 	p.canceled, p.told = p.canceled || command.Cancel, p.told || command.Start
 	if command.Seal != nil && p.result != nil && !p.result.Sealed {
 		p.result = &wire.Result{Failure: command.Seal.Failure, Rerun: command.Seal.Rerun, Sealed: true}
+	}
+	if command.Hold > 0 {
+		p.w.after(command.Hold, func() { p.stop() })
 	}
 	p.play()
 	p.sendReport()

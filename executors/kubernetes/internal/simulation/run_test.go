@@ -46,7 +46,7 @@ type run struct {
 	ownedAt     time.Time
 	wake        time.Time
 	// reporting means that Follow has returned, and Release has not been called.
-	reporting, released, interrupted bool
+	reporting, held, released, interrupted bool
 }
 
 type heldPod struct {
@@ -67,7 +67,7 @@ func (p *process) newRun(j jobstore.Job) *run {
 }
 
 func (p *process) take(ci *ciJob) {
-	j := jobstore.Job{Record: jobstore.Record{Ticket: job.Ticket{ID: ci.id, Taken: p.w.now, Timeout: ci.timeout}, Suffix: p.newName("")}}
+	j := jobstore.Job{Record: jobstore.Record{Ticket: job.Ticket{ID: ci.id, Taken: p.w.now, Timeout: ci.timeout, Hold: ci.hold, MaxReruns: ci.maxReruns}, Suffix: p.newName("")}}
 	j.Meta = metav1.ObjectMeta{Namespace: home, Name: "job-" + j.Suffix}
 	if !ci.bigPayload {
 		j.Payload = []byte("payload")
@@ -108,7 +108,7 @@ func (r *run) pollGitLab() {
 		case r.reporting || r.state.Phase >= lifecycle.Done:
 			return
 		case r.w.now.Before(r.w.gitlabDown):
-		case r.ci.results > 0:
+		case r.ci.closed:
 			r.release()
 			return
 		case !r.ci.canceledAt.IsZero():
@@ -123,19 +123,54 @@ func (r *run) askGitLab() bool {
 	for r.w.sleep(r.w.upTo(100 * time.Millisecond)); r.w.now.Before(r.w.gitlabDown) && !r.interrupted; {
 		r.w.sleep(time.Second)
 	}
-	open := r.ci.results == 0
+	open := !r.ci.closed
 	r.w.sleep(r.w.upTo(100 * time.Millisecond))
 	return open
 }
 
 func (r *run) release() {
-	r.reporting, r.released = false, true
+	if r.reporting = false; !r.state.Debug.HeldUntil.IsZero() {
+		r.hold()
+		return
+	}
+	r.released = true
 	r.handle(lifecycle.Release{})
+}
+
+func (r *run) hold() {
+	w, until := r.w, r.state.Debug.HeldUntil
+	r.held = true
+	if r.handle(lifecycle.Hold{}); r.state.Phase != lifecycle.Held {
+		return
+	}
+	w.holds++
+	kept := r.ci.ranIn[len(r.ci.ranIn)-1]
+	w.schedule(nil, until.Add(-time.Millisecond), func() {
+		// A runner that has not heard of the hold deletes the pod of a job that GitLab has closed.
+		unheard := w.faults["a runner crashes"] > 0 || slices.ContainsFunc(w.runners, func(p *process) bool { return p.troubled || p.blind })
+		if kept.status.DeletionTimestamp != nil && !kept.disrupted && !unheard && !r.ci.aborted && r.ci.canceledAt.IsZero() {
+			w.violation("the pod of job %d was deleted during its hold", r.ci.id)
+		}
+	})
+	if r.p.leaving {
+		r.handle(lifecycle.HandOver{})
+	}
+}
+
+// stop gives an event after which this runner must soon be done with the job.
+func (r *run) stop(event lifecycle.Event) {
+	r.ci.aborted = true
+	r.handle(event)
+	r.p.after(faultsEnd.Sub(r.w.now)+cancelLimit, func() {
+		if r.state.Phase < lifecycle.Done {
+			r.w.violation("job %d goes on long after %T", r.ci.id, event)
+		}
+	})
 }
 
 func (r *run) handle(event lifecycle.Event) {
 	switch event.(type) {
-	case lifecycle.Lapsed, lifecycle.HandOver, lifecycle.Tick:
+	case lifecycle.Lapsed, lifecycle.HandOver, lifecycle.Tick, lifecycle.Terminal:
 		if r.reporting {
 			return
 		}
@@ -210,19 +245,30 @@ func (r *run) perform(action lifecycle.Action) {
 		r.connection.command(wire.Command{Plan: r.job.Plan})
 	case lifecycle.HangUp:
 		r.connection.close()
+	case lifecycle.AskToHold:
+		var answer lifecycle.HoldAnswered
+		if r.w.chance(0.2) {
+			answer.Refusal = "no place is free"
+		}
+		r.p.after(0, func() { r.handle(answer) })
 	case lifecycle.Finish:
+		if r.reporting || r.held || r.released {
+			r.w.violation("%s gives a result of job %d after it was done with it", r.p.name, r.ci.id)
+		}
+		r.ci.judge(a.Failure)
 		r.reporting = true
 		r.w.start(r.p, func() {
 			for r.w.sleep(r.w.upTo(200 * time.Millisecond)); r.w.now.Before(r.w.gitlabDown); {
 				r.w.sleep(time.Second)
 			}
-			r.ci.finish(a.Failure)
+			r.w.tell("GitLab hears from %s of job %d: %v", r.p.name, r.ci.id, a.Failure)
+			r.ci.closed = true
 			r.p.mayFail()
 			r.w.sleep(r.w.upTo(200 * time.Millisecond))
 			r.release()
 		})
 	case lifecycle.Leave:
-		if r.stopWork(); a.TakenOver || r.released {
+		if r.stopWork(); a.TakenOver || r.released || r.held && (a.Clean || r.state.Leftovers) {
 			r.letGo(a.Clean)
 		}
 	}

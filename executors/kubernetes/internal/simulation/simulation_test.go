@@ -38,6 +38,7 @@ type tally struct {
 	mu                                                         sync.Mutex
 	seed                                                       uint64
 	histories, jobs, lost, outOfSight, started, failed, reuses int
+	reruns, holds, rivals                                      int
 	faults                                                     map[string]int
 }
 
@@ -56,10 +57,11 @@ func (a *tally) next() (*world, uint64) {
 func (a *tally) add(w *world) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	a.reuses += w.reuses
+	a.reuses, a.holds = a.reuses+w.reuses, a.holds+w.holds
 	a.failed += min(len(w.wrong), 1)
 	for _, j := range w.jobs {
-		if a.started += len(j.ranIn); j.lost() {
+		a.reruns, a.rivals = a.reruns+max(len(j.ranIn)-1, 0), a.rivals+max(len(j.verdicts)-1, 0)
+		if a.started += min(len(j.ranIn), 1); j.lost() {
 			a.lost++
 		}
 	}
@@ -98,13 +100,15 @@ func TestHistories(t *testing.T) {
 
 	t.Logf("%d jobs in %d histories; %d started; %d lost before their record was written; %d objects out of sight; %d found a used workspace",
 		all.jobs, all.histories, all.started, all.lost, all.outOfSight, all.reuses)
+	t.Logf("%d reruns; %d holds; %d second results that could have come first", all.reruns, all.holds, all.rivals)
 	for _, name := range slices.Sorted(maps.Keys(all.faults)) {
 		t.Logf("%9d  %s", all.faults[name], name)
 	}
 	if !t.Failed() {
-		assert.Len(t, all.faults, 20, "every kind of fault must strike")
+		assert.Len(t, all.faults, 23, "every kind of fault must strike")
 		assert.Greater(t, all.started, all.jobs*3/4, "most jobs must get as far as their scripts")
 		assert.Greater(t, all.reuses, all.jobs/100, "workspaces must be used again")
+		assert.Greater(t, min(all.reruns, all.holds, all.rivals), all.jobs/500, "jobs must run again, be held, and get second results")
 	}
 }
 

@@ -29,6 +29,7 @@ type world struct {
 	workspaces config.Workspaces
 	// reuses counts the pods that found a workspace which another had left.
 	reuses  int
+	holds   int
 	cluster *model
 	jobs    []*ciJob
 	runners []*process
