@@ -141,7 +141,7 @@ func TestDefectivePayloadsCanBeReported(t *testing.T) {
 	assert.ErrorContains(t, err, "no readable id and token")
 }
 
-func FuzzSalvage(f *testing.F) {
+func FuzzDecodePartial(f *testing.F) {
 	f.Add([]byte(`"steps":[{"name":1}]}`))
 	f.Add([]byte(`"variables":[{"key":"A`))
 	f.Fuzz(func(t *testing.T, tail []byte) {

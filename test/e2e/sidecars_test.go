@@ -28,15 +28,15 @@ func TestSidecarsRollBesideARunningJob(t *testing.T) {
 	image := harness.BuildImage(t, "podrunner-controllers", "podrunner-controllers")
 	t.Parallel()
 	site := newChartEnv(t, harness.Options{})
-	sidecarsInstallIstio(t, site.Env)
+	installIstio(t, site.Env)
 	injector := mesh.NewInjector(t, site.Client, site.Namespace, "mesh", site.Namespace, corev1.Container{Image: sidecarsOldProxy})
 
 	site.Start(harness.Config{Kubernetes: `pod_labels = {mesh = "` + site.Namespace + `"}`})
 	gate, open := site.Gate()
 	job := site.Queue(harness.Counter(gate))
-	sidecarsDeploy(t, site.Env, "web", nil)
-	sidecarsDeploy(t, site.Env, "native", map[string]string{mesh.NativeAnnotation: "true"})
-	sidecarsDeploy(t, site.Env, "podrunner", nil)
+	deployInMesh(t, site.Env, "web", nil)
+	deployInMesh(t, site.Env, "native", map[string]string{mesh.NativeAnnotation: "true"})
+	deployInMesh(t, site.Env, "podrunner", nil)
 	awaitProxies := func(image string, apps ...string) {
 		harness.Await(t, "ready pods with "+image, func() bool {
 			pods := slices.DeleteFunc(site.Pods(), func(pod corev1.Pod) bool { return !slices.Contains(apps, pod.Labels["app.kubernetes.io/name"]) })
@@ -63,8 +63,8 @@ func TestSidecarsRollBesideARunningJob(t *testing.T) {
 	site.kubectl("rollout", "status", "deployment/mesh-sidecars", "--timeout", harness.Patience.String())
 
 	awaitProxies(sidecarsNewProxy, "web", "native")
-	sidecarsKubectl(t, site.Env, "", "wait", "--namespace=kyma-system", "istio/default", "--for=condition=Ready", "--timeout", harness.Patience.String())
-	assert.Regexp(t, `default +Ready +ProxySidecarRestartSucceeded`, sidecarsKubectl(t, site.Env, "", "get", "istios", "--namespace=kyma-system"))
+	kubectl(t, site.Env, "", "wait", "--namespace=kyma-system", "istio/default", "--for=condition=Ready", "--timeout", harness.Patience.String())
+	assert.Regexp(t, `default +Ready +ProxySidecarRestartSucceeded`, kubectl(t, site.Env, "", "get", "istios", "--namespace=kyma-system"))
 	for name, generation := range map[string]int64{"web": 2, "native": 2, "podrunner": 1} {
 		deployment, err := site.Client.AppsV1().Deployments(site.Namespace).Get(t.Context(), name, metav1.GetOptions{})
 		require.NoError(t, err)
@@ -78,20 +78,20 @@ func TestSidecarsRollBesideARunningJob(t *testing.T) {
 	harness.CountedOnce(t, job)
 }
 
-func sidecarsKubectl(t *testing.T, s *harness.Env, input string, args ...string) string {
+func kubectl(t *testing.T, s *harness.Env, input string, args ...string) string {
 	t.Helper()
 	return harness.RunProgram(t, input, programs.Kubectl.Path(t), append([]string{"--kubeconfig", s.Cluster.Kubeconfig}, args...)...)
 }
 
-// sidecarsInstallIstio makes what the controller looks for. The namespaces and the CRD stay, as
+// installIstio makes what the controller looks for. The namespaces and the CRD stay, as
 // their removal would take long and get in the way of the next run.
-func sidecarsInstallIstio(t *testing.T, s *harness.Env) {
-	sidecarsKubectl(t, s, `---
+func installIstio(t *testing.T, s *harness.Env) {
+	kubectl(t, s, `---
 {apiVersion: v1, kind: Namespace, metadata: {name: kyma-system}}
 ---
 {apiVersion: v1, kind: Namespace, metadata: {name: istio-system}}
 `, "apply", "-f", "deploy/crds", "-f", "-")
-	sidecarsKubectl(t, s, "", "wait", "crd/istios.operator.kyma-project.io", "--for=condition=Established", "--timeout", harness.Patience.String())
+	kubectl(t, s, "", "wait", "crd/istios.operator.kyma-project.io", "--for=condition=Established", "--timeout", harness.Patience.String())
 
 	objects := `---
 {apiVersion: operator.kyma-project.io/v1alpha2, kind: Istio, metadata: {name: default, namespace: kyma-system}}
@@ -106,11 +106,11 @@ spec:
   terminationGracePeriodSeconds: 0
   containers: [{name: discovery, image: "` + sidecarsNewProxy + `"}]
 `
-	sidecarsKubectl(t, s, objects, "apply", "-f", "-")
-	t.Cleanup(func() { sidecarsKubectl(t, s, objects, "delete", "-f", "-") })
+	kubectl(t, s, objects, "apply", "-f", "-")
+	t.Cleanup(func() { kubectl(t, s, objects, "delete", "-f", "-") })
 }
 
-func sidecarsDeploy(t *testing.T, s *harness.Env, name string, annotations map[string]string) {
+func deployInMesh(t *testing.T, s *harness.Env, name string, annotations map[string]string) {
 	labels := map[string]string{"app.kubernetes.io/name": name, "mesh": s.Namespace}
 	_, err := s.Client.AppsV1().Deployments(s.Namespace).Create(t.Context(), &appsv1.Deployment{
 		ObjectMeta: metav1.ObjectMeta{Name: name},
