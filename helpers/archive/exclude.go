@@ -2,6 +2,7 @@ package archive
 
 import (
 	"fmt"
+	"io/fs"
 	"os"
 	"path"
 	"slices"
@@ -33,9 +34,9 @@ func newExclusion(dir, pattern string) (*exclusion, error) {
 	return &exclusion{pattern: pattern, glob: glob, readings: readings(glob), folders: map[string]bool{".": glob == "."}}, nil
 }
 
-func (e *exclusion) covers(f *File) bool {
+func (e *exclusion) covers(name string, mode fs.FileMode) bool {
 	onlyFolders := strings.HasSuffix(e.pattern, "/")
-	return e.coversFolder(path.Dir(f.Name)) || e.matches(f.Name) && (!onlyFolders || !f.Mode.IsRegular() || f.Name == e.glob)
+	return e.coversFolder(path.Dir(name)) || e.matches(name) && (!onlyFolders || !mode.IsRegular() || name == e.glob)
 }
 
 func (e *exclusion) coversFolder(name string) bool {

@@ -167,7 +167,7 @@ func (s *selector) addThroughLink(ctx context.Context, name string) error {
 		s.warnf("%s: packed as a link, because it leads outside the project folder %s: move the files into it", name, s.dir)
 		return s.addTree(ctx, name)
 	}
-	if s.isExcluded(folder) {
+	if s.isExcluded(folder, target) {
 		return nil
 	}
 	if taken := s.seen[name]; taken != nil {
@@ -202,14 +202,14 @@ func (s *selector) add(name string) (newFolder bool, err error) {
 		return true, nil
 	}
 	f, err := Stat(name, whole)
-	switch {
+	switch direct := s.withoutLinks(whole); {
 	case isMissing(err):
 		return false, nil
 	case err != nil:
 		return false, unreadable(err)
-	case s.isExcluded(f):
+	case s.isExcluded(f, direct):
 		return false, nil
-	case s.isPrivate(whole):
+	case s.private.hold(direct):
 		s.warnf("%s: left out, because %s", name, leadsToPrivate)
 		return false, nil
 	case f.Mode&fs.ModeIrregular != 0:
@@ -221,12 +221,13 @@ func (s *selector) add(name string) (newFolder bool, err error) {
 	return f.Mode.IsDir(), nil
 }
 
-func (s *selector) isPrivate(whole string) bool {
+// withoutLinks resolves the folders of a path, and not its last part.
+func (s *selector) withoutLinks(whole string) string {
 	folder, base := path.Split(whole)
 	if folder != s.lastFolder {
 		s.lastFolder, s.lastResolved = folder, resolved(folder)
 	}
-	return s.private.hold(path.Join(s.lastResolved, base))
+	return path.Join(s.lastResolved, base)
 }
 
 func (s *selector) addUntracked(ctx context.Context) error {
@@ -258,9 +259,12 @@ func (s *selector) addUntracked(ctx context.Context) error {
 	return nil
 }
 
-// isExcluded counts the file under the first exclusion that covers it.
-func (s *selector) isExcluded(f *File) bool {
-	i := slices.IndexFunc(s.exclusions, func(e *exclusion) bool { return e.covers(f) })
+// isExcluded counts the file under the first exclusion that covers its name, or its path without links.
+func (s *selector) isExcluded(f *File, direct string) bool {
+	other, inside := strings.CutPrefix(direct, s.private.project+"/")
+	i := slices.IndexFunc(s.exclusions, func(e *exclusion) bool {
+		return e.covers(f.Name, f.Mode) || inside && other != f.Name && e.covers(other, f.Mode)
+	})
 	if i >= 0 {
 		s.exclusions[i].count++
 	}
