@@ -6,7 +6,6 @@ package script
 
 import (
 	"regexp"
-	"slices"
 	"strings"
 )
 
@@ -67,18 +66,25 @@ func quoteCheck(command string) string {
 	return " # } && && ' && && \" && && ` && && A quote or a brace in the command above is not closed.\n"
 }
 
-// mayEndTooLate finds an end word that is not alone on its line, and more lines after it. Without
-// those, the last command of a script loses nothing by a here-document that runs to the end.
+// likeAnEndWord matches a line with only a word in capitals.
+var likeAnEndWord = regexp.MustCompile(`^\W*[A-Z][A-Z0-9_]+\W*$`)
+
+// mayEndTooLate finds a line that may be meant as an end word and is none, and more lines after it.
+// Without those, the last command of a script is taken to mean a here-document that runs to the end.
 func mayEndTooLate(command string) bool {
-	words := endWords(command)
-	slices.Sort(words)
-	for line := range strings.Lines(command) {
+	exact, folded := map[string]bool{}, map[string]bool{}
+	for _, word := range endWords(command) {
+		exact[word], folded[strings.ToLower(word)] = true, true
+	}
+	_, rest, _ := strings.Cut(command, "<<")
+	_, rest, _ = strings.Cut(rest, "\n")
+	for line := range strings.Lines(rest) {
 		line, more := strings.CutSuffix(line, "\n")
 		word := strings.TrimSpace(line)
 		if end := strings.IndexAny(word, " \t;&|#)"); end > 0 {
 			word = word[:end]
 		}
-		if _, found := slices.BinarySearch(words, word); found && more && word != line {
+		if more && !exact[line] && (folded[strings.ToLower(word)] || likeAnEndWord.MatchString(line)) {
 			return true
 		}
 	}
