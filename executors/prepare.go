@@ -20,6 +20,8 @@ type Job struct {
 	Server  plan.Server
 	// Log is for the lines that come before the plan.
 	Log plan.Log
+	// PatchedMounts is for planner.Input. The executor sets it for JobIO.Prepare.
+	PatchedMounts func(*job.Spec) []string
 }
 
 // JobOf describes the job of a planner's input.
@@ -39,6 +41,12 @@ type PrepareRequest struct {
 	CompletePlan func(context.Context, *plan.Plan, *job.Ticket) error
 	// PayloadError is why the job must fail without being planned.
 	PayloadError *job.Failure
+}
+
+// Prepare can be a JobIO's.
+func (r PrepareRequest) Prepare(ctx context.Context, j Job) Prepared {
+	r.Input.PatchedMounts = j.PatchedMounts
+	return Prepare(ctx, r)
 }
 
 // Prepared is a planned job.

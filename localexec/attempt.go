@@ -100,7 +100,7 @@ func (r *run) attempt(t *task, slot int, id int64, files *store.JobFiles, log *v
 	t.row.Set(view.Running, "starting the pod")
 	failure, err := placed.Follow(context.WithoutCancel(r.aborted), executors.JobIO{
 		Log: log, Cancel: r.canceled.Done(), Abort: abort, Handler: routes, Header: []string{executors.Header()},
-		Prepare: func(ctx context.Context, _ executors.Job) executors.Prepared { return executors.Prepare(ctx, request) },
+		Prepare: request.Prepare,
 		OnStage: func(stage string) { t.row.Set(view.Running, strings.ReplaceAll(stage, "_", " ")) },
 	})
 	if err != nil {

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"net/url"
 	"path"
-	"slices"
 	"strconv"
 	"strings"
 
@@ -17,7 +16,7 @@ const maxPath = 4096
 
 type dirs struct {
 	builds, project string
-	// shared means that builds is on a volume that other pods see too.
+	// shared means that project is on a volume that other pods see too.
 	shared bool
 	// origin is who chose project.
 	origin origin
@@ -27,28 +26,59 @@ func (p *planner) chooseDirs() error {
 	p.dirs.builds = path.Join("/", p.Runner.EffectiveBuildsDir())
 	// Until the choice is made, CI_PROJECT_DIR is empty.
 	vs := expandAll(p.definitions())
-	p.dirs.shared = slices.ContainsFunc(p.lastingMountPaths(), func(mountPath string) bool {
-		return path.Join("/", vs.Expand(mountPath)) == p.dirs.builds
-	})
+	lasting := p.patchedMountPaths()
+	for _, mountPath := range p.lastingMountPaths() {
+		lasting = append(lasting, vs.Expand(mountPath))
+	}
 	if err := vs.Err(); err != nil {
 		return err
 	}
 	if custom := vs.final.Get("GIT_CLONE_PATH"); custom != "" {
+		// The lock is beside the folder, so it needs the folder above on the volume.
+		p.dirs.shared = outermostMount(lasting, p.dirs.builds, path.Dir(path.Clean(custom))) != ""
 		return p.useClonePath(custom)
 	}
 
 	p.dirs.project = path.Join(p.dirs.builds, p.ticket.Project)
-	if p.dirs.shared {
+	volume := outermostMount(lasting, p.dirs.builds, p.dirs.project)
+	if p.dirs.shared = volume != ""; p.dirs.shared {
 		slot := strconv.Itoa(p.Slot.Project)
 		if isProtected(p.Payload) {
 			slot += "-protected"
 		}
-		p.dirs.project = path.Join(p.dirs.builds, p.Runner.ShortToken(), slot, p.ticket.Project)
+		p.dirs.project = path.Join(volume, p.Runner.ShortToken(), slot, p.ticket.Project)
 	}
 	if strings.EqualFold(strings.TrimSpace(vs.final.Get("GIT_STRATEGY")), "empty") {
 		p.dirs.project += "-empty"
 	}
 	return nil
+}
+
+// outermostMount finds the mount that holds dir, or gives "". One above builds is hidden by the pod's own volume there.
+func outermostMount(mountPaths []string, builds, dir string) (found string) {
+	holds := func(outer, inner string) bool {
+		return strings.HasPrefix(inner+"/", strings.TrimSuffix(outer, "/")+"/")
+	}
+	for _, mountPath := range mountPaths {
+		if mountPath = path.Join("/", mountPath); holds(builds, mountPath) && holds(mountPath, dir) && (found == "" || holds(mountPath, found)) {
+			found = mountPath
+		}
+	}
+	return found
+}
+
+// patchedMountPaths asks about a first draft of the Spec, since the real one has the project folder in its variables.
+func (p *planner) patchedMountPaths() []string {
+	if p.PatchedMounts == nil || len(p.Runner.Kubernetes.PodSpec) == 0 {
+		return nil
+	}
+	draft := *p
+	draft.warnings, draft.variables = nil, expandAll(p.definitions())
+	spec, err := draft.spec()
+	if err != nil {
+		return nil // The real one says why.
+	}
+	return p.PatchedMounts(spec)
 }
 
 // isProtected uses the variable only if GitLab sends no field for this.

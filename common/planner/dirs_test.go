@@ -21,16 +21,24 @@ func TestProjectDir(t *testing.T) {
 		want     string
 		shared   bool
 	}{
-		"builds_dir":                   {toml: `builds_dir = "/work/"`, want: "/work/group/app"},
-		"empty strategy":               {variable: public("GIT_STRATEGY", "empty"), want: "/builds/group/app-empty"},
-		"empty strategy, in capitals":  {variable: public("GIT_STRATEGY", " Empty"), want: "/builds/group/app-empty"},
-		"CI_PROJECT_PATH has no say":   {variable: public("CI_PROJECT_PATH", "other/project"), want: "/builds/group/app"},
-		"clone path":                   {variable: public("GIT_CLONE_PATH", "$CI_BUILDS_DIR/$CI_CONCURRENT_ID/./x/"), want: "/builds/3/x"},
-		"claim":                        {toml: volume("pvc", "/builds/"), want: "/builds/AbCdEfGhI/1/group/app", shared: true},
-		"host path, through variables": {toml: volume("host_path", "$CI_BUILDS_DIR"), want: "/builds/AbCdEfGhI/1/group/app", shared: true},
-		"claim elsewhere":              {toml: volume("pvc", "/cache"), want: "/builds/group/app"},
-		"empty dir":                    {toml: volume("empty_dir", "/builds"), want: "/builds/group/app"},
-		"clone path on a claim":        {toml: volume("pvc", "/builds"), variable: public("GIT_CLONE_PATH", "/builds/x"), want: "/builds/x", shared: true},
+		"builds_dir":                    {toml: `builds_dir = "/work/"`, want: "/work/group/app"},
+		"empty strategy":                {variable: public("GIT_STRATEGY", "empty"), want: "/builds/group/app-empty"},
+		"empty strategy, in capitals":   {variable: public("GIT_STRATEGY", " Empty"), want: "/builds/group/app-empty"},
+		"CI_PROJECT_PATH has no say":    {variable: public("CI_PROJECT_PATH", "other/project"), want: "/builds/group/app"},
+		"clone path":                    {variable: public("GIT_CLONE_PATH", "$CI_BUILDS_DIR/$CI_CONCURRENT_ID/./x/"), want: "/builds/3/x"},
+		"claim":                         {toml: volume("pvc", "/builds/"), want: "/builds/AbCdEfGhI/1/group/app", shared: true},
+		"host path, through variables":  {toml: volume("host_path", "$CI_BUILDS_DIR"), want: "/builds/AbCdEfGhI/1/group/app", shared: true},
+		"claim for the group":           {toml: volume("pvc", "/builds/$GROUP"), variable: public("GROUP", "group"), want: "/builds/group/AbCdEfGhI/1/group/app", shared: true},
+		"claim for the project":         {toml: volume("nfs", "/builds/group/app"), want: "/builds/group/app/AbCdEfGhI/1/group/app", shared: true},
+		"two claims":                    {toml: volume("nfs", "/builds/group") + "\n" + volume("pvc", "/builds"), want: "/builds/AbCdEfGhI/1/group/app", shared: true},
+		"claim for another group":       {toml: volume("pvc", "/builds/gr"), want: "/builds/group/app"},
+		"claim in the project":          {toml: volume("pvc", "/builds/group/app/deps"), want: "/builds/group/app"},
+		"claim at the project's folder": {toml: volume("pvc", "$CI_PROJECT_DIR"), want: "/builds/group/app"},
+		"clone path on a lower claim":   {toml: volume("pvc", "/builds/a"), variable: public("GIT_CLONE_PATH", "/builds/a/x"), want: "/builds/a/x", shared: true},
+		"clone path at a lower claim":   {toml: volume("pvc", "/builds/a"), variable: public("GIT_CLONE_PATH", "/builds/a"), want: "/builds/a"},
+		"claim elsewhere":               {toml: volume("pvc", "/cache"), want: "/builds/group/app"},
+		"empty dir":                     {toml: volume("empty_dir", "/builds"), want: "/builds/group/app"},
+		"clone path on a claim":         {toml: volume("pvc", "/builds"), variable: public("GIT_CLONE_PATH", "/builds/x"), want: "/builds/x", shared: true},
 	} {
 		t.Run(name, func(t *testing.T) {
 			p := planned(t, input(t, c.toml, c.variable)).Plan

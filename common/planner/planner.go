@@ -30,6 +30,8 @@ type Input struct {
 	Server plan.Server
 	// FetchSecrets gives a masked variable for each of `secrets:`. If it is nil, such a job fails.
 	FetchSecrets func(context.Context, map[string]job.Secret, job.SecretOptions) (values job.Variables, warnings []string, err error)
+	// PatchedMounts, if set, gives the paths at which the Spec's pod, once patched, has volumes that outlive it.
+	PatchedMounts func(*job.Spec) []string
 	// OnExpression, if set, hears of each ${{ }}, with the type of its error or "".
 	OnExpression func(errorType string)
 }
@@ -53,7 +55,7 @@ type planner struct {
 	warnings  []string
 }
 
-// Build plans a job. It has no effect but the call of FetchSecrets.
+// Build plans a job. It has no effect but the calls of FetchSecrets and PatchedMounts.
 // An error is a *job.Failure, and comes with the warnings so far.
 func Build(ctx context.Context, in Input) (Output, error) {
 	p := &planner{Input: in, ticket: Ticket(in.Payload, in.Taken, in.Slot)}

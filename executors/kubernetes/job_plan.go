@@ -21,7 +21,7 @@ func (r *run) plan() work {
 	j, prepare, adopted, early := r.job, r.io.Prepare, r.adopted(), r.masks
 	r.lines.Say() // the header
 	return func(ctx context.Context) func() lifecycle.Event {
-		stored := executors.Job{Ticket: j.Ticket, Server: j.Server, Log: early}
+		stored := executors.Job{Ticket: j.Ticket, Server: j.Server, Log: early, PatchedMounts: pod.PatchedMounts(r.executor.runner)}
 		var err error
 		if adopted {
 			if stored.Payload, err = jobstore.UnpackPayload(j.Payload); err != nil {

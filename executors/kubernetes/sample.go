@@ -25,7 +25,7 @@ type Sample struct {
 
 // SamplePod builds the pod of a job from planner.Sample, with no call to the cluster.
 func SamplePod(ctx context.Context, runner *config.Runner, payload *job.Payload) (Sample, error) {
-	planned, err := planner.Build(ctx, planner.Input{Runner: runner, Payload: payload, Taken: time.Now()})
+	planned, err := planner.Build(ctx, planner.Input{Runner: runner, Payload: payload, Taken: time.Now(), PatchedMounts: pod.PatchedMounts(runner)})
 	if err != nil {
 		return Sample{}, err
 	}

@@ -36,9 +36,9 @@ func (r *runner) runJob(assigned *gitlab.AssignedJob, slot *slot, numbers job.Sl
 	if assigned.JSON = nil; assigned.Session != nil {
 		j.terminal = r.manager.options.Sessions.Serve(j.ctx, assigned.Session, run.AwaitShell)
 	}
-	j.follow(run, trace, func(ctx context.Context, _ executors.Job) executors.Prepared {
+	j.follow(run, trace, func(ctx context.Context, stored executors.Job) executors.Prepared {
 		defer func() { *assigned = gitlab.AssignedJob{} }() // The payload may take megabytes, and the job may run for hours.
-		return j.prepare(ctx, assigned, trace)
+		return j.prepare(ctx, stored, assigned, trace)
 	})
 }
 
@@ -66,7 +66,7 @@ func (r *runner) resumeJob(run executors.Run, slot *slot) {
 			return executors.Prepared{Log: stored.Log, Err: job.AsFailure(err)}
 		}
 		assigned.Taken, assigned.Server = stored.Ticket.Taken, stored.Server
-		return j.prepare(ctx, assigned, trace)
+		return j.prepare(ctx, stored, assigned, trace)
 	})
 }
 
@@ -77,10 +77,10 @@ func (r *runner) input(assigned *gitlab.AssignedJob, numbers job.Slot) planner.I
 	}
 }
 
-func (j *activeJob) prepare(ctx context.Context, assigned *gitlab.AssignedJob, trace *gitlab.Trace) executors.Prepared {
-	prepared := executors.Prepare(ctx, executors.PrepareRequest{
+func (j *activeJob) prepare(ctx context.Context, stored executors.Job, assigned *gitlab.AssignedJob, trace *gitlab.Trace) executors.Prepared {
+	prepared := executors.PrepareRequest{
 		Input: j.runner.input(assigned, j.ticket.Slot), CompletePlan: j.runner.signCache, PayloadError: assigned.PayloadError,
-	})
+	}.Prepare(ctx, stored)
 	if prepared.Err == nil {
 		if j.planned(prepared.Spec); prepared.Spec.Ticket.DebugTrace {
 			trace.MarkDebug()

@@ -79,7 +79,7 @@ func (p Prober) run(ctx context.Context, script string, caches []job.Cache) erro
 	defer run.Release(context.WithoutCancel(ctx))
 	failure, err := run.Follow(ctx, executors.JobIO{
 		Log:     &log,
-		Prepare: func(ctx context.Context, _ executors.Job) executors.Prepared { return executors.Prepare(ctx, request) },
+		Prepare: request.Prepare,
 		Handler: func(ticket job.Ticket) http.Handler {
 			routes := http.NewServeMux()
 			routes.HandleFunc(sourcesPath, serveNoSources)

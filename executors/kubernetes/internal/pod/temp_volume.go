@@ -16,9 +16,7 @@ func (b *builder) addTempVolume(spec *corev1.PodSpec) {
 	holdsBuilds := func(m corev1.VolumeMount) bool {
 		return !m.ReadOnly && strings.HasPrefix(path.Join("/", m.MountPath)+"/", strings.TrimSuffix(b.spec.BuildsDir, "/")+"/")
 	}
-	lasts := func(m corev1.VolumeMount) bool {
-		return holdsBuilds(m) && slices.ContainsFunc(spec.Volumes, func(v corev1.Volume) bool { return v.Name == m.Name && outlivesPod(v.VolumeSource) })
-	}
+	lasts := func(m corev1.VolumeMount) bool { return holdsBuilds(m) && mountLasts(spec, m) }
 	helper, excluded := findContainer(spec, HelperContainer), b.servicesKeptFromFiles(spec)
 	// A job that finds no free workspace may take a warm pod, so all jobs that could must have the same volumes.
 	likeWarmPods := b.out.Workspace != nil && b.config.WarmPool.Size > 0 && len(b.spec.Services) == 0
