@@ -14,9 +14,9 @@ import (
 
 func (s *Sources) index() string { return filepath.Join(s.gitDir(), "index") }
 
-// listIndex gives the paths of the commit, and a hash of its .gitattributes files.
-func (s *Sources) listIndex(ctx context.Context) (names map[string]bool, attributes string, err error) {
-	listing, err := s.ask(ctx, "ls-files", "--stage", "-z")
+// listIndex gives the paths of the commit, and a hash of its .gitattributes files. gitFlags can choose a submodule.
+func (s *Sources) listIndex(ctx context.Context, gitFlags ...string) (names map[string]bool, attributes string, err error) {
+	listing, err := s.ask(ctx, append(gitFlags, "ls-files", "--stage", "-z")...)
 	names = make(map[string]bool, strings.Count(listing, "\x00"))
 	var found strings.Builder
 	for entry := range strings.SplitSeq(listing, "\x00") {

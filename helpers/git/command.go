@@ -73,7 +73,7 @@ func (s *Sources) gitOnce(ctx context.Context, stdin io.Reader, stdout io.Writer
 	var said tail
 	cmd := s.command(ctx, "git", args...)
 	// The ceiling keeps git in a broken checkout from working on a repository above it.
-	cmd.Env = s.env.with("LC_ALL=C", "GIT_CEILING_DIRECTORIES="+filepath.Dir(s.dir), "GIT_NO_REPLACE_OBJECTS=1")
+	cmd.Env = s.env.with(s.asTheJob(), "LC_ALL=C", "GIT_CEILING_DIRECTORIES="+filepath.Dir(s.dir), "GIT_NO_REPLACE_OBJECTS=1")
 	cmd.Stdin, cmd.Stderr = stdin, io.MultiWriter(s.Log, &said)
 	if cmd.Stdout = stdout; stdout == nil {
 		cmd.Stdout = cmd.Stderr
@@ -93,7 +93,12 @@ func (s *Sources) command(ctx context.Context, program string, args ...string) *
 	cmd := exec.CommandContext(ctx, cmp.Or(s.find(program), program), args...)
 	cmd.Dir, cmd.Env = s.dir, s.env
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
-	cmd.Cancel = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) }
+	cmd.Cancel = func() error {
+		if s.BeforeKill != nil {
+			s.BeforeKill(cmd.Process.Pid)
+		}
+		return syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL)
+	}
 	cmd.WaitDelay = outputDelay
 	return cmd
 }

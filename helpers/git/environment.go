@@ -116,9 +116,6 @@ func (s *Sources) connect(trust trust) error {
 		return fmt.Errorf("writing certificates for git: %w", err)
 	}
 	for _, origin := range gitLabOrigins(s.Plan) {
-		// The empty value drops other helpers, which would be asked to store the token.
-		config.set("credential."+origin+".helper", "")
-		config.set("credential."+origin+".helper", s.files.jobLogin())
 		if s.Plan.UserAgent != "" {
 			config.set("http."+origin+".userAgent", s.Plan.UserAgent)
 		}
@@ -135,6 +132,17 @@ func (s *Sources) connect(trust trust) error {
 	given := strings.Replace(s.env.get(parametersVariable), s.connection.after(""), "", 1)
 	s.env, s.connection = s.env.with(parametersVariable+"="+config.after(given)), config
 	return nil
+}
+
+// asTheJob gives the entry with which the helper's own git logs in. The hooks' git has that of scripts, so their own login wins.
+func (s *Sources) asTheJob() string {
+	var config settings
+	for _, origin := range gitLabOrigins(s.Plan) {
+		// The empty value drops other helpers, which would be asked to store the token.
+		config.set("credential."+origin+".helper", "")
+		config.set("credential."+origin+".helper", s.files.jobLogin())
+	}
+	return parametersVariable + "=" + config.after(s.env.get(parametersVariable))
 }
 
 // private names a file that only the helper container sees.

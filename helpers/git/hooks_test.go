@@ -31,6 +31,17 @@ func TestHooksShareOneShellAroundTheCheckout(t *testing.T) {
 	assert.Regexp(t, `(?s)\nlast words.*core.autocrlf.*Created fresh.*trace: built-in: git fetch.*unexported`, c.log.String())
 }
 
+func TestAHooksOwnLoginWinsInItsOwnGit(t *testing.T) {
+	const ask = "echo url=$CI_SERVER_URL/group/other.git | git credential fill | sed -n s/^username=//p >>$RESULT"
+	result := t.TempDir() + "/logins"
+	c := newProject(t, gitlab.Options{}).job("RESULT="+result).before(ask,
+		`printf '#!/bin/sh\necho asked\n' >../ask; chmod +x ../ask; (export GIT_ASKPASS=$PWD/../ask; `+ask+")",
+		`git config --global credential.helper store; echo "$CI_SERVER_URL" | sed 's|://|://stored:wrong@|' >~/.git-credentials`, ask,
+	).after(ask).get()
+	assert.Equal(t, "gitlab-ci-token\nasked\nstored\nstored", c.sh("cat $RESULT"))
+	assert.Equal(t, "README", c.files(), "the checkout logs in as the job")
+}
+
 func TestHooksThatEndEarly(t *testing.T) {
 	p := newProject(t, gitlab.Options{}).withoutHTTP()
 	failure := func(c *checkout) *job.Failure { return job.AsFailure(c.try(t.Context())) }

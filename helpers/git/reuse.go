@@ -11,6 +11,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/podrunner/gitlab-runner/featureflags"
 	"github.com/podrunner/gitlab-runner/helpers/internal/filemodes"
@@ -63,6 +64,7 @@ func (s *Sources) CleanUp(ctx context.Context) error {
 // clean_git_config, the other hooks and the settings.
 func (s *Sources) tidy() error {
 	cleanConfig := s.cleansConfig()
+	volume := sync.OnceValue(func() string { return volumeSettings(s.gitDir()).text() })
 	return filepath.WalkDir(s.gitDir(), func(path string, entry fs.DirEntry, err error) error {
 		if err != nil {
 			return err
@@ -78,7 +80,7 @@ func (s *Sources) tidy() error {
 			err = os.RemoveAll(filepath.Join(path, "post-checkout"))
 		case name == "config" && cleanConfig:
 			config, _ := readFile(path) // one that cannot be read has nothing to keep
-			err = replaceFile(path, essentials(config))
+			err = replaceFile(path, essentials(config, filepath.Dir(path) != s.gitDir())+volume())
 		}
 		if err == nil && entry.IsDir() {
 			return fs.SkipDir
@@ -101,13 +103,13 @@ func isRepository(dir string) bool {
 
 // essentialKeys say how a repository is stored. Deleting them would break it.
 var essentialKeys = map[string][]string{
-	"[core]":            {"repositoryformatversion", "filemode", "bare", "symlinks", "ignorecase", "worktree"},
+	"[core]":            {"repositoryformatversion", "bare", "worktree"},
 	"[extensions]":      {"objectformat", "refstorage", "partialclone"},
 	`[remote "origin"]`: {"url", "fetch", "promisor", "partialclonefilter"},
 }
 
-// essentials keeps the essential lines of a config, in the form that git writes them.
-func essentials(config string) string {
+// essentials keeps the essential lines of a config, in the form that git writes them. Only a submodule's work tree is elsewhere.
+func essentials(config string, ofSubmodule bool) string {
 	var kept strings.Builder
 	var keys []string
 	for line := range strings.Lines(config) {
@@ -122,7 +124,7 @@ func essentials(config string) string {
 		// A URL with a user may hold a token, and a backslash may join the next line to this one.
 		key = strings.ToLower(key)
 		if slices.Contains(keys, key) && !strings.HasSuffix(value, `\`) && (key != "url" || !strings.Contains(value, "@")) &&
-			(key != "fetch" || value == allBranches) {
+			(key != "fetch" || value == allBranches) && (key != "worktree" || ofSubmodule) {
 			kept.WriteString("\t" + line + "\n")
 		}
 	}

@@ -29,7 +29,8 @@ func TestNextJobInheritsNoHooksSettingsOrLocks(t *testing.T) {
 }
 
 // describe prints what a job can tell of a repository.
-const describe = `git for-each-ref; git status; git ls-files -v; git stash list; git worktree list | wc -l; git rev-list HEAD; git config remote.origin.fetch`
+const describe = `git for-each-ref; git status; git ls-files -v; git stash list; git worktree list | wc -l; git rev-list HEAD; git config remote.origin.fetch
+	git config --local --get-regexp 'core.(filemode|symlinks|ignorecase|worktree)' | sort; find . -name .git`
 
 const committer = "export EMAIL=a@example.com GIT_AUTHOR_NAME=a GIT_COMMITTER_NAME=a; "
 
@@ -49,6 +50,9 @@ func TestReusedCheckoutEqualsAFreshOne(t *testing.T) {
 		"hidden edits, attributes, refspecs and modes": `git update-index --skip-worktree README; git update-index --assume-unchanged web/a
 			echo edit | tee README web/a; echo '* text eol=crlf' >.git/info/attributes; git remote set-branches origin gone
 			git rev-parse HEAD~ >.git/MERGE_HEAD; mkdir .git/rebase-apply; chmod -R a+w .`,
+		"settings that git init chooses, and a repository in a tracked folder": `git -C api init -q; mkdir ../elsewhere
+			git config core.filemode false; git config core.symlinks false; git config core.ignorecase true; chmod +x README
+			git config core.worktree "$PWD/../elsewhere"`,
 		"what a filter wrote, and a read-only file": `git config filter.x.smudge 'tr a b'; git config filter.x.clean 'tr b a'
 			echo 'a filter=x' >.git/info/attributes; rm api/a; git checkout -q .; touch -d 2001-01-01 api/a; git status -s; chmod 400 README`,
 	} {
@@ -58,6 +62,25 @@ func TestReusedCheckoutEqualsAFreshOne(t *testing.T) {
 			assert.Equal(t, fresh, c.get().sh(all))
 			assert.NotContains(t, c.log.String(), "afresh")
 		})
+	}
+}
+
+func TestReusedCheckoutFollowsChangedAttributes(t *testing.T) {
+	p := withSubmodules(t)
+	commit := func(files map[string]string) {
+		p.gitlab.Commit("lib", files)
+		p.link("app", "lib", "../lib.git")
+		p.gitlab.Commit("app", files)
+	}
+	get := func() *checkout { return p.job("GIT_SUBMODULE_STRATEGY=normal", "GIT_CLEAN_FLAGS=-ffdx -e kept").get() }
+	commit(map[string]string{"bin/run.sh": "a\n"})
+	get().sh("echo kept >kept; git -C lib/bin init -q")
+	for _, ending := range [][2]string{{"crlf", "\r\n"}, {"lf", "\n"}} {
+		commit(map[string]string{".gitattributes": "*.sh eol=" + ending[0] + "\n"})
+		c := get()
+		assert.Equal(t, "a"+ending[1]+"a"+ending[1]+"kept", c.read("bin/run.sh", "lib/bin/run.sh", "kept"))
+		assert.NoDirExists(t, c.dir+"/lib/bin/.git")
+		assert.NotContains(t, c.log.String(), "afresh")
 	}
 }
 
@@ -131,11 +154,11 @@ func TestCleanUp(t *testing.T) {
 func FuzzEssentials(f *testing.F) {
 	f.Add("[core]\n\tbare = false\n\tfsmonitor = id\n[remote \"origin\"]\n\turl = https://a:b@c\n[include]\n\tpath = x\n[core] pager = id\n")
 	f.Fuzz(func(t *testing.T, config string) {
-		kept := essentials(config)
-		require.Equal(t, kept, essentials(kept))
+		kept := essentials(config, true)
+		require.Equal(t, kept, essentials(kept, true))
 		for line := range strings.Lines(kept) {
-			require.Regexp(t, `(?i)^(\[(core|extensions|remote "origin")\]|\turl( = [^@]*)?|\t(repositoryformatversion|filemode|bare|symlinks|`+
-				`ignorecase|worktree|objectformat|refstorage|partialclone|fetch|promisor|partialclonefilter)( = .*[^\\])?)\n$`, line)
+			require.Regexp(t, `(?i)^(\[(core|extensions|remote "origin")\]|\turl( = [^@]*)?|\t(repositoryformatversion|bare|`+
+				`worktree|objectformat|refstorage|partialclone|fetch|promisor|partialclonefilter)( = .*[^\\])?)\n$`, line)
 		}
 	})
 }

@@ -51,8 +51,13 @@ func (s *Sources) startShell(ctx context.Context, first, second string) (_ *paus
 		return nil, err
 	}
 	defer input.Close()
-	cmd := s.command(ctx, program, "-c", fmt.Sprintf("%s\necho >%s\nread -r _go <%s\n[ \"$_go\" ] || exit 0\n%s",
-		first, shellquote.Word(sh.paused.Name()), shellquote.Word(sh.resumed.Name()), second))
+	// In a file, the text stays out of the list of processes that a timeout prints.
+	text := fmt.Appendf(nil, "%s\necho >%s\nread -r _go <%s\n[ \"$_go\" ] || exit 0\n%s\n",
+		first, shellquote.Word(sh.paused.Name()), shellquote.Word(sh.resumed.Name()), second)
+	if err := os.WriteFile(s.private("hooks"), text, 0o600); err != nil {
+		return nil, err
+	}
+	cmd := s.command(ctx, program, s.private("hooks"))
 	cmd.Stdout, cmd.Stderr = input, input
 	if err := cmd.Start(); err != nil {
 		return nil, err

@@ -33,6 +33,8 @@ type Sources struct {
 	// Alongside, if set, may start other work once pre_get_sources_script has ended.
 	// The function that it gives stops that work, and reports whether there was any.
 	Alongside func() (stop func() bool)
+	// BeforeKill, if set, is told of each git or hooks' shell that the end of the context is about to kill. Any goroutine may call it.
+	BeforeKill func(pid int)
 
 	dir      string
 	files    scriptFiles
@@ -269,13 +271,12 @@ func (s *Sources) checkOut(ctx context.Context, used bool) error {
 		s.Log.Noticef("Skipping Git checkout")
 		return nil
 	}
-	if err := s.writeCommit(ctx); err != nil {
-		return err
-	}
+	write := s.writeCommit
 	if used {
-		if err := s.clean(ctx); err != nil {
-			return err
-		}
+		write = s.writeOverUsedTree
+	}
+	if err := write(ctx); err != nil {
+		return err
 	}
 	if err := s.pullLFS(ctx, "."); err != nil {
 		return err
@@ -291,6 +292,20 @@ func (s *Sources) writeCommit(ctx context.Context) error {
 	}
 	s.warnOfMissingFolders()
 	return nil
+}
+
+func (s *Sources) writeOverUsedTree(ctx context.Context) error {
+	attributes, err := s.earlierAttributes(ctx, s.gitDir())
+	if err != nil {
+		return err
+	}
+	if err := s.writeCommit(ctx); err != nil {
+		return err
+	}
+	if err := s.finishUsedTree(ctx, ".", attributes, !s.byHook && len(s.cleanFlags) > 0); err != nil {
+		return err
+	}
+	return s.clean(ctx)
 }
 
 func (s *Sources) clean(ctx context.Context) error {

@@ -71,6 +71,12 @@ func (s *Sources) refreshSubmodules(ctx context.Context, earlier []string) ([]su
 	if err := s.emptySubmodules(ctx, ".", wanted); err != nil {
 		return nil, err
 	}
+	attributes := map[string]string{}
+	for _, gitDir := range earlier {
+		if attributes[gitDir], err = s.earlierAttributes(ctx, gitDir); err != nil {
+			return nil, err
+		}
+	}
 	// sync passes over inactive submodules, and tidy has made all of them so.
 	sync := append([]string{"-c", "submodule.active=."}, o.command("sync", "--quiet")...)
 	commands := [][]string{sync, o.update()}
@@ -89,6 +95,11 @@ func (s *Sources) refreshSubmodules(ctx context.Context, earlier []string) ([]su
 	}
 	if err == nil && slices.Contains(o.flags, "--remote") {
 		all, err = s.cloneSubmodules(ctx) // only now are the branches current
+	}
+	for _, sub := range all {
+		if before, used := attributes[sub.gitDir]; err == nil && used {
+			err = s.finishUsedTree(ctx, sub.dir, before, !s.byHook)
+		}
 	}
 	if err != nil {
 		return nil, err
