@@ -121,10 +121,21 @@ func (a *agent) serve() {
 				a.nextSample = nil
 				a.send(event{Stopped: true})
 			case r.List:
-				a.send(event{Listed: new(a.tree.describe())})
+				a.send(event{Listed: new(describe(a.tree.processes()))})
+			case r.Who:
+				a.send(event{Account: ownAccount()})
 			}
 		}
 	}
+}
+
+func ownAccount() *Account {
+	account := &Account{UID: os.Geteuid(), GID: os.Getegid()}
+	account.Groups, _ = os.Getgroups() // It fails only for a bad argument.
+	for _, entry := range os.Environ() {
+		account.Env = append(account.Env, []byte(entry))
+	}
+	return account
 }
 
 // send fails only when the helper has gone, which serve learns by reading.

@@ -24,6 +24,7 @@ type request struct {
 	Run  *runRequest  `json:"run,omitempty"`
 	Stop *stopRequest `json:"stop,omitempty"`
 	List bool         `json:"list,omitempty"`
+	Who  bool         `json:"who,omitempty"`
 }
 
 type runRequest struct {
@@ -36,14 +37,24 @@ type stopRequest struct {
 	Grace time.Duration `json:"grace"`
 }
 
-// An event answers a runRequest with Exit or Error, a stopRequest with Stopped, and List with Listed.
+// An event answers a runRequest with Exit or Error, a stopRequest with Stopped, List with Listed, and Who with Account.
 type event struct {
 	Exit    *Exit      `json:"exit,omitempty"`
 	Error   string     `json:"error,omitempty"`
 	Stopped bool       `json:"stopped,omitempty"`
 	Listed  *Processes `json:"listed,omitempty"`
+	Account *Account   `json:"account,omitempty"`
 	// Sample comes unasked, from a script's start until a stop.
 	Sample *job.Use `json:"sample,omitempty"`
+}
+
+// Account is the agent's user and environment, which scripts inherit. An entrypoint may have changed the container's.
+type Account struct {
+	UID    int   `json:"uid"`
+	GID    int   `json:"gid"`
+	Groups []int `json:"groups"`
+	// Env is bytes, as in runRequest.
+	Env [][]byte `json:"env"`
 }
 
 // Processes are those that scripts have started, each after its parent. More counts those past maxListed.

@@ -98,6 +98,12 @@ func (s *Session) List(ctx context.Context) (Processes, error) {
 	return *answer.Listed, nil
 }
 
+// Account returns what scripts start with.
+func (s *Session) Account(ctx context.Context) (*Account, error) {
+	answer, err := s.call(ctx, request{Who: true}, func(e event) bool { return e.Account != nil })
+	return answer.Account, err
+}
+
 // call skips the answers to calls that gave up waiting.
 func (s *Session) call(ctx context.Context, r request, answers func(event) bool) (event, error) {
 	defer func() {

@@ -38,9 +38,20 @@ func newTree() tree {
 }
 
 // processes lists the living, each after its parent.
-func (t tree) processes() (living []process) {
+func (t tree) processes() []process {
 	children := childrenByParent()
-	for queue := children[os.Getpid()]; len(queue) > 0; queue = queue[1:] {
+	return t.walk(children[os.Getpid()], children)
+}
+
+// ListChild describes a child of this process, with its descendants.
+func ListChild(pid int) Processes {
+	children := childrenByParent()
+	child := slices.DeleteFunc(children[os.Getpid()], func(p process) bool { return p.pid != pid })
+	return describe(tree{}.walk(child, children))
+}
+
+func (t tree) walk(queue []process, children map[int][]process) (living []process) {
+	for ; len(queue) > 0; queue = queue[1:] {
 		if p := queue[0]; !t.inherited[p.pid] {
 			queue = append(queue, children[p.pid]...)
 			delete(children, p.pid) // /proc is no snapshot, and a reused pid could close a loop
@@ -78,8 +89,7 @@ func (t tree) hasFilter() bool {
 	})
 }
 
-func (t tree) describe() (all Processes) {
-	living := t.processes()
+func describe(living []process) (all Processes) {
 	all.More = max(len(living)-maxListed, 0)
 	for _, p := range living[:len(living)-all.More] {
 		command, _ := os.ReadFile(p.file("cmdline"))

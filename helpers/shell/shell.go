@@ -6,14 +6,18 @@ package shell
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
+	"strings"
 	"sync/atomic"
 	"syscall"
 	"time"
 
 	"github.com/podrunner/gitlab-runner/common/latch"
+	"github.com/podrunner/gitlab-runner/helpers/agent"
 	"github.com/podrunner/gitlab-runner/helpers/internal/podsocket"
 	"github.com/podrunner/gitlab-runner/helpers/script"
 )
@@ -26,10 +30,19 @@ func addressFile(scriptsDir string) string { return filepath.Join(scriptsDir, "s
 type Place struct {
 	Dir string
 	Env []string
+	// Account is nil until the agent has connected. A shell then keeps the container's user and environment.
+	Account *agent.Account
+	// Unset names the variables that a shell must not inherit from either.
+	Unset []string
 }
 
-// message is the folder, and then the variables. They are bytes, because JSON would change strings that are not UTF-8.
-type message [][]byte
+// message is a Place. It has bytes, because JSON would change strings that are not UTF-8.
+type message struct {
+	Dir     []byte
+	Env     [][]byte
+	Account *agent.Account
+	Unset   []string
+}
 
 // Server is the helper's end of the socket.
 type Server struct {
@@ -49,9 +62,9 @@ func Listen(scriptsDir string) (*Server, error) {
 
 // Set changes what later shells get. Until its first call, they wait.
 func (s *Server) Set(place Place) {
-	m := message{[]byte(place.Dir)}
+	m := message{Dir: []byte(place.Dir), Account: place.Account, Unset: place.Unset}
 	for _, entry := range place.Env {
-		m = append(m, []byte(entry))
+		m.Env = append(m.Env, []byte(entry))
 	}
 	s.place.Store(&m)
 	s.known.Set()
@@ -85,6 +98,15 @@ func Run(scriptsDir string, command []string) error {
 	if err != nil {
 		return fmt.Errorf("asking the helper container for the job's variables: %w", err)
 	}
+	if place.Account != nil {
+		takeEnvironment(place.Account)
+		if err := takeUser(place.Account); err != nil {
+			fmt.Fprintf(os.Stderr, "Not the user of the job's scripts, %d:%d: %v\n", place.Account.UID, place.Account.GID, err)
+		}
+	}
+	for _, key := range place.Unset {
+		os.Unsetenv(key)
+	}
 	program, err := script.Find()
 	if err != nil {
 		return err
@@ -100,6 +122,33 @@ func Run(scriptsDir string, command []string) error {
 	return syscall.Exec(program, args, script.Overlay(os.Environ(), place.Env))
 }
 
+// takeEnvironment keeps only TERM, which the runtime sets for this shell's terminal.
+func takeEnvironment(account *agent.Account) {
+	terminal := os.Getenv("TERM")
+	os.Clearenv()
+	for _, entry := range account.Env {
+		key, value, _ := strings.Cut(string(entry), "=")
+		os.Setenv(key, value)
+	}
+	if terminal != "" {
+		os.Setenv("TERM", terminal)
+	}
+}
+
+// takeUser changes only what differs, since a user who is not root may set no groups at all.
+func takeUser(account *agent.Account) (err error) {
+	if groups, _ := os.Getgroups(); !slices.Equal(groups, account.Groups) {
+		err = syscall.Setgroups(account.Groups)
+	}
+	if os.Getegid() != account.GID {
+		err = errors.Join(err, syscall.Setgid(account.GID))
+	}
+	if os.Geteuid() != account.UID {
+		err = errors.Join(err, syscall.Setuid(account.UID))
+	}
+	return err
+}
+
 func ask(scriptsDir string) (place Place, err error) {
 	conn, err := podsocket.Dial(addressFile(scriptsDir))
 	if err != nil {
@@ -110,9 +159,9 @@ func ask(scriptsDir string) (place Place, err error) {
 	if err := json.NewDecoder(conn).Decode(&m); err != nil {
 		return place, err
 	}
-	for _, entry := range m[1:] {
+	for _, entry := range m.Env {
 		place.Env = append(place.Env, string(entry))
 	}
-	place.Dir = string(m[0])
+	place.Dir, place.Account, place.Unset = string(m.Dir), m.Account, m.Unset
 	return place, nil
 }

@@ -11,6 +11,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/podrunner/gitlab-runner/helpers/agent"
 )
 
 // Run takes over its process, so tests start this binary again.
@@ -30,7 +32,7 @@ func TestAShellHasTheJobsFolderAndVariables(t *testing.T) {
 	go server.Serve(func() { opened.Add(1) })
 	run := func(typed string, command ...string) (string, int) {
 		cmd := exec.Command(os.Args[0], append([]string{"shell", scripts}, command...)...)
-		cmd.Stdin = strings.NewReader(typed)
+		cmd.Stdin, cmd.Env = strings.NewReader(typed), append(os.Environ(), "OWN=own", "TERM=vt100")
 		output, _ := cmd.CombinedOutput()
 		return string(output), cmd.ProcessState.ExitCode()
 	}
@@ -51,4 +53,19 @@ func TestAShellHasTheJobsFolderAndVariables(t *testing.T) {
 	assert.Regexp(t, `^Not in the project folder: .*\n\[\]\n$`, output)
 	assert.Zero(t, code)
 	assert.EqualValues(t, 4, opened.Load())
+
+	server.Set(Place{Dir: dir, Unset: []string{"OWN"}})
+	output, _ = run(`echo "[$OWN] $TERM"`)
+	assert.Equal(t, "[] vt100\n", output)
+
+	server.Set(Place{Dir: "/", Env: []string{"B=job", "PATH=$PATH:/job"}, Unset: []string{"C"}, Account: &agent.Account{
+		UID: 4711, GID: 4712, Groups: []int{4713}, Env: [][]byte{[]byte("A=entered"), []byte("B=entered"), []byte("C=entered"), []byte("PATH=/usr/bin:/bin")},
+	}})
+	output, _ = run(`echo "$A $B [$C$OWN] $PATH $TERM"; id -u; id -G`)
+	assert.Contains(t, output, "entered job [] /usr/bin:/bin:/job vt100\n")
+	if os.Geteuid() == 0 {
+		assert.Contains(t, output, "\n4711\n4712 4713\n")
+	} else {
+		assert.Contains(t, output, "Not the user of the job's scripts, 4711:4712")
+	}
 }

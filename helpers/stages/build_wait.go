@@ -25,6 +25,9 @@ func (p *player) awaitBuild(ctx context.Context) (err error) {
 	defer stop()
 	// Each script has a stream, so that a later one cannot break a secret that a background process prints in parts.
 	p.session, err = p.Agent.Open(ctx, func() agent.Output { return p.output.Fork() })
+	if err == nil {
+		p.account, _ = p.session.Account(ctx) // If the agent has gone, the first script finds that out.
+	}
 	return explain(err)
 }
 

@@ -50,6 +50,8 @@ type pod struct {
 	ctx    context.Context
 	// noAgent stands for a build container that never starts.
 	noAgent bool
+	// buildEnv is what the build container, or its entrypoint, gives the agent.
+	buildEnv []string
 
 	mu       sync.Mutex
 	log      strings.Builder
@@ -129,7 +131,7 @@ func (p *pod) play() *job.Failure {
 	require.NoError(p.t, err)
 	if !p.noAgent {
 		build := exec.Command(os.Args[0], "agent", p.ScriptsDir)
-		build.Env = []string{"PATH=" + os.Getenv("PATH"), "GORACE=atexit_sleep_ms=0"}
+		build.Env = append([]string{"PATH=" + os.Getenv("PATH"), "GORACE=atexit_sleep_ms=0"}, p.buildEnv...)
 		require.NoError(p.t, build.Start())
 		defer build.Wait() //nolint:errcheck // some tests kill it
 	}

@@ -46,6 +46,7 @@ func (p *player) getInputs(ctx context.Context) error {
 	} else if err != nil {
 		return because(err, job.CauseSources)
 	}
+	p.gotSources = true
 	if p.startFetching(ctx, false); p.inputs.caches != nil {
 		if err := p.stage(ctx, "restore_cache", "Restoring cache", p.restoreCaches); err != nil {
 			return err

@@ -86,11 +86,13 @@ type player struct {
 	projectDir      projectDir
 	status          string // CI_JOB_STATUS
 	warned          map[string]bool
+	gotSources      bool
 
 	workspace *workspace.Workspace // set by prepare_script, if the job has one
 	sources   *git.Sources         // set by get_sources
 	inputs    *fetching            // set once caches and artifacts are on their way
 	session   *agent.Session       // set while scripts can run
+	account   *agent.Account       // set once the agent has connected
 	times     []stageTime
 	measures  *measures
 }
@@ -110,8 +112,10 @@ func (p *player) play(ctx context.Context) error {
 		err = p.awaitContainers(cancelable)
 	}
 	if err == nil {
+		// It is judged now, so that long steps do not shorten it.
+		afterScriptTimeout := p.afterScriptTimeout()
 		err = p.runSteps(ctx, cancelable)
-		err = p.runAfterScript(ctx, err)
+		err = p.runAfterScript(ctx, afterScriptTimeout, err)
 		p.endProcesses(ctx)
 	} else if job.AsFailure(err).Reason != job.ScriptFailure {
 		return err
@@ -143,7 +147,12 @@ func (p *player) saveOutputs(ctx context.Context, result error) error {
 		cacheStage, uploadStage, outcome = "archive_cache_on_failure", "upload_artifacts_on_failure", "failed"
 	}
 	var err error
-	if cache.PendingSave(p.Plan, succeeded) {
+	switch {
+	case !cache.PendingSave(p.Plan, succeeded):
+	case !p.gotSources:
+		// None was restored either, so what is there now would replace a good one.
+		p.notices.Printf("No cache is saved, as the job did not get its sources")
+	default:
 		err = p.stage(ctx, cacheStage, "Saving cache for "+outcome+" job", func(ctx context.Context) error {
 			return p.saveCaches(ctx, succeeded)
 		})

@@ -55,7 +55,7 @@ func TestEndings(t *testing.T) {
 		},
 		"sources fail": {
 			script: ":", arrange: func(p *pod) { p.withCheckout().Plan.Sources.Git.Refspecs = []string{"refs/missing"} },
-			stages: onFailure, want: &job.Failure{Reason: job.ScriptFailure, ExitCode: 128, Cause: job.CauseSources},
+			stages: "upload_artifacts_on_failure", want: &job.Failure{Reason: job.ScriptFailure, ExitCode: 128, Cause: job.CauseSources},
 		},
 		"download fails": {
 			script: ":", stages: "download_artifacts " + onFailure, want: &job.Failure{Reason: job.ScriptFailure, ExitCode: 1, Cause: job.CauseArtifacts},
@@ -181,7 +181,7 @@ func TestBadTimeoutsAreIgnored(t *testing.T) {
 	p := newPod(t, ":").set("RUNNER_SCRIPT_TIMEOUT=10", "RUNNER_AFTER_SCRIPT_TIMEOUT=2h")
 	p.Plan.AfterScript = []string{":"}
 	assert.Nil(t, p.play())
-	assert.Equal(t, []string{
+	assert.ElementsMatch(t, []string{
 		`WARNING: RUNNER_SCRIPT_TIMEOUT is ignored: "10" is not a duration such as 90s or 1h30m`,
 		"WARNING: RUNNER_AFTER_SCRIPT_TIMEOUT is ignored: 2h0m0s would end after the job's own timeout",
 	}, p.lines("WARNING"))

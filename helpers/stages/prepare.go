@@ -91,7 +91,7 @@ func (p *player) cleanUp(ctx context.Context, failure *job.Failure) {
 		return
 	}
 	git.EndLogin(p.ScriptsDir)
-	p.offerShell(p.variablesWithoutLogin())
+	p.offerShellWithoutLogin()
 	// The files of a pod that may be held are on volumes that go with it.
 	if !p.projectDir.opened || p.Plan.MayHold && failure.WorthHolding() {
 		return

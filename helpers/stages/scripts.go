@@ -3,6 +3,7 @@
 package stages
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -16,10 +17,12 @@ import (
 	"github.com/podrunner/gitlab-runner/helpers/agent"
 	"github.com/podrunner/gitlab-runner/helpers/jobenv"
 	"github.com/podrunner/gitlab-runner/helpers/script"
-	"github.com/podrunner/gitlab-runner/helpers/shell"
 )
 
 const (
+	scriptTimeoutVariable      = "RUNNER_SCRIPT_TIMEOUT"
+	afterScriptTimeoutVariable = "RUNNER_AFTER_SCRIPT_TIMEOUT"
+
 	defaultAfterScriptTimeout = 5 * time.Minute
 	// terminationGrace is the time between SIGTERM and SIGKILL.
 	terminationGrace = 10 * time.Second
@@ -30,7 +33,7 @@ const (
 // runSteps runs the job's scripts until limit ends. A script that limit cuts
 // short gets its grace period, for as long as ctx allows.
 func (p *player) runSteps(ctx, limit context.Context) (result error) {
-	limit, cancel := p.withTimeout(limit, "RUNNER_SCRIPT_TIMEOUT", 0)
+	limit, cancel := withTimeout(limit, scriptTimeoutVariable, p.timeout(scriptTimeoutVariable))
 	defer cancel()
 	for _, step := range p.Plan.Steps {
 		if len(step.Script) == 0 || !step.When.Applies(result == nil) {
@@ -54,7 +57,7 @@ func (p *player) runSteps(ctx, limit context.Context) (result error) {
 }
 
 // runAfterScript returns the result of all scripts, given that of the steps.
-func (p *player) runAfterScript(ctx context.Context, result error) error {
+func (p *player) runAfterScript(ctx context.Context, timeout time.Duration, result error) error {
 	failure := job.AsFailure(result)
 	p.status = status(failure)
 	if timedOut(context.Cause(ctx)) {
@@ -64,7 +67,7 @@ func (p *player) runAfterScript(ctx context.Context, result error) error {
 		return result
 	}
 	_ = p.stage(ctx, "after_script", "Running after_script", func(ctx context.Context) error {
-		limit, cancel := p.withTimeout(ctx, "RUNNER_AFTER_SCRIPT_TIMEOUT", defaultAfterScriptTimeout)
+		limit, cancel := withTimeout(ctx, afterScriptTimeoutVariable, timeout)
 		defer cancel()
 		limit, cancel = p.Notice.until(limit, afterScriptIsKilled)
 		defer cancel()
@@ -78,6 +81,9 @@ func (p *player) runAfterScript(ctx context.Context, result error) error {
 		}
 		return nil
 	})
+	if timedOut(context.Cause(ctx)) {
+		p.sayWhatAfterScriptDropped(result == nil)
+	}
 	return result
 }
 
@@ -94,16 +100,25 @@ func status(failure *job.Failure) string {
 	return "failed"
 }
 
-// withTimeout applies the duration that a variable holds. A fallback of 0 means none.
-func (p *player) withTimeout(ctx context.Context, key string, fallback time.Duration) (context.Context, context.CancelFunc) {
-	timeout := fallback
-	switch wanted := jobenv.Duration(p.settings(), key); {
-	case wanted == 0:
-	case wanted > p.timeLeft():
+// timeout is the duration that a variable holds, or 0 if it holds none that fits in the job's time.
+func (p *player) timeout(key string) time.Duration {
+	wanted := jobenv.Duration(p.settings(), key)
+	if wanted != 0 && wanted > p.timeLeft() {
 		p.notices.Warnf("%s is ignored: %s would end after the job's own timeout", key, wanted)
-	default:
-		timeout = wanted
+		return 0
 	}
+	return wanted
+}
+
+func (p *player) afterScriptTimeout() time.Duration {
+	if len(p.Plan.AfterScript) == 0 {
+		return 0
+	}
+	return cmp.Or(p.timeout(afterScriptTimeoutVariable), defaultAfterScriptTimeout)
+}
+
+// withTimeout applies the timeout of the variable key. 0 means none.
+func withTimeout(ctx context.Context, key string, timeout time.Duration) (context.Context, context.CancelFunc) {
 	if timeout == 0 {
 		return context.WithCancel(ctx)
 	}
@@ -116,7 +131,7 @@ func (p *player) runScript(ctx, limit context.Context, name string, commands []s
 	_ = p.projectDir.furnish(p.Plan.Variables)
 	env := script.NewEnvironment(p.variables())
 	p.warnOnce(env.Warnings...)
-	p.OnPlace(shell.Place{Dir: p.Plan.ProjectDir, Env: env.Exported})
+	p.OnPlace(p.place(env))
 	path := filepath.Join(p.ScriptsDir, url.PathEscape(name))
 	if err := os.WriteFile(path, jobenv.Script(p.settings(), name, commands, env.Locals).Text(), 0o644); err != nil {
 		return fmt.Errorf("writing the script: %w", err)

@@ -3,6 +3,7 @@
 package stages
 
 import (
+	"bytes"
 	"slices"
 	"strings"
 
@@ -13,15 +14,32 @@ import (
 )
 
 func (p *player) offerShell(variables job.Variables) {
-	p.OnPlace(shell.Place{Dir: p.Plan.ProjectDir, Env: script.NewEnvironment(variables).Exported})
+	p.OnPlace(p.place(script.NewEnvironment(variables)))
 }
 
-// variablesWithoutLogin are for a job that is over: a shell must not act in its name.
-func (p *player) variablesWithoutLogin() job.Variables {
+func (p *player) place(env script.Environment) shell.Place {
+	return shell.Place{Dir: p.Plan.ProjectDir, Env: env.Exported, Account: p.account}
+}
+
+// offerShellWithoutLogin is for a job that is over: a shell must not act in its name.
+// The build container's own environment has some of the job's variables too.
+func (p *player) offerShellWithoutLogin() {
 	variables := p.variables()
 	login := git.ScriptVariables(p.Plan, variables, p.ScriptsDir)
-	return slices.DeleteFunc(variables, func(v job.Variable) bool {
+	var unset []string
+	place := p.place(script.NewEnvironment(slices.DeleteFunc(variables, func(v job.Variable) bool {
 		_, isGits := login.Lookup(v.Key)
-		return isGits || strings.Contains(v.Value, p.Plan.Token)
-	})
+		hasToken := strings.Contains(v.Value, p.Plan.Token)
+		if hasToken {
+			unset = append(unset, v.Key)
+		}
+		return isGits || hasToken
+	})))
+	if p.account != nil {
+		account := *p.account
+		account.Env = slices.DeleteFunc(slices.Clone(account.Env), func(entry []byte) bool { return bytes.Contains(entry, []byte(p.Plan.Token)) })
+		place.Account = &account
+	}
+	place.Unset = unset
+	p.OnPlace(place)
 }

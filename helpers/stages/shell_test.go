@@ -3,7 +3,9 @@
 package stages
 
 import (
+	"bytes"
 	"os"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -28,6 +30,7 @@ func TestWhatAShellFindsAfterTheJob(t *testing.T) {
 			p := newPod(t, `echo LATE=1 >>"$GITLAB_ENV"`, test.script).withCheckout()
 			p.Plan.MayHold, p.Plan.KeepShell, p.Plan.Variables = test.mayHold, test.keep, append(p.Plan.Variables, keyFile)
 			p.set("CI_JOB_TOKEN=" + p.Plan.Token)
+			p.buildEnv = []string{"ENTERED=1", "LOGIN=ci:" + p.Plan.Token}
 			p.at("hanging", func() { p.abort(job.TimedOut(time.Hour)) })
 			_ = p.play()
 
@@ -35,6 +38,10 @@ func TestWhatAShellFindsAfterTheJob(t *testing.T) {
 			assert.Contains(t, during.Env, "CI_JOB_TOKEN="+p.Plan.Token)
 			assert.Equal(t, p.Plan.ProjectDir, after.Dir)
 			assert.Contains(t, after.Env, "LATE=1")
+			assert.Contains(t, during.Account.Env, []byte("ENTERED=1"))
+			assert.Contains(t, after.Account.Env, []byte("ENTERED=1"))
+			assert.Equal(t, test.login, bytes.Contains(bytes.Join(after.Account.Env, nil), []byte(p.Plan.Token)))
+			assert.Equal(t, !test.login, slices.Contains(after.Unset, "CI_JOB_TOKEN"))
 			env := strings.Join(after.Env, "\n")
 			assert.Equal(t, test.login, strings.Contains(env, p.Plan.Token))
 			assert.Equal(t, test.login, strings.Contains(env, "GIT_CONFIG"))

@@ -25,12 +25,16 @@ func (p *player) getSources(ctx context.Context, alongside func() (stop func() b
 	if p.sources, err = git.New(p.job(), p.ScriptsDir); err != nil {
 		return err
 	}
-	p.sources.Alongside = alongside
+	var killed killedProcesses
+	p.sources.Alongside, p.sources.BeforeKill = alongside, killed.note
 	attempts := jobenv.Attempts(p.settings(), "GET_SOURCES_ATTEMPTS")
 	pauses := backoff.ExponentialBackOff{InitialInterval: 5 * time.Second, Multiplier: 2, MaxInterval: 5 * time.Minute}
 	for attempt := 1; ; attempt++ {
 		if err = p.sources.Get(ctx); err == nil {
 			return nil
+		}
+		if timedOut(context.Cause(ctx)) {
+			p.printProcesses(killed.all)
 		}
 		if ctx.Err() != nil {
 			return context.Cause(ctx)
