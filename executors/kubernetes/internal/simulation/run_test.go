@@ -138,22 +138,23 @@ func (r *run) release() {
 }
 
 func (r *run) hold() {
-	w, until := r.w, r.state.Debug.HeldUntil
 	r.held = true
 	if r.handle(lifecycle.Hold{}); r.state.Phase != lifecycle.Held {
 		return
 	}
-	w.holds++
-	kept := r.ci.ranIn[len(r.ci.ranIn)-1]
-	w.schedule(nil, until.Add(-time.Millisecond), func() {
-		// A runner that has not heard of the hold deletes the pod of a job that GitLab has closed.
-		unheard := w.faults["a runner crashes"] > 0 || slices.ContainsFunc(w.runners, func(p *process) bool { return p.troubled || p.blind })
-		if kept.status.DeletionTimestamp != nil && !kept.disrupted && !unheard && !r.ci.aborted && r.ci.canceledAt.IsZero() {
-			w.violation("the pod of job %d was deleted during its hold", r.ci.id)
-		}
-	})
+	r.w.holds++
 	if r.p.leaving {
 		r.handle(lifecycle.HandOver{})
+	}
+}
+
+// checkHoldIsOver goes by the record as this runner has it: one that never heard of a hold may delete the pod.
+func (r *run) checkHoldIsOver(j jobstore.Job) {
+	if !r.w.now.Before(j.HeldUntil) || j.Verdict != nil || r.ci.aborted || !r.ci.canceledAt.IsZero() {
+		return
+	}
+	if o := r.w.cluster.find(cluster.Pods, j.PodName()); o != nil && !o.pod.disrupted && !o.pod.stopped && o.meta.DeletionTimestamp == nil {
+		r.w.violation("%s deletes the pod of job %d during its hold", r.p.name, r.ci.id)
 	}
 }
 
@@ -325,6 +326,7 @@ func (r *run) call(call lifecycle.Call, j jobstore.Job) lifecycle.Event {
 	case lifecycle.DeleteOldPods:
 		err = r.deletePods(r.pods[:len(r.pods)-1], lifecycle.Short)
 	case lifecycle.DeletePod:
+		r.checkHoldIsOver(j)
 		err = r.deletePods(r.pods, c.Grace)
 	case lifecycle.DeleteRecord:
 		err = r.p.store.Delete(ctx, j.Name())
