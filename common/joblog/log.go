@@ -58,7 +58,7 @@ func (l *Log) Stream(id StreamID) *Stream {
 }
 
 func (l *Log) addStream(id StreamID) *Stream {
-	s := &Stream{log: l, id: id, masker: masker{rules: l.rules}}
+	s := &Stream{log: l, id: id, masker: newScriptMasker(l.rules)}
 	l.streams = append(l.streams, s)
 	return s
 }

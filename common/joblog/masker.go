@@ -1,11 +1,15 @@
 package joblog
 
 import (
+	"bytes"
 	"cmp"
 	"slices"
 )
 
 const masked = "[MASKED]"
+
+// harmless is how many of a secret's first bytes may show. Much output ends as some secret begins.
+const harmless = 3
 
 // A span is where a secret lies in the masker's input.
 type span struct {
@@ -26,6 +30,7 @@ func (s *span) grow(text []byte) {
 type masker struct {
 	rules *rules
 	held  []byte // the end of the input, where a needle may have begun
+	shown int    // how many bytes of held pause has written
 	spans []span // those that reach into held or beyond, by offset in held
 }
 
@@ -43,9 +48,25 @@ func (m *masker) append(dst, text []byte, last bool) []byte {
 	settled := m.scan(text, last)
 	dst = m.render(dst, text[:settled])
 	if last {
-		m.held, m.spans = nil, nil
+		m.held, m.shown, m.spans = nil, 0, nil
 	} else {
 		m.carry(text, settled)
+	}
+	return dst
+}
+
+// pause comes before other text is written to dst. What may be the start of a secret stays held, to be matched with later input.
+func (m *masker) pause(dst []byte) []byte {
+	// Each line of a secret is masked alone too.
+	if len(m.held) == 0 || m.held[len(m.held)-1] == '\n' {
+		return m.append(dst, nil, true)
+	}
+	for i := range m.spans {
+		m.spans[i].grows = nil // A token would take the next command's first word.
+	}
+	if len(m.held) <= harmless && bytes.Equal(m.rules.mask(string(m.held)), m.held) {
+		dst = m.render(dst, m.held)
+		m.shown, m.spans = len(m.held), nil
 	}
 	return dst
 }
@@ -63,7 +84,7 @@ func (m *masker) scan(text []byte, last bool) (settled int) {
 					return i
 				}
 			case n.secret == nil:
-				m.spans = append(m.spans, span{start: i, end: end})
+				m.spans = append(m.spans, span{start: max(i, m.shown), end: end})
 			case n.secret[text[end]] && !m.insideRun(end, n.secret):
 				run := span{start: end, end: end, grows: n.secret}
 				run.grow(text)
@@ -86,7 +107,7 @@ func (m *masker) insideRun(offset int, set *byteSet) bool {
 
 func (m *masker) render(dst, text []byte) []byte {
 	slices.SortFunc(m.spans, func(a, b span) int { return cmp.Compare(a.start, b.start) })
-	done := 0
+	done := m.shown
 	for _, s := range m.spans {
 		if s.start >= len(text) {
 			break
@@ -101,7 +122,7 @@ func (m *masker) render(dst, text []byte) []byte {
 
 // carry saves the state that the next call needs.
 func (m *masker) carry(text []byte, settled int) {
-	m.held = append(m.held[:0], text[settled:]...)
+	m.held, m.shown = append(m.held[:0], text[settled:]...), max(m.shown-settled, 0)
 	open := m.spans[:0]
 	for _, s := range m.spans {
 		if s.end > settled || s.grows != nil && s.end == len(text) {

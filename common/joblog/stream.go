@@ -27,7 +27,7 @@ type Stream struct {
 	id  StreamID
 
 	// Guarded by log.mu.
-	masker  masker
+	masker  scriptMasker
 	partial []byte // masked, and waiting for the end of its line
 	timer   *time.Timer
 }

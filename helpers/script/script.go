@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/podrunner/gitlab-runner/common/job"
+	"github.com/podrunner/gitlab-runner/common/joblog"
 	"github.com/podrunner/gitlab-runner/common/shellquote"
 )
 
@@ -79,18 +80,17 @@ func setLocals(text *bytes.Buffer, locals job.Variables) {
 
 // announce gives the log line that comes before the ith command.
 func (s Script) announce(i int, command string) string {
-	prompt := func(text string) string { return "\x1b[32;1m$ " + text + "\x1b[0;m" }
 	first, _, multiline := strings.Cut(command, "\n")
 	switch {
 	case command == "":
 		return ""
 	case !multiline:
-		return prompt(command)
+		return joblog.Command(command)
 	case !s.Sections:
-		return prompt(first + " # collapsed multi-line command")
+		return joblog.Command(first + " # collapsed multi-line command")
 	}
 	// With the duration hidden, the time need not be that of the run.
 	id := fmt.Sprintf("%d:%s_%d", time.Now().Unix(), s.Name, i)
-	return "\x1b[0Ksection_start:" + id + "[hide_duration=true,collapsed=true]\r\x1b[0K" + prompt(command) +
+	return "\x1b[0Ksection_start:" + id + "[hide_duration=true,collapsed=true]\r\x1b[0K" + joblog.Command(command) +
 		"\n\x1b[0Ksection_end:" + id + "\r\x1b[0K"
 }
