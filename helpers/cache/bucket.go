@@ -218,13 +218,31 @@ func (b *bucket) getNewest(ctx context.Context, objects []plan.CacheObject, held
 	return nil, "", err
 }
 
-func (b *bucket) get(ctx context.Context, object plan.CacheObject, held version) (*http.Response, error) {
-	link, err := b.link(ctx, plan.LinkRequest{Method: http.MethodGet, Object: object.Name}, object.Get)
-	if err != nil {
-		return nil, err
+// get tries the plan's link first, since a job can start before a runner has attached.
+func (b *bucket) get(ctx context.Context, object plan.CacheObject, held version) (response *http.Response, err error) {
+	if held.Object != object.Name {
+		held = version{}
 	}
+	if object.Get.URL != "" {
+		if response, err = b.getBy(ctx, object.Get, held); !mayBeExpired(err) {
+			return response, err
+		}
+	}
+	fresh, unsigned := b.askRunner(ctx, plan.LinkRequest{Method: http.MethodGet, Object: object.Name})
+	if unsigned != nil {
+		return nil, cmp.Or(err, unsigned)
+	}
+	return b.getBy(ctx, fresh, held)
+}
+
+// mayBeExpired covers what the stores answer to a link whose credentials have ended.
+func mayBeExpired(err error) bool {
+	return slices.Contains([]int{http.StatusBadRequest, http.StatusUnauthorized, http.StatusForbidden}, transfer.Status(err))
+}
+
+func (b *bucket) getBy(ctx context.Context, link plan.SignedRequest, held version) (*http.Response, error) {
 	header := http.Header{}
-	if maps.Copy(header, link.Header); held.Object == object.Name && held.Tag != "" {
+	if maps.Copy(header, link.Header); held.Tag != "" {
 		header.Set("If-None-Match", held.Tag)
 	}
 	response, err := b.client.Open(ctx, transfer.Request{Method: http.MethodGet, URL: link.URL, Header: header})

@@ -56,6 +56,13 @@ func (s *scripted) once(request string, status int, body string) {
 	}
 }
 
+// forbid refuses the next such request by each signer.
+func (s *scripted) forbid(request string) {
+	for _, signer := range []string{"plan", "runner"} {
+		s.once(request+"?by="+signer, http.StatusForbidden, "<Error><Code>AccessDenied</Code></Error>")
+	}
+}
+
 func (s *scripted) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	body, _ := io.ReadAll(r.Body)
 	s.mu.Lock()
@@ -112,18 +119,40 @@ func (s *scripted) job(t *testing.T, c job.Cache, variables ...string) *stagetes
 	return j
 }
 
-func TestFreshLinksComeFirst(t *testing.T) {
-	for signer, asked := range map[string]int{"runner": 5, "plan": 2} {
+func TestOnlyAnUploadWaitsForAFreshLink(t *testing.T) {
+	for _, signer := range []string{"runner", "plan"} {
 		s := newScripted(t)
 		s.away = signer == "plan"
 		saved(t, s.job(t, deps("main")).Write("deps/a", "text"))
 		j := restored(t, s.job(t, deps("topic", "main")))
 		assert.Equal(t, map[string]string{"deps/a": "text"}, j.Files())
-		by := "?by=" + signer
-		assert.Equal(t, []string{"PUT /main" + by, "GET /hashed-topic" + by, "GET /topic" + by, "GET /hashed-main" + by, "GET /main" + by}, s.requests)
-		assert.Equal(t, asked, s.asked, "a stage waits only once for a runner that is away")
+		by := "?by=plan"
+		assert.Equal(t, []string{"PUT /main?by=" + signer, "GET /hashed-topic" + by, "GET /topic" + by, "GET /hashed-main" + by, "GET /main" + by}, s.requests)
+		assert.Equal(t, 1, s.asked)
 		assert.NotContains(t, j.Output(), "WARNING")
 	}
+}
+
+func TestAnExpiredLinkIsSignedAgain(t *testing.T) {
+	for _, status := range []int{http.StatusBadRequest, http.StatusUnauthorized, http.StatusForbidden} {
+		s := newScripted(t)
+		saved(t, s.job(t, deps("main")).Write("deps/a", "text"))
+		s.once("GET /main?by=plan", status, "<Error><Code>ExpiredToken</Code></Error>")
+		j := restored(t, s.job(t, deps("main")))
+		assert.Equal(t, map[string]string{"deps/a": "text"}, j.Files())
+		assert.Contains(t, s.requests, "GET /main?by=runner")
+		assert.NotContains(t, j.Output(), "WARNING")
+	}
+}
+
+func TestAStageWaitsOnlyOnceForARunnerThatIsAway(t *testing.T) {
+	s := newScripted(t)
+	s.away = true
+	for _, name := range []string{"main", "hashed-main"} {
+		s.once("GET /"+name+"?by=plan", http.StatusBadRequest, "<Error><Code>ExpiredToken</Code></Error>")
+	}
+	assert.Contains(t, restored(t, s.job(t, deps("main"))).Output(), "ExpiredToken")
+	assert.Equal(t, 1, s.asked)
 }
 
 func TestTheNewerLayoutIsRestored(t *testing.T) {
@@ -135,13 +164,13 @@ func TestTheNewerLayoutIsRestored(t *testing.T) {
 		s.times["/"+name] = time.Date(2020+i, 1, 1, 0, 0, 0, 0, time.UTC)
 		assert.Equal(t, name, restored(t, s.job(t, deps("main"))).Files()["deps/a"])
 	}
-	s.once("GET /main?by=runner", http.StatusForbidden, "")
+	s.forbid("GET /main")
 	assert.Equal(t, "hashed-main", restored(t, s.job(t, deps("main"))).Files()["deps/a"])
 }
 
 func TestTroubleWithTheBucketIsAWarning(t *testing.T) {
 	s := newScripted(t)
-	s.once("GET /main?by=runner", http.StatusForbidden, "<Error><Code>AccessDenied</Code></Error>")
+	s.forbid("GET /main")
 	s.once("PUT /main?by=runner", http.StatusServiceUnavailable, "<Error><Code>SlowDown</Code></Error>")
 	j := saved(t, restored(t, s.job(t, deps("main"))).Write("deps/a", ""))
 	assert.Regexp(t, `(?s)WARNING: Failed to extract cache: .*AccessDenied.*may not list the bucket.*SlowDown. Trying again.*Created cache`, j.Output())
