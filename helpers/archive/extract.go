@@ -2,6 +2,7 @@ package archive
 
 import (
 	"archive/tar"
+	"bufio"
 	"bytes"
 	"context"
 	"errors"
@@ -103,7 +104,9 @@ func extractZip(ctx context.Context, x destination, archive *io.SectionReader, w
 	if err != nil && !errors.Is(err, zip.ErrInsecurePath) { // Names are judged below.
 		return fmt.Errorf("the archive is damaged, or is neither zip nor tar in zstd: %w", err)
 	}
-	index.RegisterDecompressor(zstd.ZipMethodWinZip, zstd.ZipDecompressor(zstd.WithDecoderMaxWindow(maxWindow)))
+	unzstd := zstd.ZipDecompressor(zstd.WithDecoderMaxWindow(maxWindow))
+	// The decoder reads each field of a header by itself.
+	index.RegisterDecompressor(zstd.ZipMethodWinZip, func(r io.Reader) io.ReadCloser { return unzstd(bufio.NewReader(r)) })
 
 	var files []*zip.File
 	w := x.newWriter()

@@ -2,6 +2,7 @@ package cache
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -24,7 +25,7 @@ func Save(ctx context.Context, j jobenv.Job, succeeded bool) {
 		return
 	}
 	defer s.close()
-	options := projectfiles.Options(j, format(j), "CACHE_COMPRESSION_LEVEL")
+	options := projectfiles.Options(j, chosenFormat(j), "CACHE_COMPRESSION_LEVEL")
 	options.Consume = true
 	for _, c := range due(j.Plan, succeeded) {
 		j.Log.Noticef("Creating cache %s...", c.Key)
@@ -54,6 +55,7 @@ func save(ctx context.Context, j jobenv.Job, s store, c job.Cache, options archi
 		j.Log.Printf("The cache is up to date")
 		return nil
 	}
+	options.Format = cmp.Or(options.Format, formatFor(files))
 	w, err := s.save(ctx, c.Key, func(w io.Writer) error { return archive.Write(ctx, w, files, options) })
 	if err != nil {
 		return err
@@ -68,14 +70,26 @@ func save(ctx context.Context, j jobenv.Job, s store, c job.Cache, options archi
 	return nil
 }
 
-func format(j jobenv.Job) archive.Format {
+// chosenFormat is empty if the job leaves the choice to formatFor.
+func chosenFormat(j jobenv.Job) archive.Format {
 	const key = "CACHE_COMPRESSION_FORMAT"
 	switch chosen := archive.Format(strings.ToLower(strings.TrimSpace(j.Variables.Get(key)))); chosen {
-	case archive.ZipZstd, archive.TarZstd:
+	case archive.Zip, archive.ZipZstd, archive.TarZstd, "":
 		return chosen
-	case archive.Zip, "":
 	default:
 		j.Log.Warnf("%s is ignored: %q is not one of zip, zipzstd and tarzstd", key, chosen)
+		return ""
+	}
+}
+
+// formatFor takes zstd where its speed shows. A small cache stays a zip that any tool can open.
+func formatFor(files []*archive.File) archive.Format {
+	const large = 64 << 20
+	var size int64
+	for _, f := range files {
+		if size += f.Size; size >= large {
+			return archive.ZipZstd
+		}
 	}
 	return archive.Zip
 }
