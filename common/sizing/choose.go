@@ -80,7 +80,10 @@ func (r Record) series(protected bool) Series {
 	return both
 }
 
-// Choose returns the resources of the next run, given those of the config and the job, and a line that says why.
+// WasKilled reports that a kill for memory calls for a higher limit than some run has had.
+func (r Record) WasKilled(protected bool) bool { return r.series(protected).KilledAt > 0 }
+
+// Choose returns the resources of the next run, given those that it would have without sizing, and a line that says why.
 func (r Record) Choose(protected bool, given Resources, own Own, bounds Bounds) (Resources, string) {
 	chosen, advice, series := given, r.Advise(protected, bounds), r.series(protected)
 	var says []string
@@ -108,10 +111,8 @@ func (r Record) Choose(protected bool, given Resources, own Own, bounds Bounds) 
 		sayf("CPU request %s, for a use of %s", CPU(chosen.CPURequest), CPU(advice.CPU))
 	}
 
-	// A job with no limit gets none, and the cluster's is only ever raised.
-	limited := given.MemoryLimit > 0 || series.ByCluster && series.KilledAt < bounds.MaxMemory
 	switch doubled := Doubled(series.KilledAt, bounds.MaxMemory); {
-	case own.MemoryLimit || !limited:
+	case own.MemoryLimit || given.MemoryLimit == 0:
 	case doubled > given.MemoryLimit && doubled >= chosen.MemoryRequest:
 		if chosen.MemoryLimit = doubled; !learnt && !own.MemoryRequest && given.MemoryRequest == given.MemoryLimit && given.MemoryRequest > 0 {
 			chosen.MemoryRequest = doubled // the pod keeps its QoS class

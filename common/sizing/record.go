@@ -56,8 +56,6 @@ type Series struct {
 	Recent []Run `json:"recent,omitempty"`
 	// KilledAt is the highest memory limit at which a run was killed.
 	KilledAt int64 `json:"killed_at,omitempty"`
-	// ByCluster means that the cluster gave the pod that limit, as a LimitRange does.
-	ByCluster bool `json:"by_cluster,omitempty"`
 }
 
 // Run is what one run needed.
@@ -76,7 +74,7 @@ type Outcome struct {
 	Protected, Failed bool
 	Part              string
 	Use               job.Use
-	// Given is what the run had. Its MemoryLimit is 0 if only the cluster set one.
+	// Given is what the run had.
 	Given Resources
 	// Killed means for memory. KilledAt is the limit, if that of build was the cause.
 	Killed   bool
@@ -101,7 +99,7 @@ func (o Outcome) Record() Record {
 		r.Kills = 1
 	}
 	if o.KilledAt > 0 && !o.OwnLimit {
-		series.KilledAt, series.ByCluster = o.KilledAt, o.Given.MemoryLimit == 0
+		series.KilledAt = o.KilledAt
 	}
 	return r
 }
@@ -118,9 +116,7 @@ func (r Record) Plus(later Record) Record {
 }
 
 func (s Series) plus(later Series) Series {
-	if later.KilledAt > s.KilledAt {
-		s.KilledAt, s.ByCluster = later.KilledAt, later.ByCluster
-	}
+	s.KilledAt = max(s.KilledAt, later.KilledAt)
 	s.Recent = recent(slices.Concat(s.Recent, later.Recent))
 	return s
 }

@@ -29,7 +29,7 @@ func failed(peak int64) Outcome {
 
 func killed(limit int64) Outcome {
 	o := failed(1)
-	o.Killed, o.KilledAt, o.Given.MemoryLimit = true, limit*mib, 128*mib
+	o.Killed, o.KilledAt = true, limit*mib
 	return o
 }
 
@@ -54,9 +54,6 @@ func TestChoose(t *testing.T) {
 		return Resources{MemoryRequest: request * mib, MemoryLimit: limit * mib, CPURequest: cpu}
 	}
 	generous, tight, thrice := size(1024, 1024, 1000), size(64, 128, 100), times(3, ran(100))
-	byCluster := func(limit int64) []Outcome {
-		return times(1, with(killed(limit), func(o *Outcome) { o.Given.MemoryLimit = 0 }))
-	}
 	for name, c := range map[string]struct {
 		runs        []Outcome
 		protected   bool
@@ -85,14 +82,12 @@ func TestChoose(t *testing.T) {
 		"cannot shrink it":                     {runs: append(times(3, protected(ran(200))), times(50, ran(1))...), protected: true, given: generous, want: size(230, 1024, 580)},
 		"protected runs for a new branch":      {runs: times(3, protected(ran(100))), given: generous, want: size(115, 1024, 580)},
 
-		"a kill":                  {runs: times(1, killed(128)), given: tight, want: size(64, 256, 100), says: "memory limit 256Mi, since a run was killed for memory at 128Mi"},
-		"is remembered":           {runs: append(times(1, killed(128)), times(50, ran(100))...), given: tight, want: size(115, 256, 580)},
-		"up to the maximum":       {runs: times(1, killed(800)), given: tight, want: size(64, 1024, 100)},
-		"and never down to it":    {runs: times(1, killed(2048)), given: size(64, 2048, 0), want: size(64, 2048, 0)},
-		"in a Guaranteed pod":     {runs: times(1, killed(128)), given: size(128, 128, 0), want: size(256, 256, 0)},
-		"at the job's own limit":  {runs: times(1, with(killed(512), func(o *Outcome) { o.OwnLimit = true })), given: tight, want: tight},
-		"at a LimitRange's limit": {runs: byCluster(128), want: size(0, 256, 0)},
-		"above the maximum":       {runs: byCluster(2048)},
+		"a kill":                 {runs: times(1, killed(128)), given: tight, want: size(64, 256, 100), says: "memory limit 256Mi, since a run was killed for memory at 128Mi"},
+		"is remembered":          {runs: append(times(1, killed(128)), times(50, ran(100))...), given: tight, want: size(115, 256, 580)},
+		"up to the maximum":      {runs: times(1, killed(800)), given: tight, want: size(64, 1024, 100)},
+		"and never down to it":   {runs: times(1, killed(2048)), given: size(64, 2048, 0), want: size(64, 2048, 0)},
+		"in a Guaranteed pod":    {runs: times(1, killed(128)), given: size(128, 128, 0), want: size(256, 256, 0)},
+		"at the job's own limit": {runs: times(1, with(killed(512), func(o *Outcome) { o.OwnLimit = true })), given: tight, want: tight},
 	} {
 		chosen, says := recordOf(c.runs...).Choose(c.protected, c.given, c.own, bounds)
 		assert.Equal(t, c.want, chosen, name)

@@ -37,6 +37,7 @@ type (
 	podPlacer interface {
 		Create(ctx context.Context, j jobstore.Job, selfStart bool) (placer.Placed, error)
 		Find(context.Context, jobstore.Job) (placer.Placed, error)
+		DryRun(context.Context, jobstore.Job) (*corev1.Pod, error)
 		MarkClaimed(context.Context, jobstore.Job)
 		BindSecret(context.Context, jobstore.Job) error
 		Delete(ctx context.Context, name types.NamespacedName, hasSecret bool, graceSeconds int64) error

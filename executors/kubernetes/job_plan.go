@@ -63,7 +63,7 @@ func (e *executor) withPlan(ctx context.Context, j jobstore.Job, prepared execut
 		if j.Objects, err = pod.Build(e.runner, spec, files); err != nil {
 			return j, err
 		}
-		j.Objects = e.size(j.Objects, spec.Ticket, p.Sources.Protected)
+		j.Objects = e.size(ctx, j, p.Sources.Protected)
 	}
 	j.Ticket, j.Hooks, j.Timestamps = spec.Ticket, len(p.Sources.Before)+len(p.Sources.After) > 0, p.Log.Timestamps
 	j.ServiceLogs, j.PodEvents = spec.ServiceLogs, spec.Flags.On(featureflags.PrintPodEvents)

@@ -6,10 +6,10 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/podrunner/gitlab-runner/common/job"
 	"github.com/podrunner/gitlab-runner/common/plan"
 	"github.com/podrunner/gitlab-runner/common/sizing"
 	"github.com/podrunner/gitlab-runner/executors/kubernetes/internal/cluster"
+	"github.com/podrunner/gitlab-runner/executors/kubernetes/internal/jobstore"
 	"github.com/podrunner/gitlab-runner/executors/kubernetes/internal/lifecycle"
 	"github.com/podrunner/gitlab-runner/executors/kubernetes/internal/pod"
 	"github.com/podrunner/gitlab-runner/executors/kubernetes/internal/podstatus"
@@ -18,7 +18,8 @@ import (
 )
 
 // size gives a job's objects what its history calls for.
-func (e *executor) size(objects *pod.Objects, ticket job.Ticket, protected bool) *pod.Objects {
+func (e *executor) size(ctx context.Context, j jobstore.Job, protected bool) *pod.Objects {
+	objects := j.Objects
 	if objects.Sizing.Protected = protected; !e.settings.Sizing.Apply || e.history == nil {
 		return objects
 	}
@@ -26,10 +27,35 @@ func (e *executor) size(objects *pod.Objects, ticket job.Ticket, protected bool)
 	if !own.MemoryLimit {
 		objects.Sizing.MaxMemory = bounds.MaxMemory
 	}
-	key, _ := sizing.KeyOf(e.runner.WebURL(), ticket)
-	size, why := e.history.Get(key).Choose(protected, objects.Size(), own, bounds)
+	key, _ := sizing.KeyOf(e.runner.WebURL(), j.Ticket)
+	record, given := e.history.Get(key), objects.Size()
+	if given.MemoryLimit == 0 && record.WasKilled(protected) {
+		var err error
+		if given.MemoryLimit, err = e.admittedLimit(ctx, j); err != nil {
+			objects.Warnings = append(objects.Warnings, "Sizing: the memory limit is left to the cluster, which did not say what it would be: "+err.Error())
+		}
+	}
+	size, why := record.Choose(protected, given, own, bounds)
+	if size.MemoryLimit == given.MemoryLimit {
+		size.MemoryLimit = objects.Size().MemoryLimit // One that the cluster sets stays the cluster's.
+	}
 	objects.Notes = append(objects.Notes, why)
 	return objects.Sized(size)
+}
+
+// admittedLimit is the memory limit that the cluster gives to build, as a LimitRange does. It may have changed since the job's last run.
+func (e *executor) admittedLimit(ctx context.Context, j jobstore.Job) (int64, error) {
+	place, _, err := e.clientsFor(j.Objects.BearerToken)
+	if err != nil {
+		return 0, err
+	}
+	ctx, stop := context.WithTimeout(ctx, cluster.CallTimeout)
+	defer stop()
+	admitted, err := place.DryRun(ctx, j)
+	if err != nil {
+		return 0, err
+	}
+	return podstatus.Of(admitted).Size().MemoryLimit, nil
 }
 
 // useConfiguredSize changes the plan too, from which the log shows the requests.

@@ -23,6 +23,7 @@ import (
 	"github.com/podrunner/gitlab-runner/common/config"
 	"github.com/podrunner/gitlab-runner/common/job"
 	"github.com/podrunner/gitlab-runner/common/planner"
+	"github.com/podrunner/gitlab-runner/common/sizing"
 	"github.com/podrunner/gitlab-runner/common/wire"
 	"github.com/podrunner/gitlab-runner/executors"
 	"github.com/podrunner/gitlab-runner/executors/kubernetes/internal/cluster"
@@ -39,6 +40,9 @@ type site struct {
 	executor *executor
 	// on, if set, hears of each step before it is taken, and may fail it.
 	on func(step string) error
+
+	// defaultLimit is the memory limit of its LimitRange, or 0.
+	defaultLimit int64
 
 	mu    sync.Mutex
 	steps []string
@@ -121,6 +125,10 @@ func (s *site) Create(context.Context, jobstore.Job, bool) (placer.Placed, error
 
 func (s *site) Find(context.Context, jobstore.Job) (placer.Placed, error) {
 	return placer.Placed{}, placer.ErrNoPod
+}
+
+func (s *site) DryRun(_ context.Context, j jobstore.Job) (*corev1.Pod, error) {
+	return j.Objects.Sized(sizing.Resources{MemoryLimit: s.defaultLimit}).Pod, s.step("dry-run")
 }
 
 func (s *site) MarkClaimed(context.Context, jobstore.Job) {}

@@ -32,11 +32,9 @@ func (r *run) remember(failure *job.Failure) {
 		return
 	}
 	key, part := sizing.KeyOf(e.runner.WebURL(), r.job.Ticket)
-	given := a.Pod.Size()
-	given.MemoryLimit = r.job.Objects.ConfiguredSize().MemoryLimit
 	e.history.Add(key, sizing.Outcome{
 		Ended: time.Now(), Took: a.Usage.Helper.Elapsed, Protected: r.job.Objects.Sizing.Protected, Failed: failure != nil, Part: part,
-		Use: a.Usage.Build, Given: given, Killed: r.finished.killed(), KilledAt: a.KilledAt, OwnLimit: r.job.Objects.Sizing.Own.MemoryLimit,
+		Use: a.Usage.Build, Given: a.Pod.Size(), Killed: r.finished.killed(), KilledAt: a.KilledAt, OwnLimit: r.job.Objects.Sizing.Own.MemoryLimit,
 	}.Record())
 }
 

@@ -242,7 +242,7 @@ func TestFormatOneIsRead(t *testing.T) {
 	assert.Equal(t, []entry{{sizing.Key{Server: "https://gitlab.example.com", ProjectID: 42, Project: "group/app", Job: "test"}, sizing.Record{
 		Last: 1, MemoryRequest: 2, CPURequest: 3, Runs: 4, Kills: 5, Milliseconds: 6,
 		Protected:   sizing.Series{Recent: []sizing.Run{{Memory: 7, CPU: 8, Failed: true, Part: "1/2"}}},
-		Unprotected: sizing.Series{KilledAt: 9, ByCluster: true},
+		Unprotected: sizing.Series{KilledAt: 9},
 	}}}, s.entries)
 }
 

@@ -90,6 +90,14 @@ func (p Placer) Find(ctx context.Context, j jobstore.Job) (Placed, error) {
 	return placed, p.createCompanions(ctx, j, j.Objects.Named(j.Suffix), found.Pod.UID)
 }
 
+// DryRun returns the job's pod as admission would leave it, and makes nothing.
+func (p Placer) DryRun(ctx context.Context, j jobstore.Job) (*corev1.Pod, error) {
+	manifest := j.Objects.Named(j.Suffix).Pod
+	p.Mark(&manifest.ObjectMeta, j)
+	admitted, err := p.Client.Pods(manifest.Namespace).Create(ctx, manifest, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
+	return admitted, p.problem("a dry run of the job's pod", err)
+}
+
 // Mark gives a pod the labels and annotations of its job.
 func (p Placer) Mark(meta *metav1.ObjectMeta, j jobstore.Job) {
 	jobstore.Mark(meta, p.Runner, p.Holder, j.Ticket)
