@@ -41,6 +41,7 @@ type Record struct {
 	Last          int64 `json:"last"`
 	MemoryRequest int64 `json:"memory_request,omitempty"`
 	CPURequest    int64 `json:"cpu_request,omitempty"`
+	Own           Own   `json:"own,omitzero"`
 	// These count all runs, recent or not.
 	Runs         int64 `json:"runs"`
 	Kills        int64 `json:"kills,omitempty"`
@@ -76,15 +77,15 @@ type Outcome struct {
 	Use               job.Use
 	// Given is what the run had.
 	Given Resources
+	Own   Own
 	// Killed means for memory. KilledAt is the limit, if that of build was the cause.
 	Killed   bool
 	KilledAt int64
-	OwnLimit bool
 }
 
 // Record is the history of this run alone.
 func (o Outcome) Record() Record {
-	r := Record{Last: o.Ended.Unix(), MemoryRequest: o.Given.MemoryRequest, CPURequest: o.Given.CPURequest, Runs: 1, Milliseconds: o.Took.Milliseconds()}
+	r := Record{Last: o.Ended.Unix(), MemoryRequest: o.Given.MemoryRequest, CPURequest: o.Given.CPURequest, Own: o.Own, Runs: 1, Milliseconds: o.Took.Milliseconds()}
 	series := &r.Unprotected
 	if o.Protected {
 		series = &r.Protected
@@ -98,7 +99,7 @@ func (o Outcome) Record() Record {
 	if o.Killed {
 		r.Kills = 1
 	}
-	if o.KilledAt > 0 && !o.OwnLimit {
+	if o.KilledAt > 0 && !o.Own.MemoryLimit {
 		series.KilledAt = o.KilledAt
 	}
 	return r

@@ -22,6 +22,9 @@ type Row struct {
 	CPURequest      int64 `json:"cpu_request_millicores"`
 	CPUUse          int64 `json:"cpu_use_millicores"`
 	CPUSuggested    int64 `json:"cpu_suggested_millicores"`
+	// These mean that the job sets that request itself, so sizing leaves it alone.
+	OwnMemoryRequest bool `json:"own_memory_request"`
+	OwnCPURequest    bool `json:"own_cpu_request"`
 	// MemoryWaste is what the request has above the peak, over the time of all runs.
 	MemoryWaste float64 `json:"memory_waste_byte_seconds"`
 }
@@ -33,6 +36,7 @@ func RowOf(key Key, r Record, bounds Bounds) Row {
 		Project: key.Project, Job: key.Job, Runs: r.Runs, Seconds: seconds, LastRun: time.Unix(r.Last, 0).UTC(),
 		MemoryRequest: r.MemoryRequest, MemoryPeak: advice.PeakMemory, MemoryKills: r.Kills, MemorySuggested: advice.MemoryRequest,
 		CPURequest: r.CPURequest, CPUUse: advice.CPU, CPUSuggested: advice.CPURequest,
+		OwnMemoryRequest: r.Own.MemoryRequest, OwnCPURequest: r.Own.CPURequest,
 		MemoryWaste: float64(max(r.MemoryRequest-advice.PeakMemory, 0)) * seconds,
 	}
 }
@@ -50,16 +54,19 @@ type Saving struct {
 	Requested, Freed, Added float64
 }
 
-// Savings is what the suggested requests would change over the time of the rows.
+// Savings is what sizing would change over the time of the rows.
 func Savings(rows []Row) (memory, cpu Saving) {
 	for _, row := range rows {
-		memory.add(row.MemoryRequest, row.MemorySuggested, row.Seconds)
-		cpu.add(row.CPURequest, row.CPUSuggested, row.Seconds)
+		memory.add(row.MemoryRequest, row.MemorySuggested, row.OwnMemoryRequest, row.Seconds)
+		cpu.add(row.CPURequest, row.CPUSuggested, row.OwnCPURequest, row.Seconds)
 	}
 	return memory, cpu
 }
 
-func (s *Saving) add(request, suggested int64, seconds float64) {
+func (s *Saving) add(request, suggested int64, own bool, seconds float64) {
+	if own {
+		suggested = request
+	}
 	change := float64(cmp.Or(suggested, request)-request) * seconds
 	s.Requested, s.Freed, s.Added = s.Requested+float64(request)*seconds, s.Freed+max(-change, 0), s.Added+max(change, 0)
 }

@@ -87,7 +87,7 @@ func TestChoose(t *testing.T) {
 		"up to the maximum":      {runs: times(1, killed(800)), given: tight, want: size(64, 1024, 100)},
 		"and never down to it":   {runs: times(1, killed(2048)), given: size(64, 2048, 0), want: size(64, 2048, 0)},
 		"in a Guaranteed pod":    {runs: times(1, killed(128)), given: size(128, 128, 0), want: size(256, 256, 0)},
-		"at the job's own limit": {runs: times(1, with(killed(512), func(o *Outcome) { o.OwnLimit = true })), given: tight, want: tight},
+		"at the job's own limit": {runs: times(1, with(killed(512), func(o *Outcome) { o.Own.MemoryLimit = true })), given: tight, want: tight},
 	} {
 		chosen, says := recordOf(c.runs...).Choose(c.protected, c.given, c.own, bounds)
 		assert.Equal(t, c.want, chosen, name)
@@ -149,4 +149,14 @@ func TestRowsAndSavings(t *testing.T) {
 	assert.Equal(t, []int64{20, 1, 0}, []int64{rows[0].Runs, rows[2].MemoryKills, rows[2].MemorySuggested})
 	memory, _ := Savings(rows)
 	assert.Equal(t, Saving{Requested: (215*20 + 1115 + 128) * 60 * mib, Freed: (100*20 + 1000) * 60 * mib, Added: 115 * 60 * mib}, memory)
+}
+
+func TestAJobsOwnRequestIsNoSaving(t *testing.T) {
+	for own, want := range map[Own][2]float64{{MemoryRequest: true}: {0, 420 * 60}, {CPURequest: true}: {100 * 60 * mib, 0}} {
+		run := ran(100)
+		run.Given, run.Own = Resources{MemoryRequest: 215 * mib, CPURequest: 1000}, own
+		memory, cpu := Savings([]Row{RowOf(Key{}, recordOf(run), bounds)})
+		assert.Equal(t, want, [2]float64{memory.Freed, cpu.Freed})
+		assert.EqualValues(t, 215*60*mib, memory.Requested)
+	}
 }

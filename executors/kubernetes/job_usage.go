@@ -34,7 +34,7 @@ func (r *run) remember(failure *job.Failure) {
 	key, part := sizing.KeyOf(e.runner.WebURL(), r.job.Ticket)
 	e.history.Add(key, sizing.Outcome{
 		Ended: time.Now(), Took: a.Usage.Helper.Elapsed, Protected: r.job.Objects.Sizing.Protected, Failed: failure != nil, Part: part,
-		Use: a.Usage.Build, Given: a.Pod.Size(), Killed: r.finished.killed(), KilledAt: a.KilledAt, OwnLimit: r.job.Objects.Sizing.Own.MemoryLimit,
+		Use: a.Usage.Build, Given: a.Pod.Size(), Killed: r.finished.killed(), KilledAt: a.KilledAt, Own: r.job.Objects.Sizing.Own,
 	}.Record())
 }
 
