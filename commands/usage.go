@@ -83,9 +83,9 @@ func writeUsageTable(out io.Writer, rows []sizing.Row) error {
 	memory := func(bytes int64) string { return orDash(bytes, sizing.Memory(sizing.RoundUp(bytes))) }
 	cpu := func(milli int64) string { return orDash(milli, sizing.CPU(milli)) }
 	table := tabwriter.NewWriter(out, 0, 0, 3, ' ', 0)
-	fmt.Fprintln(table, "PROJECT\tJOB\tRUNS\tTIME\tMEMORY REQUEST\tPEAK\tKILLS\tSUGGESTED\tCPU REQUEST\tUSE\tSUGGESTED")
+	fmt.Fprintln(table, "PROJECT\tID\tJOB\tRUNS\tTIME\tMEMORY REQUEST\tPEAK\tKILLS\tSUGGESTED\tCPU REQUEST\tUSE\tSUGGESTED")
 	for _, r := range rows {
-		fmt.Fprintf(table, "%s\t%s\t%d\t%s\t%s\t%s\t%d\t%s\t%s\t%s\t%s\n", printable(r.Project), printable(r.Job), r.Runs, time.Duration(r.Seconds+0.5)*time.Second,
+		fmt.Fprintf(table, "%s\t%d\t%s\t%d\t%s\t%s\t%s\t%d\t%s\t%s\t%s\t%s\n", printable(r.Project), r.ProjectID, printable(r.Job), r.Runs, time.Duration(r.Seconds+0.5)*time.Second,
 			memory(r.MemoryRequest), memory(r.MemoryPeak), r.MemoryKills, memory(r.MemorySuggested), cpu(r.CPURequest), cpu(r.CPUUse), cpu(r.CPUSuggested))
 	}
 	const gibibyteHour, coreHour = 1 << 30 * 3600, 1000 * 3600

@@ -35,6 +35,7 @@ type Runner struct {
 	UnhealthyInterval              time.Duration     `toml:"unhealthy_interval" default:"60m" doc:"How long the runner pauses after unhealthy_requests_limit."`
 	JobStatusFinalUpdateRetryLimit int               `toml:"job_status_final_update_retry_limit" default:"while the job's token lives" doc:"How often to try to report a job's result."`
 	Labels                         map[string]string `toml:"labels" flag:"-" doc:"Labels that this runner reports to GitLab, over the global ones."`
+	MetricsProjectPaths            bool              `toml:"metrics_project_paths" doc:"Labels every project by its path in the metrics, which any pod can read. Without it, a project that is not public has its id."`
 
 	BuildsDir             string          `toml:"builds_dir" default:"/builds" doc:"The directory in the pod under which projects are checked out."`
 	CacheDir              string          `toml:"cache_dir" default:"/cache" doc:"The directory in the pod that holds cache archives. Mount a volume there for a cache with no bucket."`

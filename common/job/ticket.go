@@ -14,6 +14,8 @@ type Ticket struct {
 	ProjectID int64  `json:"project_id"`
 	Project   string `json:"project"`
 	Pipeline  int64  `json:"pipeline,omitempty"`
+	// Public means that anyone may see the project.
+	Public bool `json:"public,omitempty"`
 
 	Taken   time.Time     `json:"taken"`
 	Timeout time.Duration `json:"timeout"`

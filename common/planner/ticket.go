@@ -2,7 +2,6 @@ package planner
 
 import (
 	"math"
-	"slices"
 	"strconv"
 	"time"
 
@@ -28,6 +27,7 @@ func Ticket(payload *job.Payload, taken time.Time, slot job.Slot) job.Ticket {
 		ProjectID:      payload.Info.ProjectID,
 		Project:        projectPath(payload),
 		Pipeline:       pipelineID(payload),
+		Public:         gitLabsOwn(payload, "CI_PROJECT_VISIBILITY") == "public",
 		Taken:          taken,
 		Timeout:        timeout,
 		Slot:           slot,
@@ -35,10 +35,7 @@ func Ticket(payload *job.Payload, taken time.Time, slot job.Slot) job.Ticket {
 	}
 }
 
-// pipelineID takes the first variable of that name, which is GitLab's own and not the job's.
-func pipelineID(payload *job.Payload) (id int64) {
-	if i := slices.IndexFunc(payload.Variables, func(v job.Variable) bool { return v.Key == "CI_PIPELINE_ID" }); i >= 0 {
-		id, _ = strconv.ParseInt(payload.Variables[i].Value, 10, 64)
-	}
+func pipelineID(payload *job.Payload) int64 {
+	id, _ := strconv.ParseInt(gitLabsOwn(payload, "CI_PIPELINE_ID"), 10, 64)
 	return id
 }

@@ -8,11 +8,12 @@ import (
 
 // Row is one job of `gitlab-runner usage`. The requests are those of its latest run, and the peak is of its recent ones.
 type Row struct {
-	Project string    `json:"project"`
-	Job     string    `json:"job"`
-	Runs    int64     `json:"runs"`
-	Seconds float64   `json:"seconds"`
-	LastRun time.Time `json:"last_run"`
+	Project   string    `json:"project"`
+	ProjectID int64     `json:"project_id"`
+	Job       string    `json:"job"`
+	Runs      int64     `json:"runs"`
+	Seconds   float64   `json:"seconds"`
+	LastRun   time.Time `json:"last_run"`
 
 	MemoryRequest int64 `json:"memory_request_bytes"`
 	MemoryPeak    int64 `json:"memory_peak_bytes"`
@@ -33,7 +34,7 @@ type Row struct {
 func RowOf(key Key, r Record, bounds Bounds) Row {
 	advice, seconds := r.Advise(false, bounds), float64(r.Milliseconds)/1000
 	return Row{
-		Project: key.Project, Job: key.Job, Runs: r.Runs, Seconds: seconds, LastRun: time.Unix(r.Last, 0).UTC(),
+		Project: key.Project, ProjectID: key.ProjectID, Job: key.Job, Runs: r.Runs, Seconds: seconds, LastRun: time.Unix(r.Last, 0).UTC(),
 		MemoryRequest: r.MemoryRequest, MemoryPeak: advice.PeakMemory, MemoryKills: r.Kills, MemorySuggested: advice.MemoryRequest,
 		CPURequest: r.CPURequest, CPUUse: advice.CPU, CPUSuggested: advice.CPURequest,
 		OwnMemoryRequest: r.Own.MemoryRequest, OwnCPURequest: r.Own.CPURequest,

@@ -45,7 +45,7 @@ func (e *executor) newRun(j jobstore.Job) *run {
 		masks:      plan.Log{Timestamps: j.Timestamps, Masks: []string{j.Ticket.Token}},
 	}
 	r.life, r.endLife = context.WithCancel(context.Background())
-	e.observer.Spent(j.Ticket.Project, executors.Cost{}) // so that a project's first job shows as an increase
+	e.spend(j.Ticket, executors.Cost{}) // so that a project's first job shows as an increase
 	r.ownedAt.Store(new(time.Now()))
 	if e.store != nil {
 		r.store = e.store

@@ -3,6 +3,7 @@ package kubernetes
 import (
 	"cmp"
 	"context"
+	"strconv"
 	"time"
 
 	"github.com/sirupsen/logrus"
@@ -67,8 +68,17 @@ func (r *run) reportUsage(ctx context.Context) {
 		fields["service_"+name+"_memory_bytes"], use.MemorySeconds = use.Memory, float64(use.Memory)*seconds
 		add("service_"+name+"_", use)
 	}
-	r.executor.observer.Spent(ticket.Project, cost)
+	r.executor.spend(ticket, cost)
 	r.log.WithFields(fields).Info("Job usage")
+}
+
+// spend keeps the path of a project that is not public out of the metrics, since any job can read those.
+func (e *executor) spend(ticket job.Ticket, cost executors.Cost) {
+	project := strconv.FormatInt(ticket.ProjectID, 10)
+	if ticket.Public || e.runner.MetricsProjectPaths {
+		project = ticket.Project
+	}
+	e.observer.Spent(project, cost)
 }
 
 func roundSeconds(d time.Duration) float64 { return d.Round(time.Millisecond).Seconds() }

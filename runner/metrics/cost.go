@@ -12,7 +12,7 @@ import (
 const (
 	// maxProjects bounds the series: it counts the pairs of an entry and a project that have their own.
 	maxProjects = 500
-	// otherProjects is no project's path, since those have a slash.
+	// otherProjects is neither an id nor a path, since those have a slash.
 	otherProjects = "other"
 )
 
