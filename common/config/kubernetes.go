@@ -128,7 +128,7 @@ type PodSpecPatch struct {
 // Rerun is [runners.kubernetes.rerun].
 type Rerun struct {
 	Max             int               `toml:"max" max:"10" doc:"How many times a job may start again, up to 10. 0 allows none."`
-	NodeSelector    map[string]string `toml:"node_selector" doc:"Labels that the new pod's node must have, on top of the first pod's."`
+	NodeSelector    map[string]string `toml:"node_selector" doc:"Labels that the new pod's node must have, in place of the main node_selector."`
 	NodeTolerations map[string]string `toml:"node_tolerations" doc:"Further taints that the new pod tolerates, written as in the main node_tolerations."`
 }
 

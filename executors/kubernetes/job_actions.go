@@ -104,7 +104,7 @@ func (r *run) replacePod(replace lifecycle.Replace) {
 	r.replaced = append(r.replaced, r.pod)
 	r.job.Objects, r.job.Suffix = r.job.Objects.WithNextPullPolicy(replace.NextPullPolicyOf), rand.String(pod.SuffixLength)
 	if replace.Rerun {
-		r.job.Objects = r.job.Objects.ForRerun(r.executor.settings.Rerun, time.Until(r.job.Ticket.Deadline()))
+		r.job.Objects = r.job.Objects.ForRerun(r.executor.settings, time.Until(r.job.Ticket.Deadline()))
 	}
 	r.namePod()
 	r.lines.WriteDirectly()

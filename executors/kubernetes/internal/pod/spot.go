@@ -24,16 +24,23 @@ func Notice(pod *corev1.Pod, k *config.Kubernetes) time.Duration {
 }
 
 // ForRerun returns a copy for a job that starts again, with this much of its timeout left.
-func (o *Objects) ForRerun(rerun config.Rerun, left time.Duration) *Objects {
-	next := o.deepCopy()
+func (o *Objects) ForRerun(k *config.Kubernetes, left time.Duration) *Objects {
+	next, rerun := o.deepCopy(), k.Rerun
 	spec := &next.Pod.Spec
 	if spec.ActiveDeadlineSeconds != nil {
 		spec.ActiveDeadlineSeconds = new(min(*spec.ActiveDeadlineSeconds, int64(math.Ceil(max(left, 0).Seconds()))+1))
 	}
-	if spec.NodeSelector == nil && len(rerun.NodeSelector) > 0 {
-		spec.NodeSelector = map[string]string{}
+	if len(rerun.NodeSelector) > 0 {
+		// The config's labels go, since only spot nodes may have them. The images still need their platform.
+		selector := map[string]string{}
+		for key, value := range spec.NodeSelector {
+			if configured, set := k.NodeSelector[key]; !set || value != configured || key == corev1.LabelArchStable || key == corev1.LabelOSStable {
+				selector[key] = value
+			}
+		}
+		maps.Copy(selector, rerun.NodeSelector)
+		spec.NodeSelector = selector
 	}
-	maps.Copy(spec.NodeSelector, rerun.NodeSelector)
 	for _, toleration := range tolerationsOf(rerun.NodeTolerations) {
 		if !slices.Contains(spec.Tolerations, toleration) {
 			spec.Tolerations = append(spec.Tolerations, toleration)
