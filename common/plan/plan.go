@@ -44,6 +44,8 @@ type Plan struct {
 	MayHold bool `json:"may_hold,omitempty"`
 	// MayRerun makes the helper ask the runner before it uploads: GitLab would refuse the artifacts of a second run.
 	MayRerun bool `json:"may_rerun,omitempty"`
+	// RerunAfter is the part of the timeout that went to earlier pods, which were lost.
+	RerunAfter time.Duration `json:"rerun_after,omitempty"`
 	// Notice is how long the pod has after SIGTERM.
 	Notice time.Duration `json:"notice,omitempty"`
 

@@ -15,6 +15,7 @@ import (
 
 	"github.com/podrunner/gitlab-runner/common/job"
 	"github.com/podrunner/gitlab-runner/common/latch"
+	"github.com/podrunner/gitlab-runner/common/plan"
 	"github.com/podrunner/gitlab-runner/common/wire"
 	"github.com/podrunner/gitlab-runner/executors/kubernetes/internal/boot"
 	"github.com/podrunner/gitlab-runner/executors/kubernetes/internal/cluster"
@@ -104,7 +105,7 @@ func (r *run) replacePod(replace lifecycle.Replace) {
 	r.replaced = append(r.replaced, r.pod)
 	r.job.Objects, r.job.Suffix = r.job.Objects.WithNextPullPolicy(replace.NextPullPolicyOf), rand.String(pod.SuffixLength)
 	if replace.Rerun {
-		r.job.Objects = r.job.Objects.ForRerun(r.executor.settings, time.Until(r.job.Ticket.Deadline()))
+		r.prepareRerun(replace)
 	}
 	r.namePod()
 	r.lines.WriteDirectly()
@@ -116,6 +117,17 @@ func (r *run) replacePod(replace lifecycle.Replace) {
 	} else if replace.Why != "" {
 		r.lines.Warnf("No script of the job has begun, so it moves to pod %s: %s", r.job.Pod, replace.Why)
 	}
+}
+
+// prepareRerun counts what the lost pod has cost, and takes its time from the next one.
+func (r *run) prepareRerun(lost lifecycle.Replace) {
+	j := &r.job
+	if lost.Usage != nil {
+		r.executor.spend(j.Ticket, costOf(lost.Requests, *lost.Usage))
+	}
+	left := time.Until(j.Ticket.Deadline())
+	j.Objects, j.RerunAfter = j.Objects.ForRerun(r.executor.settings, left), time.Since(j.Ticket.Taken)
+	r.editPlan(func(p *plan.Plan) { p.TimeLeft, p.RerunAfter = left, j.RerunAfter })
 }
 
 func (r *run) watch() {

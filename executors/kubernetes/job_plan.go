@@ -68,7 +68,7 @@ func (e *executor) withPlan(ctx context.Context, j jobstore.Job, prepared execut
 	j.Ticket, j.Hooks, j.Timestamps = spec.Ticket, len(p.Sources.Before)+len(p.Sources.After) > 0, p.Log.Timestamps
 	j.ServiceLogs, j.PodEvents = spec.ServiceLogs, spec.Flags.On(featureflags.PrintPodEvents)
 	p.Resources, p.TempVolume = buildResources(j.Objects.Pod), j.Objects.TempVolume
-	p.HelperMounts = pod.HelperMounts(j.Objects.Pod)
+	p.HelperMounts, p.RerunAfter = pod.HelperMounts(j.Objects.Pod), j.RerunAfter
 	p.TimeLeft, p.Notice = time.Until(j.Ticket.Deadline()), pod.Notice(j.Objects.Pod, e.settings)
 	if j.Plan, err = p.Encode(); len(j.Plan) < corev1.MaxSecretSize/2 {
 		j.Payload, j.Server = nil, plan.Server{} // they are kept for a plan that may not fit in the record
@@ -92,6 +92,17 @@ func (r *run) takePlan(planned jobstore.Job) error {
 	}
 	r.namePod()
 	return r.connect()
+}
+
+func (r *run) editPlan(edit func(*plan.Plan)) {
+	p, err := plan.Decode(r.job.Plan)
+	if err != nil {
+		return // there is none yet
+	}
+	edit(p)
+	if encoded, err := p.Encode(); err == nil {
+		r.job.Plan = encoded
+	}
 }
 
 // asFailure keeps an error that is not the API server's from being tried again.

@@ -61,14 +61,7 @@ func (e *executor) admittedLimit(ctx context.Context, j jobstore.Job) (int64, er
 // useConfiguredSize changes the plan too, from which the log shows the requests.
 func (r *run) useConfiguredSize() {
 	r.job.Objects = r.job.Objects.Unsized()
-	p, err := plan.Decode(r.job.Plan)
-	if err != nil {
-		return // there is none yet
-	}
-	p.Resources = buildResources(r.job.Objects.Pod)
-	if encoded, err := p.Encode(); err == nil {
-		r.job.Plan = encoded
-	}
+	r.editPlan(func(p *plan.Plan) { p.Resources = buildResources(r.job.Objects.Pod) })
 }
 
 // resizeWarmPod runs in the background.

@@ -45,8 +45,8 @@ func (r *run) reportUsage(ctx context.Context) {
 		return
 	}
 	a, ticket := r.finished.attempt, r.job.Ticket
-	usage := *cmp.Or(a.Usage, &job.Usage{Waited: time.Since(ticket.Taken)})
-	size, requests, seconds := a.Pod.Size(), a.Pod.Requests(), usage.Helper.Elapsed.Seconds()
+	usage := *cmp.Or(a.Usage, &job.Usage{Waited: time.Since(ticket.Taken) - r.job.RerunAfter})
+	size, seconds := a.Pod.Size(), usage.Helper.Elapsed.Seconds()
 	fields := logrus.Fields{
 		"project_path": ticket.Project, "job_name": ticket.Name, "succeeded": r.finished.failure == nil,
 		"waited_s": roundSeconds(usage.Waited), "ran_s": roundSeconds(usage.Helper.Elapsed), "disk_bytes": usage.Disk,
@@ -55,21 +55,30 @@ func (r *run) reportUsage(ctx context.Context) {
 	}
 	r.finished = nil
 	r.countWorkspace(usage.Workspace)
-	cost := executors.Cost{RequestedMemory: float64(requests.MemoryRequest) * seconds, RequestedCPU: float64(requests.CPURequest) / 1000 * seconds}
+	cost := costOf(a.Pod.Requests(), usage)
 	add := func(prefix string, use job.Use) {
 		fields[prefix+"cpu_s"], fields[prefix+"cpu_throttled_s"] = roundSeconds(use.CPU), roundSeconds(use.Throttled)
-		cost.UsedMemory, cost.UsedCPU = cost.UsedMemory+use.MemorySeconds, cost.UsedCPU+use.CPU.Seconds()
 	}
 	for prefix, use := range map[string]job.Use{"": usage.Build, "helper_": usage.Helper} {
 		fields[prefix+"memory_peak_bytes"], fields[prefix+"cpu_peak_millicores"] = use.PeakMemory, int64(use.PeakCores*1000)
 		add(prefix, use)
 	}
 	for name, use := range r.measureServices(ctx, a) {
-		fields["service_"+name+"_memory_bytes"], use.MemorySeconds = use.Memory, float64(use.Memory)*seconds
+		fields["service_"+name+"_memory_bytes"] = use.Memory
+		cost.UsedMemory, cost.UsedCPU = cost.UsedMemory+float64(use.Memory)*seconds, cost.UsedCPU+use.CPU.Seconds()
 		add("service_"+name+"_", use)
 	}
 	r.executor.spend(ticket, cost)
 	r.log.WithFields(fields).Info("Job usage")
+}
+
+// costOf leaves out what services have used.
+func costOf(requests sizing.Resources, usage job.Usage) executors.Cost {
+	seconds := usage.Helper.Elapsed.Seconds()
+	return executors.Cost{
+		RequestedMemory: float64(requests.MemoryRequest) * seconds, RequestedCPU: float64(requests.CPURequest) / 1000 * seconds,
+		UsedMemory: usage.Build.MemorySeconds + usage.Helper.MemorySeconds, UsedCPU: (usage.Build.CPU + usage.Helper.CPU).Seconds(),
+	}
 }
 
 // spend keeps the path of a project that is not public out of the metrics, since any job can read those.

@@ -29,7 +29,7 @@ type cost struct {
 func (p *player) reportCost(began time.Time, failure *job.Failure) {
 	var waited time.Duration
 	if p.Deadline != nil && p.Plan.Timeout > 0 {
-		waited = max(began.Sub(p.Deadline().Add(-p.Plan.Timeout)), 0)
+		waited = max(began.Sub(p.Deadline().Add(p.Plan.RerunAfter-p.Plan.Timeout)), 0)
 	}
 	c := cost{times: p.times, usage: p.measures.finish(waited), resources: p.Plan.Resources}
 	if len(c.times) == 0 {

@@ -57,3 +57,13 @@ func TestDiskUsedCountsEachFileOnce(t *testing.T) {
 	end()
 	assert.Less(t, diskUsed(ended, dir), int64(1<<20))
 }
+
+func TestALostPodsTimeIsNoWait(t *testing.T) {
+	p := newPod(t, "true")
+	deadline := time.Now().Add(8 * time.Minute)
+	p.Plan.Timeout, p.Plan.RerunAfter, p.Deadline = time.Hour, 50*time.Minute, func() time.Time { return deadline }
+	var usage job.Usage
+	p.OnUsage = func(u job.Usage) { usage = u }
+	require.Nil(t, p.play())
+	assert.Equal(t, 2*time.Minute, usage.Waited.Truncate(time.Minute))
+}

@@ -48,6 +48,8 @@ type Record struct {
 	// Workspace is that of Pod. Only a job's first pod has one.
 	Workspace *pod.Workspace `json:"workspace,omitempty"`
 	Progress
+	// RerunAfter is how long after the hand-out the job last started again.
+	RerunAfter time.Duration `json:"rerun_after,omitempty"`
 	// LogSize is what the log had before the Verdict. In a longer one, the closing line has been written.
 	LogSize int64              `json:"log_size,omitempty"`
 	Notices []runnerlog.Notice `json:"notices,omitempty"`

@@ -2,6 +2,7 @@ package lifecycle
 
 import (
 	"github.com/podrunner/gitlab-runner/common/job"
+	"github.com/podrunner/gitlab-runner/common/sizing"
 	"github.com/podrunner/gitlab-runner/common/wire"
 	"github.com/podrunner/gitlab-runner/executors/kubernetes/internal/jobstore"
 	"github.com/podrunner/gitlab-runner/executors/kubernetes/internal/podstatus"
@@ -63,6 +64,9 @@ type (
 		NextPullPolicyOf string
 		// Rerun means that the old pod has run the job, or a part of it.
 		Rerun bool
+		// Requests and Usage are those of such a pod. Usage is nil if it never reported any.
+		Requests sizing.Resources
+		Usage    *job.Usage
 	}
 	// Watch starts the delivery of PodSeen and PodGone.
 	Watch struct{}

@@ -55,7 +55,7 @@ func (t *turn) endOrRerun(cause *job.Failure) {
 		return
 	}
 	s.Reruns, s.Began = s.Reruns+1, t.now
-	t.newPod(Replace{Why: cause.Message, Rerun: true}, pause)
+	t.newPod(Replace{Why: cause.Message, Rerun: true, Requests: a.Pod.Requests(), Usage: a.Usage}, pause)
 }
 
 // answerUpload has the record say that the job cannot run again, before it allows an upload.

@@ -88,3 +88,10 @@ func TestReruns(t *testing.T) {
 		},
 	})
 }
+
+func TestARerunTellsWhatTheLostPodUsed(t *testing.T) {
+	report := using(5, 0, 100)
+	s := waitingWith(t, Traits{Watched: true, MaxReruns: 1}).attach().reports(report).on(PodGone{})
+	_, actions, _ := Next(s.state, StreamDown{noStream}, s.limits, s.now)
+	assert.Contains(t, actions, Replace{Why: "the job's pod was deleted", Rerun: true, Requests: s.state.Attempt.Pod.Requests(), Usage: report.Usage})
+}
