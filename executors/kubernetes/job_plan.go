@@ -70,6 +70,7 @@ func (e *executor) withPlan(ctx context.Context, j jobstore.Job, prepared execut
 	p.Resources, p.TempVolume = buildResources(j.Objects.Pod), j.Objects.TempVolume
 	p.HelperMounts, p.RerunAfter = pod.HelperMounts(j.Objects.Pod), j.RerunAfter
 	p.TimeLeft, p.Notice = time.Until(j.Ticket.Deadline()), pod.Notice(j.Objects.Pod, e.settings)
+	j.Notice = p.Notice
 	if j.Plan, err = p.Encode(); len(j.Plan) < corev1.MaxSecretSize/2 {
 		j.Payload, j.Server = nil, plan.Server{} // they are kept for a plan that may not fit in the record
 	}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/podrunner/gitlab-runner/common/job"
 	"github.com/podrunner/gitlab-runner/common/latch"
+	"github.com/podrunner/gitlab-runner/common/plan"
 )
 
 // The end of a notice is kept for saving, in three equal parts: for the script to stop, for after_script, and for artifacts.
@@ -17,10 +18,6 @@ const (
 	scriptIsKilled
 	afterScriptIsKilled
 	parts
-
-	// leastSaving is kept of any notice that is twice as long. In one below shortestNotice, nothing could be saved.
-	leastSaving    = 10 * time.Second
-	shortestNotice = 3 * time.Second
 )
 
 // Notice is the time that a pod has left once it is told to stop.
@@ -39,10 +36,7 @@ func NewNotice() *Notice {
 
 // noticeTimes says when each part begins.
 func noticeTimes(length time.Duration) (times [parts]time.Duration) {
-	saving := length / 3
-	if length >= 2*leastSaving {
-		saving = max(saving, leastSaving)
-	}
+	saving := plan.SavingTime(length)
 	for i := range times {
 		times[i] = length - saving + time.Duration(i)*saving/parts
 	}
@@ -61,7 +55,7 @@ func (n *Notice) Give(length time.Duration) {
 	for _, timer := range n.timers {
 		timer.Stop()
 	}
-	if n.length, n.timers = length, nil; length < shortestNotice {
+	if n.length, n.timers = length, nil; plan.SavingTime(length) == 0 {
 		return
 	}
 	for part, after := range noticeTimes(length) {

@@ -48,6 +48,8 @@ type Record struct {
 	// Workspace is that of Pod. Only a job's first pod has one.
 	Workspace *pod.Workspace `json:"workspace,omitempty"`
 	Progress
+	// Notice is the plan's. It is 0 for a helper that lets the script run until the pod is killed.
+	Notice time.Duration `json:"notice,omitempty"`
 	// RerunAfter is how long after the hand-out the job last started again.
 	RerunAfter time.Duration `json:"rerun_after,omitempty"`
 	// LogSize is what the log had before the Verdict. In a longer one, the closing line has been written.

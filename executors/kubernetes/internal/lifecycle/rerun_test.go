@@ -95,3 +95,14 @@ func TestARerunTellsWhatTheLostPodUsed(t *testing.T) {
 	_, actions, _ := Next(s.state, StreamDown{noStream}, s.limits, s.now)
 	assert.Contains(t, actions, Replace{Why: "the job's pod was deleted", Rerun: true, Requests: s.state.Attempt.Pod.Requests(), Usage: report.Usage})
 }
+
+func TestTheLogSaysWhenTheScriptIsStopped(t *testing.T) {
+	for notice, want := range map[time.Duration]string{2 * time.Minute: "00:01:20", time.Hour: "00:06:40", 0: "00:10:00"} {
+		j := record(jobstore.Progress{})
+		j.Notice = notice
+		waitingWith(t, TraitsOf(j, true)).attach().sees(func(p *corev1.Pod) {
+			podtest.Deleting(start.Add(10 * time.Minute))(p)
+			p.DeletionGracePeriodSeconds = new(int64(600))
+		}).hasSaid("The job has until 2026-01-01T" + want)
+	}
+}

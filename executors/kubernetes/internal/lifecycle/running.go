@@ -201,11 +201,21 @@ func (t *turn) abortReason() *job.Failure {
 	return nil
 }
 
+// scriptStops is when the helper stops the script of a pod that is being deleted.
+func (t *turn) scriptStops() time.Time {
+	ends, grace := t.s.Attempt.Pod.GraceEnds(), t.s.Attempt.Pod.DeletionGrace()
+	notice := min(grace, t.s.Notice)
+	if saving := plan.SavingTime(notice); saving > 0 {
+		return ends.Add(notice - grace - saving)
+	}
+	return ends
+}
+
 // followServices tells of a pod that is being stopped, or else once of each service that has ended.
 func (t *turn) followServices() {
 	a := &t.s.Attempt
 	if disruption := a.Pod.Disruption(); disruption != nil {
-		if ends := a.Pod.GraceEnds(); ends.After(t.now) && a.Stream.Phase == Attached && !a.WarnedOfDeletion {
+		if ends := t.scriptStops(); ends.After(t.now) && a.Stream.Phase == Attached && !a.WarnedOfDeletion {
 			a.WarnedOfDeletion = true
 			t.warn("The job has until %s to finish: %s", ends.UTC().Format(time.RFC3339), disruption.Message)
 		}

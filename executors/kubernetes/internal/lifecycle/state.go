@@ -114,7 +114,9 @@ type Traits struct {
 	// Watched means that changes to the pod arrive without a Look.
 	Watched bool
 	// Hold is how long the pod is to stay after a failure.
-	Hold      time.Duration
+	Hold time.Duration
+	// Notice is the most that the pod has once it is told to stop.
+	Notice    time.Duration
 	MaxReruns int
 	Size      Size
 }
