@@ -34,7 +34,7 @@ type configSource struct {
 	// good is the last file that loaded, with its tokens as they are written.
 	good   *config.Config
 	warned []string
-	// faults are those of its entries that would fail every job.
+	// faults are those of its entries that can take no jobs.
 	faults []string
 }
 
@@ -92,7 +92,7 @@ func (s *configSource) reload() *config.Config {
 	return s.current()
 }
 
-// load takes entries that would fail every job only at the start, where they make the runner unready.
+// load takes entries that can take no jobs only at the start, where they make the runner unready.
 func (s *configSource) load(reloading bool) error {
 	cfg, problems, err := config.Load(s.path)
 	var faults []string
@@ -134,7 +134,7 @@ func entryFaults(ctx context.Context, cfg *config.Config) (faults []string) {
 			faults = append(faults, fmt.Sprintf("the token_file %s is missing or empty", runner.TokenFile))
 		}
 		if err := kubernetes.CheckEntry(ctx, runner); err != nil {
-			faults = append(faults, fmt.Sprintf("the runner %q would fail every job: %v", runner.Name, err))
+			faults = append(faults, fmt.Sprintf("the runner %q can take no jobs: %v", runner.Name, err))
 		}
 	}
 	return faults

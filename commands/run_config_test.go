@@ -46,7 +46,7 @@ func TestAReloadThatWouldFailEveryJobIsRefused(t *testing.T) {
 	o.write(limited("bad", "2GB") + limited("good", "3GB"))
 	assert.Equal(t, "2Gi", source.reload().Runners[1].Kubernetes.BuildResources.Memory.Limit)
 	source.close()
-	assert.Regexp(t, `The old config stays in use: .*good.* would fail every job: .*3GB`, log.String())
+	assert.Regexp(t, `The old config stays in use: .*good.* can take no jobs: .*3GB`, log.String())
 }
 
 func TestATokenFileIsFollowed(t *testing.T) {

@@ -54,7 +54,7 @@ func runSingle(c *cli.Context) error {
 		return usageError(c, err, true)
 	}
 	if err := kubernetes.CheckEntry(c.Context, runner); err != nil {
-		return fmt.Errorf("these settings would fail every job: %w", err)
+		return fmt.Errorf("no job can be taken with these settings: %w", err)
 	}
 	newRotation(c.String("config"), logger(c)).Apply(cfg)
 

@@ -1,6 +1,10 @@
 package config
 
-import "github.com/podrunner/gitlab-runner/common/config/internal/tomldoc"
+import (
+	"fmt"
+
+	"github.com/podrunner/gitlab-runner/common/config/internal/tomldoc"
+)
 
 // Sizing is [runners.kubernetes.sizing].
 type Sizing struct {
@@ -9,6 +13,16 @@ type Sizing struct {
 	MaxMemory string `toml:"max_memory" default:"16Gi, or memory_request if that is more" check:"quantity" doc:"The largest memory request or limit that sizing chooses."`
 	MinCPU    string `toml:"min_cpu" default:"50m" check:"quantity" doc:"The smallest CPU request that sizing chooses."`
 	MaxCPU    string `toml:"max_cpu" default:"8, or cpu_request if that is more" check:"quantity" doc:"The largest CPU request that sizing chooses."`
+}
+
+// Check refuses a bound that cannot be read, if pods would get its default in its place.
+func (s Sizing) Check() error {
+	for _, bound := range [][2]string{{"min_memory", s.MinMemory}, {"max_memory", s.MaxMemory}, {"min_cpu", s.MinCPU}, {"max_cpu", s.MaxCPU}} {
+		if _, err := ParseQuantity(bound[1]); err != nil && bound[1] != "" && s.Apply {
+			return fmt.Errorf("the runner's sizing.%s, %q, is %w", bound[0], shorten(bound[1]), err)
+		}
+	}
+	return nil
 }
 
 func (d *decoder) checkSizing(table *tomldoc.Node) {

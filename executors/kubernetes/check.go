@@ -28,22 +28,34 @@ func WithSampleImage(runner *config.Runner) *config.Runner {
 	return &sampled
 }
 
-// CheckEntry says why an entry would give no job a pod, if it would not. It makes no call.
+// CheckEntry says why an entry must take no jobs, if so: it would fail all of them, or all of one kind. It makes no call.
 func CheckEntry(ctx context.Context, runner *config.Runner) error {
-	try := func(variables job.Variables) error {
-		sample, err := SamplePod(ctx, WithSampleImage(runner), planner.Sample(variables, time.Hour))
-		if err != nil {
-			return err
-		}
-		if faults := refusals(sample.Pod); len(faults) > 0 {
-			return fmt.Errorf("the cluster would refuse the pod, which `gitlab-runner lint --pod` shows: %w", faults.ToAggregate())
-		}
+	if err := runner.Kubernetes.Sizing.Check(); err != nil {
+		return err
+	}
+	if checkPods(ctx, runner, nil) == nil {
 		return nil
 	}
-	if try(nil) == nil {
-		return nil
+	return checkPods(ctx, runner, expectedVariables(runner))
+}
+
+func checkPods(ctx context.Context, runner *config.Runner, variables job.Variables) error {
+	runner = WithSampleImage(runner)
+	k := &runner.Kubernetes
+	sample, err := SamplePod(ctx, runner, planner.Sample(variables, time.Hour))
+	if err != nil {
+		return err
 	}
-	return try(expectedVariables(runner))
+	if faults := refusals(sample.Pod); len(faults) > 0 {
+		return fmt.Errorf("the cluster would refuse the pod, which `gitlab-runner lint --pod` shows: %w", faults.ToAggregate())
+	}
+	if faults := refusals(sample.objects.ForRerun(k, time.Hour).Pod); len(faults) > 0 && k.Rerun.Max > 0 {
+		return fmt.Errorf("the cluster would refuse the pod of a rerun, so correct [runners.kubernetes.rerun]: %w", faults.ToAggregate())
+	}
+	// allowed_services does not govern the config's own. Patches are left out, since they may count on the containers' positions.
+	k.Services, k.PodSpec = []config.Service{{Name: "the-image-of-a-service"}}, nil
+	_, err = SamplePod(ctx, runner, planner.Sample(variables, time.Hour))
+	return err
 }
 
 var reference = regexp.MustCompile(`\$\{?(\w+)`)

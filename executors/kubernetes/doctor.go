@@ -46,6 +46,7 @@ func Examine(ctx context.Context, options executors.Options) []Finding {
 	if err != nil {
 		return append(findings, Finding{Subject: dryRunSubject, Problem: err})
 	}
+	findings = append(findings, Finding{Subject: "settings for pods", Problem: CheckEntry(ctx, e.runner)})
 	if sample.objects.Namespace != nil {
 		sample.Pod.Namespace = e.home // the job's own does not exist yet
 	}

@@ -38,7 +38,7 @@ type Options struct {
 	Metrics *metrics.Metrics
 	// Sessions is nil if jobs have no web terminal.
 	Sessions *sessions.Server
-	// CheckEntry says why an entry would fail every job, if it would.
+	// CheckEntry says why an entry must take no jobs, if so.
 	CheckEntry func(context.Context, *config.Runner) error
 	// ReadOrder finds what `gitlab-runner drain` has asked of a runner that goes by one of these identities.
 	ReadOrder func(ctx context.Context, settings *config.Kubernetes, identities ...string) (executors.Order, error)
