@@ -400,3 +400,9 @@ func TestSchemaListsTheUsedValues(t *testing.T) {
 	require.NoError(t, yaml.Unmarshal(text, &used))
 	assert.Equal(t, shape(declared), used)
 }
+
+func TestEveryLabelIsATemplate(t *testing.T) {
+	t.Parallel()
+	labels := render(t, required+`podLabels: {kube: "{{ .Capabilities.KubeVersion.Major }}", plain: '{{ lower "CI" }}', number: 12345678}`).pod(t).Labels
+	assert.Subset(t, labels, map[string]string{"kube": "1", "plain": "ci", "number": "12345678"})
+}

@@ -44,7 +44,7 @@ labels: {{- include "podrunner.labels" . | nindent 2 }}
 {{/* The chart's labels as JSON, with more of them, given (list $ LABELS). The selector's cannot change. */}}
 {{- define "podrunner.labelsWith" -}}
 {{- $top := first . }}
-{{- include "podrunner.texts" (list $top (include "podrunner.labels" $top | fromYaml) (last .) (include "podrunner.selector" $top | fromJson)) }}
+{{- include "podrunner.labelTexts" (list $top (include "podrunner.labels" $top | fromYaml) (last .) (include "podrunner.selector" $top | fromJson)) }}
 {{- end }}
 
 {{- define "podrunner.image" -}}

@@ -25,7 +25,20 @@ if it names an object of Helm's, so that the templates of other programs, such a
 {{- end }}
 {{- end }}
 
-{{/* Labels or annotations as JSON, given (list $ TABLE...). A later table wins. */}}
+{{/* Labels as JSON, given (list $ TABLE...). A later table wins. No label may hold a brace, so one that does is a template. */}}
+{{- define "podrunner.labelTexts" -}}
+{{- $out := dict }}
+{{- range $table := rest . }}
+  {{- range $key, $value := $table | default dict }}
+    {{- $text := include "podrunner.text" $value }}
+    {{- if contains "{{" $text }}{{ $text = tpl $text (first $) }}{{ end }}
+    {{- $_ := set $out $key $text }}
+  {{- end }}
+{{- end }}
+{{- toJson $out }}
+{{- end }}
+
+{{/* Annotations as JSON, given (list $ TABLE...). A later table wins. */}}
 {{- define "podrunner.texts" -}}
 {{- $out := dict }}
 {{- range $table := rest . }}

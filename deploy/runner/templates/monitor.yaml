@@ -34,7 +34,7 @@ kind: {{ $kind }}
 metadata:
   name: {{ include "gitlab-runner.fullname" $ | quote }}
   namespace: {{ tpl ($monitor.namespace | default $.Release.Namespace) $ | quote }}
-  labels: {{ include "podrunner.texts" (list $ (include "podrunner.labels" $ | fromYaml) $monitor.labels) }}
+  labels: {{ include "podrunner.labelTexts" (list $ (include "podrunner.labels" $ | fromYaml) $monitor.labels) }}
   annotations: {{ include "podrunner.texts" (list $ $monitor.annotations) }}
 spec:
   namespaceSelector:
