@@ -65,8 +65,10 @@ type executor struct {
 	history      *history.Store
 	leaveHistory func(context.Context)
 
-	starting              *startingPods
-	waitingForQuota, held atomic.Int32 // jobs
+	starting        *startingPods
+	waitingForQuota atomic.Int32 // jobs
+	// held counts the held pods of this runner's earlier executors too.
+	held *atomic.Int32
 
 	mu sync.Mutex
 	// lapses has a channel for each job that is followed.
@@ -77,25 +79,35 @@ type executor struct {
 // NewConstructor returns the maker of one process's executors. Those that use the same
 // namespace with the same credentials share their routine calls.
 func NewConstructor() executors.Constructor {
-	var groups, histories sync.Map
+	var all shared
 	return func(options executors.Options) (executors.Executor, error) {
 		e, err := newExecutor(options)
 		if err != nil {
 			return nil, err
 		}
-		k := e.settings
-		place := [...]string{e.client.Host(), e.home, k.Context, k.CertFile, k.BearerToken}
-		group, _ := groups.LoadOrStore(place, replicas.NewGroup(newLock))
-		if e.identity != "" {
-			store, _ := histories.LoadOrStore(place, history.New())
-			e.history = store.(*history.Store)
-		}
+		group := all.join(e, e.client.Host())
 		life, stop := context.WithCancel(context.Background())
 		open, drain := context.WithCancel(life)
 		e.stop, e.drain = stop, drain
-		e.background.Go(func() { e.run(life, open, group.(*replicas.Group)) })
+		e.background.Go(func() { e.run(life, open, group) })
 		return e, nil
 	}
+}
+
+// shared is what one process's executors have in common. It outlasts a reload, which replaces them.
+type shared struct{ groups, histories, held sync.Map }
+
+func (s *shared) join(e *executor, host string) *replicas.Group {
+	k := e.settings
+	place := [...]string{host, e.home, k.Context, k.CertFile, k.BearerToken}
+	held, _ := s.held.LoadOrStore(e.identity, new(atomic.Int32))
+	e.held = held.(*atomic.Int32)
+	if e.identity != "" {
+		store, _ := s.histories.LoadOrStore(place, history.New())
+		e.history = store.(*history.Store)
+	}
+	group, _ := s.groups.LoadOrStore(place, replicas.NewGroup(newLock))
+	return group.(*replicas.Group)
 }
 
 func newLock() sync.Locker { return &sync.Mutex{} }
