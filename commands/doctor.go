@@ -51,7 +51,9 @@ func (l *checklist) note(finding kubernetes.Finding) {
 	mark, text := "ok  ", finding.Subject
 	if finding.Problem != nil {
 		mark, text = "warn", text+": "+finding.Problem.Error()
-		if !finding.Tolerable {
+		if finding.Optional {
+			mark = "note"
+		} else if !finding.Tolerable {
 			mark = "FAIL"
 			l.failures++
 		}

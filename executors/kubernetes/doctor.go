@@ -24,6 +24,8 @@ type Finding struct {
 	Problem error
 	// Tolerable problems do not keep jobs from running.
 	Tolerable bool
+	// Optional ones are tolerable, and matter only to a job that asks for more than the config does.
+	Optional bool
 }
 
 // Examine checks that the cluster would run a sample job. It changes nothing.
@@ -39,6 +41,9 @@ func Examine(ctx context.Context, options executors.Options) []Finding {
 	}
 	for _, ability := range a.Wanted {
 		findings = append(findings, Finding{Subject: "right to " + ability.Name, Problem: a.Lack(ability), Tolerable: !ability.Vital})
+	}
+	for _, ability := range a.Optional {
+		findings = append(findings, Finding{Subject: "right to " + ability.Name, Problem: a.Lack(ability), Tolerable: true, Optional: true})
 	}
 	findings = append(findings, e.examineSizing(ctx, a)...)
 	findings = append(findings, e.examineWorkspaces(ctx, a)...)

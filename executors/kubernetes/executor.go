@@ -151,6 +151,11 @@ func (e *executor) run(life, open context.Context, group *replicas.Group) {
 			e.log.Warnf("A right is missing: %v", lack)
 		}
 	}
+	for _, ability := range e.access.Optional {
+		if lack := e.access.Lack(ability); lack != nil && served {
+			e.log.Infof("A right that few jobs need is not granted: %v", lack)
+		}
+	}
 
 	replica := replicas.Replica{
 		API: e.client, Home: e.home, Runner: e.identity, Holder: e.holder, Kind: cluster.Secrets, Group: group, Now: time.Now, NewLock: newLock,

@@ -88,7 +88,7 @@ func (e *executor) awaitAccess(ctx context.Context) bool {
 func (e *executor) askAccess(ctx context.Context) (rbac.Access, error) {
 	ctx, stop := context.WithTimeout(ctx, replicas.BeatTimeout)
 	defer stop()
-	access, err := rbac.Ask(ctx, e.settings, e.client.Refused)
+	access, err := rbac.Ask(ctx, e.runner, e.client.Refused)
 	return access, e.unreachable(err)
 }
 

@@ -35,6 +35,7 @@ func TestDoctor(t *testing.T) {
 	assert.Equal(t, 1, code)
 	for _, line := range []string{
 		"warn config: .*memory", "FAIL GitLab and the token", "ok   right to run jobs", "warn right to hand jobs over: .*list secrets",
+		"note right to make Services: .*create services",
 		"FAIL right to make disruption budgets", "FAIL dry run of a job's pod: .*exceeded quota.*raise the quota",
 	} {
 		assert.Regexp(t, "(?m)^"+line, output)

@@ -9,6 +9,7 @@ import (
 
 	"github.com/podrunner/gitlab-runner/common/config"
 	"github.com/podrunner/gitlab-runner/executors/kubernetes/internal/cluster"
+	"github.com/podrunner/gitlab-runner/featureflags"
 )
 
 // Ability is something that the executor does if its Role allows.
@@ -19,7 +20,9 @@ type Ability struct {
 	// Vital means that jobs fail without it.
 	Vital bool
 	// wanted is nil if every config uses the ability.
-	wanted func(*config.Kubernetes) bool
+	wanted func(*config.Runner) bool
+	// byJob means that a job can call for the ability where the config does not.
+	byJob bool
 }
 
 // The abilities.
@@ -48,48 +51,61 @@ var (
 		rights: cluster.Rights("", "events", "list", "watch")}
 	KeepWarm = &Ability{Name: "keep a warm pool", without: "there is no warm pool",
 		rights: cluster.Rights("", "pods", "list", "watch", "patch"),
-		wanted: func(k *config.Kubernetes) bool { return k.WarmPool.Size > 0 }}
+		wanted: func(r *config.Runner) bool { return r.Kubernetes.WarmPool.Size > 0 }}
 	KeepHistory = &Ability{Name: "keep the jobs' history", without: "the history stays in this process's memory, where `gitlab-runner usage` cannot see it",
 		rights: cluster.Rights("", "configmaps", "create", "list", "watch", "update")}
 	ResizePods = &Ability{Name: "resize pods", without: "no running job's memory limit is raised, and warm pods keep their requests",
 		rights: cluster.Rights("", "pods/resize", "patch"),
-		wanted: func(k *config.Kubernetes) bool { return k.Sizing.Apply }}
+		wanted: func(r *config.Runner) bool { return r.Kubernetes.Sizing.Apply }}
 	KeepWorkspaces = &Ability{Name: "keep workspaces", without: "no job gets a workspace",
 		rights: slices.Concat(cluster.Rights("", "persistentvolumeclaims", "create", "list", "update", "delete"), WatchPods.rights, HandOver.rights),
-		wanted: func(k *config.Kubernetes) bool { return k.Workspaces.Enabled() }}
+		wanted: func(r *config.Runner) bool { return r.Kubernetes.Workspaces.Enabled() }}
 	MakeBudgets = &Ability{Name: "make disruption budgets", Vital: true, without: "jobs fail, because pod_disruption_budget is set",
 		rights: cluster.Rights("policy", "poddisruptionbudgets", "create"),
-		wanted: func(k *config.Kubernetes) bool { return k.PodDisruptionBudget }}
+		wanted: func(r *config.Runner) bool { return r.Kubernetes.PodDisruptionBudget }}
 	MakeNamespaces = &Ability{Name: "make namespaces", Vital: true, without: "jobs fail, because namespace_per_job is set",
 		rights: cluster.Rights("", "namespaces", "create", "delete"),
-		wanted: func(k *config.Kubernetes) bool { return k.NamespacePerJob }}
+		wanted: func(r *config.Runner) bool { return r.Kubernetes.NamespacePerJob }}
 	FindAccounts = &Ability{Name: "look for service accounts", Vital: true, without: "jobs fail, because resource_availability_check_max_attempts is set",
 		rights: slices.Concat(cluster.Rights("", "serviceaccounts", "get"), cluster.Rights("", "secrets", "get")),
-		wanted: func(k *config.Kubernetes) bool { return k.ResourceAvailabilityCheckMaxAttempts > 0 }}
+		wanted: func(r *config.Runner) bool { return r.Kubernetes.ResourceAvailabilityCheckMaxAttempts > 0 }}
+	Attach = &Ability{Name: "attach to containers", without: "under FF_KUBERNETES_HONOR_ENTRYPOINT, a job whose entrypoint only opens a shell does not start",
+		rights: cluster.Rights("", "pods/attach", "create"), byJob: true,
+		wanted: func(r *config.Runner) bool { return r.Flags().On(featureflags.KubernetesHonorEntrypoint) }}
+	MakeServices = &Ability{Name: "make Services", without: "a job fails if its image or a service has `ports`",
+		rights: cluster.Rights("", "services", "create"), byJob: true,
+		wanted: func(*config.Runner) bool { return false }}
 
 	abilities = []*Ability{
 		RunJobs, UseWebSockets, WatchPods, BindSecrets, HandOver, ReapPods, UseLeases,
 		ReadLogs, ReadEvents, WatchEvents, KeepWarm, KeepHistory, ResizePods, KeepWorkspaces, MakeBudgets, MakeNamespaces, FindAccounts,
+		Attach, MakeServices,
 	}
 )
 
 // Access is what the Role allows in the configured namespace.
 type Access struct {
 	// Wanted are the abilities that the config has a use for.
-	Wanted    []*Ability
+	Wanted []*Ability
+	// Optional are those that only a job can call for.
+	Optional  []*Ability
 	namespace string
 	refused   []cluster.Right
 }
 
 // Ask takes a function such as cluster.Client.Refused.
-func Ask(ctx context.Context, settings *config.Kubernetes, refused func(context.Context, string, []cluster.Right) ([]cluster.Right, error)) (Access, error) {
-	a := Access{namespace: settings.EffectiveNamespace()}
+func Ask(ctx context.Context, runner *config.Runner, refused func(context.Context, string, []cluster.Right) ([]cluster.Right, error)) (Access, error) {
+	a := Access{namespace: runner.Kubernetes.EffectiveNamespace()}
 	var rights []cluster.Right
 	for _, ability := range abilities {
-		if ability.wanted != nil && !ability.wanted(settings) {
+		switch {
+		case ability.wanted == nil || ability.wanted(runner):
+			a.Wanted = append(a.Wanted, ability)
+		case ability.byJob:
+			a.Optional = append(a.Optional, ability)
+		default:
 			continue
 		}
-		a.Wanted = append(a.Wanted, ability)
 		for _, right := range ability.rights {
 			if !slices.Contains(rights, right) {
 				rights = append(rights, right)

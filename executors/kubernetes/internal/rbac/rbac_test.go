@@ -4,6 +4,7 @@ import (
 	"context"
 	"os"
 	"regexp"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -25,6 +26,9 @@ func TestTheChartGrantsAndTheManualListsEveryRight(t *testing.T) {
 		text, err := os.ReadFile("../../../../" + path)
 		require.NoError(t, err)
 		for _, ability := range abilities {
+			if ability == MakeServices && strings.HasPrefix(path, "deploy/") {
+				continue // The manual says how to add it.
+			}
 			for _, right := range ability.rights {
 				assert.True(t, regexp.MustCompile(row(right.Resource, right.Verb)).Match(text), "%s lacks %s", path, right)
 			}
@@ -33,7 +37,7 @@ func TestTheChartGrantsAndTheManualListsEveryRight(t *testing.T) {
 }
 
 func TestAccess(t *testing.T) {
-	access, err := Ask(t.Context(), &config.Kubernetes{Namespace: "ci"}, func(context.Context, string, []cluster.Right) ([]cluster.Right, error) {
+	access, err := Ask(t.Context(), &config.Runner{Kubernetes: config.Kubernetes{Namespace: "ci"}}, func(context.Context, string, []cluster.Right) ([]cluster.Right, error) {
 		return cluster.Rights("", "pods", "watch"), nil
 	})
 	require.NoError(t, err)
@@ -41,4 +45,17 @@ func TestAccess(t *testing.T) {
 	assert.False(t, access.Can(MakeBudgets), "the config has no use for it")
 	assert.False(t, access.Can(WatchPods))
 	assert.ErrorContains(t, access.Lack(WatchPods), "may not watch pods in namespace ci, so pods are polled")
+}
+
+func TestRightsThatAJobCanCallForAreChecked(t *testing.T) {
+	refuseAll := func(_ context.Context, _ string, asked []cluster.Right) ([]cluster.Right, error) { return asked, nil }
+	access, err := Ask(t.Context(), &config.Runner{}, refuseAll)
+	require.NoError(t, err)
+	assert.Equal(t, []*Ability{Attach, MakeServices}, access.Optional)
+	assert.ErrorContains(t, access.Lack(Attach), "create pods/attach")
+	assert.ErrorContains(t, access.Lack(MakeServices), "create services")
+
+	access, err = Ask(t.Context(), &config.Runner{Environment: []string{"FF_KUBERNETES_HONOR_ENTRYPOINT=true"}}, refuseAll)
+	require.NoError(t, err)
+	assert.Contains(t, access.Wanted, Attach)
 }
