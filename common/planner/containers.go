@@ -92,7 +92,7 @@ func serviceWaits(services []job.Container) (required []plan.ServicePort, others
 	for _, service := range services {
 		value := strings.TrimSpace(service.Image.Variables.Get(plan.PortVariable))
 		if value == "" {
-			other := plan.Service{Name: service.Image.Name}
+			other := plan.Service{Name: service.Image.ServiceName()}
 			for _, port := range service.Image.Ports {
 				other.Ports = append(other.Ports, int(port.Number))
 			}
@@ -101,9 +101,9 @@ func serviceWaits(services []job.Container) (required []plan.ServicePort, others
 		}
 		port, err := strconv.ParseUint(value, 10, 16)
 		if err != nil || port == 0 {
-			return nil, nil, refusef("%s=%q of the service %s is not a port; give a number from 1 to 65535", plan.PortVariable, value, service.Image.Name)
+			return nil, nil, refusef("%s=%q of the service %s is not a port; give a number from 1 to 65535", plan.PortVariable, value, service.Image.ServiceName())
 		}
-		required = append(required, plan.ServicePort{Service: service.Image.Name, Port: int(port)})
+		required = append(required, plan.ServicePort{Service: service.Image.ServiceName(), Port: int(port)})
 	}
 	return required, others, nil
 }

@@ -23,8 +23,8 @@ func TestAJobsPathHidesNoContainersCommand(t *testing.T) {
 func TestEachServiceIsAwaitedInOneWay(t *testing.T) {
 	in := input(t, "")
 	in.Payload.Services = []job.Image{
-		{Name: "db", Variables: job.Variables{public(plan.PortVariable, "5432")}, Ports: []job.Port{{Number: 1}}},
-		{Name: "web", Ports: []job.Port{{Number: 80}}},
+		{Name: "postgres:17", Alias: "db, sql", Variables: job.Variables{public(plan.PortVariable, "5432")}, Ports: []job.Port{{Number: 1}}},
+		{Name: "nginx", Alias: "web", Ports: []job.Port{{Number: 80}}},
 		{Name: "dind"},
 	}
 	p := planned(t, in).Plan

@@ -61,7 +61,7 @@ func newAttempt(now time.Time) Attempt { return Attempt{Pod: podstatus.Unknown, 
 func TraitsOf(j jobstore.Job, watched bool) Traits {
 	objects := j.Objects
 	traits := Traits{Watched: watched, Hold: j.Ticket.Hold, MaxReruns: j.Ticket.MaxReruns, CopiesOutput: objects.AgentOnStdin || j.ServiceLogs && len(objects.ServiceContainers) > 0}
-	traits.Notice = j.Notice
+	traits.Notice, traits.OwnMemoryLimits = j.Notice, objects.OwnMemoryLimits
 	traits.Size = Size{Sized: objects.Sizing.Configured != nil, Enlarged: objects.Enlarged(), MaxMemory: objects.Sizing.MaxMemory}
 	for _, name := range objects.ServiceContainers {
 		hasPort := slices.ContainsFunc(podstatus.Container(objects.Pod, name).Env, func(v corev1.EnvVar) bool { return v.Name == plan.PortVariable })

@@ -35,7 +35,7 @@ func (t *turn) seePod(pod podstatus.Facts) {
 	if pod.OlderThan(a.Pod) {
 		return
 	}
-	a.Pod = pod
+	a.Pod = pod.WithOwnLimits(t.s.OwnMemoryLimits)
 	if !a.Scheduled && pod.Scheduled() {
 		a.Scheduled = true
 		t.countStep("scheduled")

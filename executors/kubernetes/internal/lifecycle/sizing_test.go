@@ -10,6 +10,7 @@ import (
 	"github.com/podrunner/gitlab-runner/common/job"
 	"github.com/podrunner/gitlab-runner/common/sizing"
 	"github.com/podrunner/gitlab-runner/common/wire"
+	"github.com/podrunner/gitlab-runner/executors/kubernetes/internal/jobstore"
 	"github.com/podrunner/gitlab-runner/executors/kubernetes/internal/podstatus"
 	"github.com/podrunner/gitlab-runner/executors/kubernetes/internal/podstatus/podtest"
 )
@@ -77,7 +78,7 @@ func TestAKillForMemory(t *testing.T) {
 		"that the container had": {1000, 200, `limit of 100Mi.*Its next run gets a limit of 200Mi$`},
 		"up to the maximum":      {150, 100, `Its next run gets a limit of 150Mi$`},
 		"which it then names":    {100, 100, `max_memory, 100Mi$`},
-		"and only under sizing":  {0, 100, `where that is allowed$`},
+		"and only under sizing":  {0, 100, `raise memory_limit in config.toml$`},
 	} {
 		report := using(1, 0, 100)
 		report.Result = &wire.Result{Failure: &job.Failure{Reason: job.ScriptFailure, Symptom: job.OutOfMemory}}
@@ -109,4 +110,14 @@ func TestASizedPodFallsBackOnTheConfig(t *testing.T) {
 			waitingWith(t, sized).pass(2 * time.Minute).expect("")
 		},
 	})
+}
+
+func TestAKillNamesWhatSetTheLimit(t *testing.T) {
+	for own, says := range map[string]string{"build": "raise the variable KUBERNETES_MEMORY_LIMIT$", "db": "raise memory_limit in config.toml$"} {
+		j := record(jobstore.Progress{})
+		j.Objects.OwnMemoryLimits = []string{own}
+		killed := wire.Report{Result: &wire.Result{Failure: &job.Failure{Reason: job.ScriptFailure, Symptom: job.OutOfMemory}}}
+		s := waitingWith(t, TraitsOf(j, true)).attach().sees(limited(100)).reports(killed).pass(statusLag)
+		assert.Regexp(t, says, s.state.Attempt.Explained.Failure.Message)
+	}
 }

@@ -116,9 +116,10 @@ type Traits struct {
 	// Hold is how long the pod is to stay after a failure.
 	Hold time.Duration
 	// Notice is the most that the pod has once it is told to stop.
-	Notice    time.Duration
-	MaxReruns int
-	Size      Size
+	Notice          time.Duration
+	OwnMemoryLimits []string
+	MaxReruns       int
+	Size            Size
 }
 
 // Service is a container that runs beside the job.

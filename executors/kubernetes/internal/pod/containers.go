@@ -67,7 +67,7 @@ func (b *builder) buildRole() role {
 		command:      verbatim(boot.BuildCommand(b.out.Dirs)),
 		env:          build.Env,
 		pullPolicies: b.pullPoliciesOrAlways(build.Image),
-		resources:    b.resources("", b.config.BuildResources, nil),
+		resources:    b.resources(BuildContainer, "", b.config.BuildResources, nil),
 		security:     b.config.BuildContainerSecurityContext,
 	}
 	entrypoint := build.Image.Entrypoint
@@ -87,7 +87,7 @@ func (b *builder) helperRole(nodeSelector map[string]string) role {
 		image:        job.Image{Name: b.helperImage(nodeSelector)},
 		command:      verbatim(boot.HelperCommand(b.out.Dirs)),
 		pullPolicies: b.pullPolicies(b.spec.Build.Image),
-		resources:    b.resources("helper_", b.config.HelperResources, nil),
+		resources:    b.resources(HelperContainer, "helper_", b.config.HelperResources, nil),
 		security:     b.config.HelperContainerSecurityContext,
 	}
 	if b.spec.Flags.On(featureflags.KubernetesHonorEntrypoint) {

@@ -40,6 +40,8 @@ type Objects struct {
 	// SparePullPolicies holds, by container, the policies that are still to be tried.
 	SparePullPolicies map[string][]corev1.PullPolicy `json:"spare_pull_policies,omitempty"`
 	Sizing            Sizing                         `json:"sizing,omitzero"`
+	// OwnMemoryLimits names the containers whose memory limit comes from a variable.
+	OwnMemoryLimits []string `json:"own_memory_limits,omitempty"`
 
 	// Notes and Warnings are for the job's log.
 	Notes    []string `json:"notes,omitempty"`
@@ -99,7 +101,7 @@ func (o *Objects) deepCopy() *Objects {
 	}
 	c.SecretData, c.SparePullPolicies = cloneLists(o.SecretData), cloneLists(o.SparePullPolicies)
 	c.ServiceContainers, c.Notes, c.Warnings = slices.Clone(o.ServiceContainers), slices.Clone(o.Notes), slices.Clone(o.Warnings)
-	c.PrivateServices = slices.Clone(o.PrivateServices)
+	c.PrivateServices, c.OwnMemoryLimits = slices.Clone(o.PrivateServices), slices.Clone(o.OwnMemoryLimits)
 	return &c
 }
 

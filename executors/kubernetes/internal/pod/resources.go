@@ -10,19 +10,23 @@ import (
 	"github.com/podrunner/gitlab-runner/common/job"
 )
 
+// WholePod stands for the pod among its containers' names.
+const WholePod = "*"
+
 // bound is one request or limit.
 type bound struct {
+	container string
 	// key is its name in the config, from which its variable's follows.
 	key                 string
 	configured, ceiling string
 }
 
 func (b *builder) podResources() *corev1.ResourceRequirements {
-	return unlessEmpty(b.resources("pod_", b.config.PodResources, nil))
+	return unlessEmpty(b.resources(WholePod, "pod_", b.config.PodResources, nil))
 }
 
 // resources applies the job's overwrites, and then a service's own.
-func (b *builder) resources(keyPrefix string, configured config.Resources, own job.Variables) (all corev1.ResourceRequirements) {
+func (b *builder) resources(container, keyPrefix string, configured config.Resources, own job.Variables) (all corev1.ResourceRequirements) {
 	for _, r := range []struct {
 		name corev1.ResourceName
 		config.Resource
@@ -32,8 +36,8 @@ func (b *builder) resources(keyPrefix string, configured config.Resources, own j
 		{corev1.ResourceEphemeralStorage, configured.EphemeralStorage},
 	} {
 		key := keyPrefix + strings.ReplaceAll(string(r.name), "-", "_")
-		request := b.quantity(bound{key + "_request", r.Request, r.RequestOverwriteMaxAllowed}, own)
-		limit := b.quantity(bound{key + "_limit", r.Limit, r.LimitOverwriteMaxAllowed}, own)
+		request := b.quantity(bound{container, key + "_request", r.Request, r.RequestOverwriteMaxAllowed}, own)
+		limit := b.quantity(bound{container, key + "_limit", r.Limit, r.LimitOverwriteMaxAllowed}, own)
 		if request != nil && limit != nil && request.Cmp(*limit) > 0 {
 			b.failf("%s_request, %s, is above %[1]s_limit, %[3]s; raise the limit or lower the request", key, request, limit)
 		}
@@ -61,6 +65,9 @@ func (b *builder) quantity(r bound, own job.Variables) *resource.Quantity {
 	}
 	if text = b.secondPass(gate.variable, text); text != "" && b.isOpen(gate, gate.variable) {
 		b.noteOwn(r.key)
+		if strings.HasSuffix(r.key, "memory_limit") {
+			b.out.OwnMemoryLimits = append(b.out.OwnMemoryLimits, r.container)
+		}
 		return b.overwrittenQuantity(gate, text)
 	}
 	if r.configured == "" {

@@ -3,8 +3,6 @@ package pod
 import (
 	"fmt"
 	"slices"
-	"strings"
-	"unicode"
 
 	"k8s.io/apimachinery/pkg/api/validate/content"
 
@@ -48,7 +46,7 @@ func (b *builder) nameServices(patches []patch) []service {
 }
 
 func (b *builder) aliases(image job.Image) []string {
-	aliases := strings.FieldsFunc(image.Alias, func(r rune) bool { return r == ',' || unicode.IsSpace(r) })
+	aliases := image.Aliases()
 	if len(aliases) > maxAliases {
 		b.failf("the service %s has more than %d aliases", image.Name, maxAliases)
 		return nil
@@ -65,7 +63,7 @@ func (b *builder) serviceRole(s service) role {
 		image:        s.Image,
 		env:          s.Env,
 		pullPolicies: b.pullPoliciesOrAlways(s.Image),
-		resources:    b.resources("service_", b.config.ServiceResources, s.Image.Variables),
+		resources:    b.resources(s.name, "service_", b.config.ServiceResources, s.Image.Variables),
 		security:     b.config.ServiceContainerSecurityContext,
 		command:      slices.Clone(s.Image.Entrypoint),
 		args:         slices.Clone(s.Image.Command),
@@ -77,7 +75,7 @@ func (b *builder) serviceRole(s service) role {
 	// A job that turns the flag on does not change how the owner's services start.
 	const flag = featureflags.KubernetesHonorEntrypoint
 	if len(r.command)+len(r.args) > 0 && b.spec.Flags.On(flag) && (!s.FromConfig || b.runner.Flags().On(flag)) {
-		b.warnf("The service %s starts as its image says: %s sets its entrypoint and command aside.", s.Image.Name, flag)
+		b.warnf("The service %s starts as its image says: %s sets its entrypoint and command aside.", s.Image.ServiceName(), flag)
 		r.command, r.args = nil, nil
 	}
 	return r

@@ -7,6 +7,7 @@ import (
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/podrunner/gitlab-runner/common/job"
 	"github.com/podrunner/gitlab-runner/common/sizing"
 )
 
@@ -30,4 +31,13 @@ func TestSizedObjects(t *testing.T) {
 	assert.True(t, larger.Enlarged())
 	_, err = larger.Generic()
 	assert.ErrorContains(t, err, "higher memory limit")
+}
+
+func TestMemoryLimitsFromVariablesAreNoted(t *testing.T) {
+	objects := scene{
+		kubernetes: "memory_limit_overwrite_max_allowed = '1Gi'\nservice_memory_limit_overwrite_max_allowed = '1Gi'",
+		variables:  []string{"KUBERNETES_MEMORY_LIMIT=64Mi", "KUBERNETES_HELPER_MEMORY_LIMIT=64Mi"},
+		services:   []job.Image{{Name: "a", Alias: "db", Variables: variables("KUBERNETES_SERVICE_MEMORY_LIMIT=64Mi")}, {Name: "b"}},
+	}.build(t)
+	assert.Equal(t, []string{BuildContainer, "db"}, objects.OwnMemoryLimits)
 }

@@ -21,13 +21,17 @@ const (
 )
 
 // Facts are what one reading of a pod shows.
-type Facts struct{ pod *corev1.Pod }
+type Facts struct {
+	pod *corev1.Pod
+	// ownLimits is text, so that Facts can be compared.
+	ownLimits string
+}
 
 // Unknown stands for a pod that has not been seen.
-var Unknown = Facts{&corev1.Pod{}}
+var Unknown = Of(&corev1.Pod{})
 
 // Of reads a pod, which must not change afterwards.
-func Of(pod *corev1.Pod) Facts { return Facts{pod} }
+func Of(pod *corev1.Pod) Facts { return Facts{pod: pod} }
 
 // OlderThan reports that the other reading shows a later state of the pod.
 func (f Facts) OlderThan(other Facts) bool {

@@ -1,17 +1,24 @@
 package podstatus
 
 import (
+	"slices"
 	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/podrunner/gitlab-runner/common/job"
+	jobpod "github.com/podrunner/gitlab-runner/executors/kubernetes/internal/pod"
 )
+
+// WithOwnLimits names the containers whose memory limit comes from a variable, which the pod does not show.
+func (f Facts) WithOwnLimits(containers []string) Facts {
+	return Facts{f.pod, strings.Join(containers, " ")}
+}
 
 // outOfMemory blames the job for its own container's limit, and the platform for the rest.
 func (f Facts) outOfMemory(name string) *job.Failure {
-	pod := f.pod
+	pod, owner := f.pod, name
 	reason, setting := job.ScriptFailure, "memory_limit"
 	switch name {
 	case Build:
@@ -23,16 +30,18 @@ func (f Facts) outOfMemory(name string) *job.Failure {
 	limit, limited := Container(pod, name).Resources.Limits[corev1.ResourceMemory]
 	if !limited && pod.Spec.Resources != nil {
 		limit, limited = pod.Spec.Resources.Limits[corev1.ResourceMemory]
-		setting = "pod_memory_limit"
+		setting, owner = "pod_memory_limit", jobpod.WholePod
 	}
 	if !limited {
 		return job.Failf(job.SystemFailure,
 			"the %s container was killed because node %s ran out of memory: reserve what it needs with %s",
 			name, pod.Spec.NodeName, strings.Replace(setting, "limit", "request", 1)).Because(job.CauseOutOfMemory)
 	}
-	failure := job.Failf(reason,
-		"the %s container ran out of memory at its limit of %s: raise %s in config.toml, or the job's KUBERNETES_%s where that is allowed",
-		name, &limit, setting, strings.ToUpper(setting))
+	source := setting + " in config.toml"
+	if slices.Contains(strings.Fields(f.ownLimits), owner) {
+		source = "the variable KUBERNETES_" + strings.ToUpper(setting)
+	}
+	failure := job.Failf(reason, "the %s container ran out of memory at its limit of %s: raise %s", name, &limit, source)
 	failure.ExitCode, failure.Cause = killedExitCode, job.CauseOutOfMemory
 	return failure
 }

@@ -171,7 +171,7 @@ func TestExplain(t *testing.T) {
 		},
 		"its own output":    {wire.Result{Failure: died}, state(Build, `terminated: {reason: Error, exitCode: 127, message: "no libc.so"}`), false, job.SystemFailure, "no libc.so"},
 		"cgroup v2 kill":    {wire.Result{Failure: died}, state(Build, `terminated: {reason: OOMKilled}`), false, job.ScriptFailure, "48Mi: raise memory_limit"},
-		"cgroup v1 kill":    {wire.Result{Failure: &job.Failure{Reason: job.ScriptFailure, Symptom: job.OutOfMemory}}, `{}`, false, job.ScriptFailure, "KUBERNETES_MEMORY_LIMIT"},
+		"cgroup v1 kill":    {wire.Result{Failure: &job.Failure{Reason: job.ScriptFailure, Symptom: job.OutOfMemory}}, `{}`, false, job.ScriptFailure, "raise memory_limit in config.toml"},
 		"entrypoint's exit": {wire.Result{Failure: died}, state(Build, `terminated: {reason: Error, exitCode: 9}`), false, job.SystemFailure, "exit code 9"},
 	} {
 		t.Run(name, func(t *testing.T) {

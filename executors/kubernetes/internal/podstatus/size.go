@@ -44,5 +44,5 @@ func (f Facts) WithMemoryLimit(bytes int64) Facts {
 			c.Resources.Limits[corev1.ResourceMemory] = *sizing.Memory(bytes)
 		}
 	}
-	return Facts{pod}
+	return Facts{pod, f.ownLimits}
 }

@@ -33,6 +33,8 @@ notes:
 - 'Overwritten by the job: KUBERNETES_NODE_TOLERATIONS_1="gpu=yes:NoExecute"'
 - 'Pod deadline: activeDeadlineSeconds=61, the job''s timeout + 1 (FF_USE_POD_ACTIVE_DEADLINE_SECONDS
   is on, from the default)'
+own_memory_limits:
+- svc-0
 pod:
   metadata:
     annotations:
