@@ -39,7 +39,7 @@ Examples:
    gitlab-runner drain --timeout 1h
    gitlab-runner drain --resume`,
 		Flags: []cli.Flag{
-			configFlag(), previousNamespacesFlag(),
+			configFlag(), previousNamespacesFlag(), releaseFlag(),
 			// It has no variable, as a pod's RUNNER_NAME must not narrow a drain.
 			&cli.StringFlag{Name: "name", Aliases: []string{"n"}, Usage: "only the runner with this `NAME`"},
 			&cli.DurationFlag{Name: "timeout", Usage: "exit with 1 if jobs still run after this `DURATION`", DefaultText: "no limit"},
@@ -56,6 +56,8 @@ type drainTarget struct {
 	previous bool
 	// identity is empty if neither GitLab nor the config gives the runner's id. Its replicas then go by byToken.
 	identity, byToken string
+	// release, if set, narrows an uninstall to its replicas.
+	release string
 }
 
 func drain(c *cli.Context) error {
@@ -77,14 +79,18 @@ func drain(c *cli.Context) error {
 	if len(ordered) == 0 {
 		return nil
 	}
-	fmt.Fprintln(c.App.Writer, "No replica takes a job until 'gitlab-runner drain --resume'")
+	replicas := "replica"
+	if release := ordered[0].release; release != "" {
+		replicas += " of " + release
+	}
+	fmt.Fprintf(c.App.Writer, "No %s takes a job until 'gitlab-runner drain --resume'\n", replicas)
 	if err := awaitJobs(c, ordered); err != nil {
 		return err
 	}
-	fmt.Fprintln(c.App.Writer, "Drained: no job is running")
 	if c.Bool("uninstall") {
-		return uninstall(c.Context, ordered)
+		return uninstall(c, ordered)
 	}
+	fmt.Fprintln(c.App.Writer, "Drained: no job is running")
 	return nil
 }
 
@@ -92,6 +98,10 @@ func drainTargets(c *cli.Context) (targets []drainTarget, err error) {
 	s, err := selectRunners(c)
 	if err != nil {
 		return nil, err
+	}
+	release := ""
+	if c.Bool("uninstall") {
+		release = c.String("release")
 	}
 	for _, runner := range s.runners {
 		if runner.CheckExecutor() != nil || runner.Token == "" {
@@ -108,7 +118,7 @@ func drainTargets(c *cli.Context) (targets []drainTarget, err error) {
 			logger(c).Warnf("GitLab gave no id for %s, so this waits for the jobs of every runner in its namespace: %v", describeRunner(runner), err)
 		}
 		for i, variant := range manager.WithPrevious(runner, previousNamespaces(c)) {
-			targets = append(targets, drainTarget{variant, i > 0, identity, manager.Identity(runner.URL, 0, runner.Token)})
+			targets = append(targets, drainTarget{variant, i > 0, identity, manager.Identity(runner.URL, 0, runner.Token), release})
 		}
 	}
 	if len(targets) == 0 {
@@ -118,14 +128,26 @@ func drainTargets(c *cli.Context) (targets []drainTarget, err error) {
 }
 
 func (t drainTarget) order(ctx context.Context, order executors.Order) error {
-	identities := []string{cmp.Or(t.identity, t.byToken)}
-	if order == executors.TakeJobs {
-		identities = append(identities, t.byToken)
+	identities := []string{executors.InRelease(cmp.Or(t.identity, t.byToken), t.release)}
+	if order == executors.TakeJobs && t.release == "" {
+		identities = []string{identities[0] + kubernetes.AnyRelease, t.byToken + kubernetes.AnyRelease}
 	}
+	return t.orderAs(ctx, order, identities...)
+}
+
+func (t drainTarget) orderAs(ctx context.Context, order executors.Order, identities ...string) error {
 	if err := kubernetes.GiveOrder(ctx, &t.runner.Kubernetes, order, identities...); err != nil {
 		return fmt.Errorf("%s: %w", describeRunner(t.runner), err)
 	}
 	return nil
+}
+
+// servedOn reports that another release goes on with the runner's jobs and workspaces.
+func (t drainTarget) servedOn(ctx context.Context) (bool, error) {
+	if t.release == "" || t.identity == "" {
+		return false, nil
+	}
+	return kubernetes.OtherReleaseStays(ctx, &t.runner.Kubernetes, t.identity, t.release)
 }
 
 // giveFirstOrder leaves out the places where a runner needs no rights: a namespace that it has left, and any when it is being removed.
@@ -194,6 +216,13 @@ func awaitJobs(c *cli.Context, targets []drainTarget) error {
 
 func runningJobs(ctx context.Context, targets []drainTarget) (jobs []kubernetes.Job, err error) {
 	for _, t := range targets {
+		servedOn, err := t.servedOn(ctx)
+		if err != nil {
+			return nil, err
+		}
+		if servedOn {
+			continue
+		}
 		found, err := kubernetes.Jobs(ctx, &t.runner.Kubernetes)
 		if err != nil {
 			return nil, err
@@ -206,12 +235,25 @@ func runningJobs(ctx context.Context, targets []drainTarget) (jobs []kubernetes.
 }
 
 // uninstall has the replicas clean up while they have their rights.
-func uninstall(ctx context.Context, targets []drainTarget) error {
-	remove := func() (errs []error) {
-		for _, t := range targets {
+func uninstall(c *cli.Context, targets []drainTarget) error {
+	ctx := c.Context
+	var last []drainTarget
+	for _, t := range targets {
+		switch servedOn, err := t.servedOn(ctx); {
+		case err != nil:
+			return err
+		case servedOn:
+			fmt.Fprintf(c.App.Writer, "Another release goes on with the jobs and workspaces of %s\n", describeRunner(t.runner))
+		default:
+			fmt.Fprintf(c.App.Writer, "Drained: no job of %s is running\n", describeRunner(t.runner))
 			if t.identity != "" {
-				errs = append(errs, kubernetes.RemoveRunner(ctx, &t.runner.Kubernetes, t.identity))
+				last = append(last, t)
 			}
+		}
+	}
+	remove := func() (errs []error) {
+		for _, t := range last {
+			errs = append(errs, kubernetes.RemoveRunner(ctx, &t.runner.Kubernetes, t.identity, t.release))
 		}
 		return errs
 	}
@@ -219,5 +261,10 @@ func uninstall(ctx context.Context, targets []drainTarget) error {
 	// A replica keeps its heartbeat for as long as it holds a failed job's pod, so such pods go first.
 	remove()
 	latch.Sleep(ctx, orderHeard)
-	return errors.Join(stopped, errors.Join(remove()...), orderAll(ctx, targets, executors.TakeJobs))
+	errs := append(remove(), stopped, orderAll(ctx, targets, executors.TakeJobs))
+	// An earlier drain of all releases ends with the last of them.
+	for _, t := range last {
+		errs = append(errs, t.orderAs(ctx, executors.TakeJobs, t.identity, t.byToken))
+	}
+	return errors.Join(errs...)
 }

@@ -22,7 +22,7 @@ Example:
 
    gitlab-runner run --config config.toml --listen-address :9252`,
 		Flags: []cli.Flag{
-			configFlag(), previousNamespacesFlag(),
+			configFlag(), previousNamespacesFlag(), releaseFlag(),
 			&cli.StringFlag{Name: "listen-address", Usage: "serve metrics and health at `HOST:PORT`", EnvVars: []string{"LISTEN_ADDRESS"}},
 			&cli.StringFlag{Name: "working-directory", Aliases: []string{"d"}, Usage: "resolve relative paths from `DIR`", TakesFile: true},
 			&cli.StringFlag{Name: "user", Aliases: []string{"u"}, Usage: "not needed: jobs never run on this host"},
@@ -37,6 +37,13 @@ func previousNamespacesFlag() cli.Flag {
 	return &cli.StringFlag{
 		Name: "previous-namespaces", EnvVars: []string{"PREVIOUS_NAMESPACES"},
 		Usage: "`NAMES`, separated by commas, of namespaces that the config named before, and where jobs may still run",
+	}
+}
+
+func releaseFlag() cli.Flag {
+	return &cli.StringFlag{
+		Name: "release", EnvVars: []string{"PODRUNNER_RELEASE"},
+		Usage: "`NAME` of this installation, so that drain --uninstall leaves alone any other that serves the same runner",
 	}
 }
 
@@ -65,7 +72,7 @@ func runRunners(c *cli.Context) error {
 	}
 	service.listenAddress = cmp.Or(c.String("listen-address"), cfg.ListenAddress)
 	service.changed, service.reload = source.changed, source.reload
-	return service.run(cfg, manager.Options{PreviousNamespaces: previousNamespaces(c)})
+	return service.run(cfg, manager.Options{PreviousNamespaces: previousNamespaces(c), Release: c.String("release")})
 }
 
 func applyServiceFlags(c *cli.Context) {

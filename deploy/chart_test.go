@@ -406,3 +406,8 @@ func TestEveryLabelIsATemplate(t *testing.T) {
 	labels := render(t, required+`podLabels: {kube: "{{ .Capabilities.KubeVersion.Major }}", plain: '{{ lower "CI" }}', number: 12345678}`).pod(t).Labels
 	assert.Subset(t, labels, map[string]string{"kube": "1", "plain": "ci", "number": "12345678"})
 }
+
+func TestTheRunnerKnowsItsRelease(t *testing.T) {
+	t.Parallel()
+	assert.Contains(t, render(t, required).pod(t).Spec.Containers[0].Env, corev1.EnvVar{Name: "PODRUNNER_RELEASE", Value: "tools/ci"})
+}

@@ -28,6 +28,8 @@ type Options struct {
 	// Identity is the same for all replicas of a runner, across token rotations.
 	// With none, the executor adopts no jobs, offers none, and keeps no warm pool.
 	Identity string
+	// Release tells the replicas of one installation from others of the same Identity. It may be empty.
+	Release  string
 	Logger   *logrus.Entry
 	Observer Observer
 }

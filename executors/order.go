@@ -1,6 +1,10 @@
 package executors
 
-import "time"
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"time"
+)
 
 // Order is what `gitlab-runner drain` asks of all replicas of a runner.
 type Order string
@@ -16,3 +20,16 @@ const (
 
 // OrderInterval is the time between a replica's looks at its order.
 const OrderInterval = 3 * time.Second
+
+// ReleaseTag stands for a release in names and labels. A release is one installation of a runner, such as one of Helm's.
+// It is empty for replicas that were given no release.
+func ReleaseTag(release string) string {
+	if release == "" {
+		return ""
+	}
+	sum := sha256.Sum256([]byte(release))
+	return hex.EncodeToString(sum[:4])
+}
+
+// InRelease is the identity that only one release's replicas go by. With no release, it is that of all.
+func InRelease(identity, release string) string { return identity + ReleaseTag(release) }

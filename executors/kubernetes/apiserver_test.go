@@ -25,6 +25,7 @@ import (
 	"github.com/podrunner/gitlab-runner/executors/kubernetes/internal/cluster"
 	"github.com/podrunner/gitlab-runner/executors/kubernetes/internal/jobstore"
 	"github.com/podrunner/gitlab-runner/executors/kubernetes/internal/pod"
+	"github.com/podrunner/gitlab-runner/executors/kubernetes/internal/replicas"
 	"github.com/podrunner/gitlab-runner/test/controlplane"
 )
 
@@ -123,6 +124,26 @@ func TestAgainstAnAPIServer(t *testing.T) {
 		require.NoError(t, GiveOrder(t.Context(), full, executors.TakeJobs, "b"))
 		_, err := plane.Client.CoordinationV1().Leases(namespace).Get(t.Context(), ordersName, metav1.GetOptions{})
 		assert.True(t, apierrors.IsNotFound(err), err)
+	})
+
+	t.Run("an uninstall sees another release, and a resume ends its order", func(t *testing.T) {
+		all := rbacv1.PolicyRule{APIGroups: []string{"", "coordination.k8s.io"}, Resources: []string{"secrets", "leases"}, Verbs: []string{"*"}}
+		settings := &config.Kubernetes{Namespace: namespace, BearerToken: newAccount("releases", all).Config.BearerToken}
+		_, err := plane.Client.CoreV1().Secrets(namespace).Create(t.Context(), &corev1.Secret{ObjectMeta: metav1.ObjectMeta{
+			Name: "heartbeat", Labels: map[string]string{replicas.HeartbeatLabel: "r", pod.HolderLabel: executors.ReleaseTag("green") + "x"},
+		}}, metav1.CreateOptions{})
+		require.NoError(t, err)
+		outlasted := func(release string) bool {
+			stays, err := OtherReleaseStays(t.Context(), settings, "r", release)
+			require.NoError(t, err)
+			return stays
+		}
+		assert.False(t, outlasted("green"))
+		require.NoError(t, GiveOrder(t.Context(), settings, executors.Drain, executors.InRelease("r", "green")))
+		assert.False(t, outlasted("blue"))
+		require.NoError(t, GiveOrder(t.Context(), settings, executors.TakeJobs, "r"+AnyRelease))
+		require.NoError(t, RemoveRunner(t.Context(), settings, "r", "blue"))
+		assert.True(t, outlasted("blue"))
 	})
 
 	t.Run("jobs are found in other namespaces with no right to search", func(t *testing.T) {

@@ -8,6 +8,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -37,7 +38,7 @@ type executor struct {
 	runner   *config.Runner
 	settings *config.Kubernetes
 	home     string // the configured namespace
-	// identity is shared by the replicas that can take each other's jobs; holder is this executor's alone.
+	// identity is shared by the replicas that can take each other's jobs; holder is this executor's alone, and begins with its release's tag.
 	identity, holder string
 	// served means by `run`, and not by a command that ends with its jobs.
 	served     bool
@@ -106,7 +107,12 @@ func (s *shared) join(e *executor, host string) *replicas.Group {
 		store, _ := s.histories.LoadOrStore(place, history.New())
 		e.history = store.(*history.Store)
 	}
-	group, _ := s.groups.LoadOrStore(place, replicas.NewGroup(newLock))
+	// Only one executor of a group has a heartbeat while it is idle, and without one another release's uninstall would delete the workspaces.
+	apart := ""
+	if k.Workspaces.Enabled() {
+		apart = e.identity
+	}
+	group, _ := s.groups.LoadOrStore([...]string{strings.Join(place[:], "\n"), apart}, replicas.NewGroup(newLock))
 	return group.(*replicas.Group)
 }
 
@@ -127,7 +133,8 @@ func newExecutor(options executors.Options) (*executor, error) {
 	}
 	routeClientLog(options.Logger.Logger)
 	e := &executor{
-		runner: options.Runner, settings: settings, home: settings.EffectiveNamespace(), identity: options.Identity, holder: rand.String(12),
+		runner: options.Runner, settings: settings, home: settings.EffectiveNamespace(), identity: options.Identity,
+		holder: executors.ReleaseTag(options.Release) + rand.String(12),
 		served: options.Identity != "",
 		log:    options.Logger, observer: cmp.Or[executors.Observer](options.Observer, executors.Unobserved{}),
 		client: client, dialer: &stream.Dialer{Program: helpers.Open},

@@ -91,6 +91,9 @@ func (r *orderReader) latest(ctx context.Context, settings *config.Kubernetes) (
 // ErrNoRights means that the cluster's refusal will not pass by itself.
 var ErrNoRights = errors.New("a right is missing")
 
+// AnyRelease, after an identity, makes an order replace those for the runner's single releases too.
+const AnyRelease = "*"
+
 // GiveOrder stores an order for all replicas of the runner with these identities.
 func GiveOrder(ctx context.Context, settings *config.Kubernetes, order executors.Order, identities ...string) error {
 	client, err := cluster.Connect(settings)
@@ -123,7 +126,9 @@ func writeOrder(ctx context.Context, client *cluster.Client, kind cluster.Kind, 
 	meta := metav1.ObjectMeta{Namespace: namespace, Name: ordersName, ResourceVersion: stored.ResourceVersion, Annotations: map[string]string{}}
 	maps.Copy(meta.Annotations, stored.Annotations)
 	for _, identity := range identities {
-		meta.Annotations[orderPrefix+identity] = string(order)
+		stem, inAll := strings.CutSuffix(orderPrefix+identity, AnyRelease)
+		maps.DeleteFunc(meta.Annotations, func(key, _ string) bool { return inAll && strings.HasPrefix(key, stem) })
+		meta.Annotations[stem] = string(order)
 	}
 	maps.DeleteFunc(meta.Annotations, func(key, order string) bool { return order == "" || !strings.HasPrefix(key, orderPrefix) })
 

@@ -177,7 +177,9 @@ func (c *cluster) checkEntry(context.Context, *config.Runner) (err error) {
 func (c *cluster) readOrder(_ context.Context, _ *config.Kubernetes, identities ...string) (order executors.Order, err error) {
 	c.edit(func() {
 		if err = c.unreadableOrders; err == nil {
-			order = cmp.Or(c.orders[identities[0]], c.orders[identities[1]])
+			for _, identity := range identities {
+				order = cmp.Or(order, c.orders[identity])
+			}
 		}
 	})
 	return order, err

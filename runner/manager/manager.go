@@ -44,6 +44,8 @@ type Options struct {
 	ReadOrder func(ctx context.Context, settings *config.Kubernetes, identities ...string) (executors.Order, error)
 	// PreviousNamespaces are where the entries put their jobs before this process started. Such jobs are taken over.
 	PreviousNamespaces []string
+	// Release names this installation, so that it can be removed while another serves the same runners.
+	Release string
 	// MaxJobs, if positive, drains the Manager once it has taken that many jobs.
 	MaxJobs int
 	// MaxIdle, if positive, drains the Manager once it has had no job for that long.

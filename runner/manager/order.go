@@ -40,5 +40,7 @@ func (r *runner) readOrder(timeout time.Duration) (executors.Order, error) {
 	ctx, cancel := context.WithTimeout(r.pollCtx, timeout)
 	defer cancel()
 	// A drain that cannot ask GitLab for the runner's id names it by its token.
-	return r.manager.options.ReadOrder(ctx, &r.entry.Kubernetes, r.identity, Identity(r.entry.URL, 0, r.entry.Token))
+	byToken, release := Identity(r.entry.URL, 0, r.entry.Token), r.manager.options.Release
+	return r.manager.options.ReadOrder(ctx, &r.entry.Kubernetes,
+		r.identity, byToken, executors.InRelease(r.identity, release), executors.InRelease(byToken, release))
 }

@@ -135,3 +135,17 @@ func TestSettingsThatFailEveryJobTakeNone(t *testing.T) {
 		assert.Equal(w, "pending", waiting.Status())
 	})
 }
+
+func TestAStopOfOneReleaseLeavesAnother(t *testing.T) {
+	inWorld(t, standin.Options{}, func(w *world) {
+		for _, release := range []string{"blue", "green"} {
+			w.options.Release = release
+			w.start(w.entry(token))
+			w.sleep(time.Second)
+		}
+		w.order(executors.InRelease(Identity(w.gitlab.URL, 1, token), "blue"), executors.Stop)
+		w.passedWhole(w.queue(1), 1)
+		w.sleep(time.Minute)
+		assert.Equal(w, []string{"closed", "open"}, w.cluster.states())
+	})
+}

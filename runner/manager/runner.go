@@ -148,7 +148,7 @@ func (r *runner) newExecutor() (err error) {
 		entry.Kubernetes.WarmPool.Size = 0
 	}
 	r.executor, err = r.manager.options.NewExecutor(executors.Options{
-		Runner: &entry, Identity: r.identity, Logger: r.log, Observer: r.metrics,
+		Runner: &entry, Identity: r.identity, Release: r.manager.options.Release, Logger: r.log, Observer: r.metrics,
 	})
 	return err
 }

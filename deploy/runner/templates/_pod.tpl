@@ -43,6 +43,7 @@ env:
   {{- $own := dict "RUNNER_EXECUTOR" "kubernetes" "LISTEN_ADDRESS" (print ":" (int .Values.metrics.port)) "TMPDIR" "/var/tmp/podrunner"
     "CI_SERVER_URL" (include "gitlab-runner.gitlabUrl" .) "CONFIG_FILE" "/home/gitlab-runner/.gitlab-runner/config.toml"
     "PODRUNNER_BASE_CONFIG" (include "podrunner.wholeConfig" . | default "/secrets/podrunner-globals.toml")
+    "PODRUNNER_RELEASE" (print .Release.Namespace "/" .Release.Name)
     "PREVIOUS_NAMESPACES" (include "podrunner.previousNamespaces" . | replace " " ",") }}
   {{- $given := include "podrunner.givenEnv" . | fromJsonArray }}
   {{- range $given }}{{ $_ := unset $own .name }}{{ end }}
