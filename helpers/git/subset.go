@@ -123,5 +123,8 @@ func (s *Sources) narrowAgain(ctx context.Context, gitFlags []string) error {
 	if len(s.folders) == 0 {
 		return nil
 	}
-	return s.git(ctx, append(gitFlags, "sparse-checkout", "reapply")...)
+	// The index may lack a file that git-lfs wrote late, and git would then leave it as a changed one.
+	return s.gitEach(ctx,
+		slices.Concat(gitFlags, []string{"update-index", "-q", "--ignore-submodules", "--refresh"}),
+		slices.Concat(gitFlags, []string{"sparse-checkout", "reapply"}))
 }
