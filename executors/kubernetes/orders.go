@@ -91,7 +91,7 @@ func (r *orderReader) latest(ctx context.Context, settings *config.Kubernetes) (
 // ErrNoRights means that the cluster's refusal will not pass by itself.
 var ErrNoRights = errors.New("a right is missing")
 
-// AnyRelease, after an identity, makes an order replace those for the runner's single releases too.
+// AnyRelease can follow an identity, to make an order replace those for the runner's single releases too.
 const AnyRelease = "*"
 
 // GiveOrder stores an order for all replicas of the runner with these identities.

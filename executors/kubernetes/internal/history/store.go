@@ -15,6 +15,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/watch"
 
+	"github.com/podrunner/gitlab-runner/common/latch"
 	"github.com/podrunner/gitlab-runner/common/sizing"
 )
 
@@ -56,10 +57,7 @@ func (s *Store) Add(key sizing.Key, run sizing.Record) {
 	if s.ledger.add(key, run); s.due.IsZero() {
 		s.due = time.Now().Add(writeDelay)
 	}
-	select {
-	case s.added <- struct{}{}:
-	default:
-	}
+	latch.Signal(s.added)
 }
 
 // Share keeps the Store in step with the cluster until its last user has left. It returns once

@@ -16,6 +16,7 @@ import (
 
 	"github.com/podrunner/gitlab-runner/common/job"
 	"github.com/podrunner/gitlab-runner/common/joblog"
+	"github.com/podrunner/gitlab-runner/common/latch"
 	"github.com/podrunner/gitlab-runner/common/plan"
 	"github.com/podrunner/gitlab-runner/common/wire"
 	"github.com/podrunner/gitlab-runner/executors"
@@ -92,10 +93,7 @@ func (l *Log) Say(lines ...wire.Line) {
 
 func (l *Log) signal() {
 	if len(l.pending) > 0 {
-		select {
-		case l.Waiting <- struct{}{}:
-		default:
-		}
+		latch.Signal(l.Waiting)
 	}
 }
 

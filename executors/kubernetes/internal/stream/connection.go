@@ -12,6 +12,7 @@ import (
 	"github.com/hashicorp/yamux"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/podrunner/gitlab-runner/common/latch"
 	"github.com/podrunner/gitlab-runner/common/wire"
 	"github.com/podrunner/gitlab-runner/executors/kubernetes/internal/lifecycle"
 	"github.com/podrunner/gitlab-runner/executors/kubernetes/internal/runnerlog"
@@ -211,10 +212,7 @@ func (s *serving) copyLog(to io.Writer, from io.Reader) error {
 			}
 			s.copied.Add(int64(n))
 			s.writing.Store(false)
-			select {
-			case s.progress <- struct{}{}:
-			default:
-			}
+			latch.Signal(s.progress)
 		}
 		if err != nil {
 			return err
