@@ -99,4 +99,4 @@ images: helpers
 	$(call image,podrunner-controllers,$(CONTROLLERS_BASE),dist/linux-%/podrunner-controllers)
 
 clean:
-	rm -rf bin dist $(embedded)
+	rm -rf .cache/lint bin dist $(embedded)

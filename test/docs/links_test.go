@@ -47,7 +47,7 @@ func brokenLinks(t *testing.T, root fs.FS) (checked int, broken []string) {
 		switch {
 		case err != nil:
 			return err
-		case entry.IsDir() && slices.Contains([]string{".git", ".podrunner", "bin", "dist", "embedded", "testdata"}, entry.Name()):
+		case entry.IsDir() && slices.Contains([]string{".cache", ".git", ".podrunner", "bin", "dist", "embedded", "testdata"}, entry.Name()):
 			return fs.SkipDir
 		// Tests make up paths, and one that reads a page fails by itself.
 		case !entry.Type().IsRegular() || strings.HasSuffix(name, "_test.go"):
