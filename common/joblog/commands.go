@@ -7,11 +7,10 @@ const prompt = green + "$ "
 // Command gives the text with which a script shows a command before it runs it.
 func Command(text string) string { return prompt + text + reset }
 
-// announcements are what a script prints between its commands. All start with an escape.
+// announcements are what a script prints between its commands, with any newline that follows. All start with an escape.
 var announcements = []struct{ start, end []byte }{
-	{[]byte(prompt), []byte(reset + "\n")},
-	{[]byte(clearLine + "section_start:"), []byte("\r" + clearLine)},
-	{[]byte(clearLine + "section_end:"), []byte("\n")},
+	{[]byte(prompt), []byte(reset)},
+	{[]byte(clearLine + "section_"), []byte("\r" + clearLine)},
 }
 
 // scriptMasker masks announcements apart from the output around them: they share
@@ -38,6 +37,7 @@ func (m *scriptMasker) append(dst, text []byte, last bool) []byte {
 			dst = m.output.pause(dst)
 		}
 		_, rest, ended := bytes.Cut(text, m.end)
+		rest = bytes.TrimPrefix(rest, []byte("\n"))
 		if dst, text = m.announcement.append(dst, text[:len(text)-len(rest)], ended), rest; ended {
 			m.end = nil
 		}

@@ -56,6 +56,11 @@ func TestACommandsLineIsMaskedToo(t *testing.T) {
 	assert.Equal(t, prompt+"never ended\n[MASKED]", maskScript(r, prompt+"never ended\nhunt", "er2"))
 }
 
+func TestASectionsEndSplitsNoSecret(t *testing.T) {
+	marker := clearLine + "section_end:1:name\r" + clearLine
+	assert.Equal(t, marker+"[MASKED]\n", maskScript(newRules([]string{"admin\nhunter2"}, nil), marker+"admin\nhunter2\n"))
+}
+
 func TestCommandsLinesLoseNoOutput(t *testing.T) {
 	line := Command("make") + "\n"
 	rapid.Check(t, func(t *rapid.T) {
