@@ -2,7 +2,6 @@ package cache
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -17,6 +16,8 @@ import (
 	"github.com/podrunner/gitlab-runner/helpers/workspace"
 )
 
+const levelVariable = "CACHE_COMPRESSION_LEVEL"
+
 // Save stores the caches that are due for the outcome of the job's scripts.
 func Save(ctx context.Context, j jobenv.Job, succeeded bool) {
 	s, err := newStore(j)
@@ -25,7 +26,7 @@ func Save(ctx context.Context, j jobenv.Job, succeeded bool) {
 		return
 	}
 	defer s.close()
-	options := projectfiles.Options(j, chosenFormat(j), "CACHE_COMPRESSION_LEVEL")
+	options := projectfiles.Options(j, chosenFormat(j), levelVariable)
 	options.Consume = true
 	for _, c := range due(j.Plan, succeeded) {
 		j.Log.Noticef("Creating cache %s...", c.Key)
@@ -55,7 +56,7 @@ func save(ctx context.Context, j jobenv.Job, s store, c job.Cache, options archi
 		j.Log.Printf("The cache is up to date")
 		return nil
 	}
-	options = withFormat(options, files)
+	options = withFormat(options, j.Variables.Get(levelVariable) != "", files)
 	w, err := s.save(ctx, c.Key, func(w io.Writer) error { return archive.Write(ctx, w, files, options) })
 	if err != nil {
 		return err
@@ -83,7 +84,7 @@ func chosenFormat(j jobenv.Job) archive.Format {
 }
 
 // withFormat takes zstd where its speed shows. A small cache stays a zip that any tool can open.
-func withFormat(options archive.Options, files []*archive.File) archive.Options {
+func withFormat(options archive.Options, levelIsChosen bool, files []*archive.File) archive.Options {
 	const large = 64 << 20
 	var size int64
 	for _, f := range files {
@@ -93,9 +94,11 @@ func withFormat(options archive.Options, files []*archive.File) archive.Options 
 	case options.Format != "":
 	case size < large:
 		options.Format = archive.Zip
+	case levelIsChosen:
+		options.Format = archive.ZipZstd
 	default:
 		// The fast level takes a third less time than the default one, for a twentieth more bytes.
-		options.Format, options.Level = archive.ZipZstd, cmp.Or(options.Level, archive.Fast)
+		options.Format, options.Level = archive.ZipZstd, archive.Fast
 	}
 	return options
 }

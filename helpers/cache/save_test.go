@@ -8,28 +8,32 @@ import (
 	"github.com/klauspost/compress/zstd"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/podrunner/gitlab-runner/helpers/archive"
 )
 
-func TestALargeCacheIsPackedWithZstd(t *testing.T) {
+func TestTheFormatGoesBySize(t *testing.T) {
 	for name, c := range map[string]struct {
-		size   int64
-		format string
-		want   uint16
+		size          int64
+		levelIsChosen bool
+		given, want   archive.Options
 	}{
-		"small":         {1 << 20, "", zip.Deflate},
-		"large":         {64 << 20, "", zstd.ZipMethodWinZip},
-		"large, as zip": {64 << 20, "zip", zip.Deflate},
+		"small":             {size: 32<<20 - 1, want: archive.Options{Format: archive.Zip}},
+		"large":             {size: 32 << 20, want: archive.Options{Format: archive.ZipZstd, Level: archive.Fast}},
+		"large, with level": {size: 32 << 20, levelIsChosen: true, want: archive.Options{Format: archive.ZipZstd}},
+		"large, as zip":     {size: 32 << 20, given: archive.Options{Format: archive.Zip}, want: archive.Options{Format: archive.Zip}},
 	} {
-		t.Run(name, func(t *testing.T) {
-			t.Parallel()
-			dir := t.TempDir()
-			j := onVolume(t, dir, deps("main"), "CACHE_COMPRESSION_FORMAT="+c.format).Write("deps/a", "")
-			require.NoError(t, os.Truncate(j.Plan.ProjectDir+"/deps/a", c.size))
-			saved(t, j)
-			packed, err := zip.OpenReader(dir + "/main/cache.zip")
-			require.NoError(t, err)
-			defer packed.Close()
-			assert.Equal(t, c.want, packed.File[len(packed.File)-1].Method)
-		})
+		assert.Equal(t, c.want, withFormat(c.given, c.levelIsChosen, []*archive.File{{Size: c.size}, {Size: c.size}}), name)
 	}
+}
+
+func TestALargeCacheIsPackedWithZstd(t *testing.T) {
+	dir := t.TempDir()
+	j := onVolume(t, dir, deps("main")).Write("deps/a", "")
+	require.NoError(t, os.Truncate(j.Plan.ProjectDir+"/deps/a", 64<<20))
+	saved(t, j)
+	packed, err := zip.OpenReader(dir + "/main/cache.zip")
+	require.NoError(t, err)
+	defer packed.Close()
+	assert.EqualValues(t, zstd.ZipMethodWinZip, packed.File[len(packed.File)-1].Method)
 }
