@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net/url"
 	"path"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -33,20 +34,21 @@ func (p *planner) chooseDirs() error {
 	if err := vs.Err(); err != nil {
 		return err
 	}
+	// The lock is beside the project folder, so it needs the folder above on the volume.
 	if custom := vs.final.Get("GIT_CLONE_PATH"); custom != "" {
-		// The lock is beside the folder, so it needs the folder above on the volume.
-		p.dirs.shared = outermostMount(lasting, p.dirs.builds, path.Dir(path.Clean(custom))) != ""
+		p.dirs.shared = isMounted(lasting, p.dirs.builds, path.Dir(path.Clean(custom)))
 		return p.useClonePath(custom)
 	}
 
 	p.dirs.project = path.Join(p.dirs.builds, p.ticket.Project)
-	volume := outermostMount(lasting, p.dirs.builds, p.dirs.project)
-	if p.dirs.shared = volume != ""; p.dirs.shared {
+	p.dirs.shared = isMounted(lasting, p.dirs.builds, path.Dir(p.dirs.project))
+	// A slot's folder would not be on a volume that is mounted further down.
+	if isMounted(lasting, p.dirs.builds, p.dirs.builds) {
 		slot := strconv.Itoa(p.Slot.Project)
 		if isProtected(p.Payload) {
 			slot += "-protected"
 		}
-		p.dirs.project = path.Join(volume, p.Runner.ShortToken(), slot, p.ticket.Project)
+		p.dirs.project = path.Join(p.dirs.builds, p.Runner.ShortToken(), slot, p.ticket.Project)
 	}
 	if strings.EqualFold(strings.TrimSpace(vs.final.Get("GIT_STRATEGY")), "empty") {
 		p.dirs.project += "-empty"
@@ -54,17 +56,15 @@ func (p *planner) chooseDirs() error {
 	return nil
 }
 
-// outermostMount finds the mount that holds dir, or gives "". One above builds is hidden by the pod's own volume there.
-func outermostMount(mountPaths []string, builds, dir string) (found string) {
+// isMounted reports whether one of the mounts holds dir. One above builds is hidden by the pod's own volume there.
+func isMounted(mountPaths []string, builds, dir string) bool {
 	holds := func(outer, inner string) bool {
 		return strings.HasPrefix(inner+"/", strings.TrimSuffix(outer, "/")+"/")
 	}
-	for _, mountPath := range mountPaths {
-		if mountPath = path.Join("/", mountPath); holds(builds, mountPath) && holds(mountPath, dir) && (found == "" || holds(mountPath, found)) {
-			found = mountPath
-		}
-	}
-	return found
+	return slices.ContainsFunc(mountPaths, func(mountPath string) bool {
+		mountPath = path.Join("/", mountPath)
+		return holds(builds, mountPath) && holds(mountPath, dir)
+	})
 }
 
 // patchedMountPaths asks about a first draft of the Spec, since the real one has the project folder in its variables.

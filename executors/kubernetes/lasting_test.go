@@ -16,7 +16,7 @@ func TestAPatchsLastingVolumeGivesTheJobASlot(t *testing.T) {
 	for patch, want := range map[string]string{
 		"volumes: [{name: repo, emptyDir: null, hostPath: {path: /b}}]":                                                      "/builds/AbCdEfGhI/0/group/project",
 		"volumes: [{name: repo, emptyDir: null, ephemeral: {}}]":                                                             "/builds/group/project",
-		"{volumes: [{name: v, nfs: {}}], containers: [{name: helper, volumeMounts: [{name: v, mountPath: /builds/group}]}]}": "/builds/group/AbCdEfGhI/0/group/project",
+		"{volumes: [{name: v, nfs: {}}], containers: [{name: helper, volumeMounts: [{name: v, mountPath: /builds/group}]}]}": "/builds/group/project",
 	} {
 		cfg, _, err := config.Parse("config.toml", []byte(`[[runners]]
 			url = "https://gitlab.example.com"
