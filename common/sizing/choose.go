@@ -80,8 +80,8 @@ func (r Record) series(protected bool) Series {
 	return both
 }
 
-// WasKilled reports that a kill for memory calls for a higher limit than some run has had.
-func (r Record) WasKilled(protected bool) bool { return r.series(protected).KilledAt > 0 }
+// KilledAt is the highest memory limit at which a run that counts for this ref was killed, or 0.
+func (r Record) KilledAt(protected bool) int64 { return r.series(protected).KilledAt }
 
 // Choose returns the resources of the next run, given those that it would have without sizing, and a line that says why.
 func (r Record) Choose(protected bool, given Resources, own Own, bounds Bounds) (Resources, string) {

@@ -29,14 +29,18 @@ func (e *executor) size(ctx context.Context, j jobstore.Job, protected bool) *po
 	}
 	key, _ := sizing.KeyOf(e.runner.WebURL(), j.Ticket)
 	record, given := e.history.Get(key), objects.Size()
-	if given.MemoryLimit == 0 && record.WasKilled(protected) {
+	assumed := false
+	if killedAt := record.KilledAt(protected); given.MemoryLimit == 0 && killedAt > 0 {
 		var err error
+		// A full quota refuses a dry run too, and a job's own namespace does not exist yet.
 		if given.MemoryLimit, err = e.admittedLimit(ctx, j); err != nil {
-			objects.Warnings = append(objects.Warnings, "Sizing: the memory limit is left to the cluster, which did not say what it would be: "+err.Error())
+			// The default may be below a kill at the maximum, so the pod must name that limit.
+			given.MemoryLimit, assumed = killedAt, killedAt <= bounds.MaxMemory
+			objects.Warnings = append(objects.Warnings, "Sizing: the cluster did not say what its memory limit would be, so that of the killed run is assumed: "+err.Error())
 		}
 	}
 	size, why := record.Choose(protected, given, own, bounds)
-	if size.MemoryLimit == given.MemoryLimit {
+	if size.MemoryLimit == given.MemoryLimit && !assumed {
 		size.MemoryLimit = objects.Size().MemoryLimit // One that the cluster sets stays the cluster's.
 	}
 	objects.Notes = append(objects.Notes, why)

@@ -27,7 +27,9 @@ func TestALimitFromTheClusterIsOnlyRaised(t *testing.T) {
 		"a kill at the maximum":       {killedAt: 4096, defaultLimit: 1024, want: 4096},
 		"a default that is now large": {killedAt: 512, defaultLimit: 8192},
 		"or has gone":                 {killedAt: 512},
-		"or is not known":             {killedAt: 512, defaultLimit: 512, refused: true},
+		"or is not known":             {killedAt: 512, defaultLimit: 512, refused: true, want: 1024},
+		"not known, at the maximum":   {killedAt: 4096, defaultLimit: 512, refused: true, want: 4096},
+		"not known, above it":         {killedAt: 8192, defaultLimit: 8192, refused: true},
 	} {
 		onVirtualClock(t, func(t *testing.T) {
 			s := newSite()
