@@ -57,7 +57,10 @@ type drainTarget struct {
 	// identity is empty if neither GitLab nor the config gives the runner's id. Its replicas then go by byToken.
 	identity, byToken string
 	// release, if set, narrows an uninstall to its replicas.
-	release string
+	release           string
+	otherReleaseStays func(ctx context.Context, settings *config.Kubernetes, identity, release string) (bool, error)
+	// handedOver means that another release was seen to go on with the runner's jobs and workspaces.
+	handedOver bool
 }
 
 func drain(c *cli.Context) error {
@@ -94,7 +97,7 @@ func drain(c *cli.Context) error {
 	return nil
 }
 
-func drainTargets(c *cli.Context) (targets []drainTarget, err error) {
+func drainTargets(c *cli.Context) (targets []*drainTarget, err error) {
 	s, err := selectRunners(c)
 	if err != nil {
 		return nil, err
@@ -118,7 +121,10 @@ func drainTargets(c *cli.Context) (targets []drainTarget, err error) {
 			logger(c).Warnf("GitLab gave no id for %s, so this waits for the jobs of every runner in its namespace: %v", describeRunner(runner), err)
 		}
 		for i, variant := range manager.WithPrevious(runner, previousNamespaces(c)) {
-			targets = append(targets, drainTarget{variant, i > 0, identity, manager.Identity(runner.URL, 0, runner.Token), release})
+			targets = append(targets, &drainTarget{
+				runner: variant, previous: i > 0, identity: identity, byToken: manager.Identity(runner.URL, 0, runner.Token),
+				release: release, otherReleaseStays: kubernetes.OtherReleaseStays,
+			})
 		}
 	}
 	if len(targets) == 0 {
@@ -127,7 +133,7 @@ func drainTargets(c *cli.Context) (targets []drainTarget, err error) {
 	return targets, nil
 }
 
-func (t drainTarget) order(ctx context.Context, order executors.Order) error {
+func (t *drainTarget) order(ctx context.Context, order executors.Order) error {
 	identities := []string{executors.InRelease(cmp.Or(t.identity, t.byToken), t.release)}
 	if order == executors.TakeJobs && t.release == "" {
 		identities = []string{identities[0] + kubernetes.AnyRelease, t.byToken + kubernetes.AnyRelease}
@@ -135,23 +141,25 @@ func (t drainTarget) order(ctx context.Context, order executors.Order) error {
 	return t.orderAs(ctx, order, identities...)
 }
 
-func (t drainTarget) orderAs(ctx context.Context, order executors.Order, identities ...string) error {
+func (t *drainTarget) orderAs(ctx context.Context, order executors.Order, identities ...string) error {
 	if err := kubernetes.GiveOrder(ctx, &t.runner.Kubernetes, order, identities...); err != nil {
 		return fmt.Errorf("%s: %w", describeRunner(t.runner), err)
 	}
 	return nil
 }
 
-// servedOn reports that another release goes on with the runner's jobs and workspaces.
-func (t drainTarget) servedOn(ctx context.Context) (bool, error) {
-	if t.release == "" || t.identity == "" {
-		return false, nil
+// lookForOtherRelease never takes a hand-over back: nobody has waited for the jobs since, so their pods must stay.
+func (t *drainTarget) lookForOtherRelease(ctx context.Context) (err error) {
+	if !t.handedOver && t.release != "" && t.identity != "" {
+		t.handedOver, err = t.otherReleaseStays(ctx, &t.runner.Kubernetes, t.identity, t.release)
 	}
-	return kubernetes.OtherReleaseStays(ctx, &t.runner.Kubernetes, t.identity, t.release)
+	return err
 }
 
+func (t *drainTarget) isLast() bool { return !t.handedOver && t.identity != "" }
+
 // giveFirstOrder leaves out the places where a runner needs no rights: a namespace that it has left, and any when it is being removed.
-func giveFirstOrder(c *cli.Context, targets []drainTarget, order executors.Order) (ordered []drainTarget, err error) {
+func giveFirstOrder(c *cli.Context, targets []*drainTarget, order executors.Order) (ordered []*drainTarget, err error) {
 	for _, target := range targets {
 		switch err := target.order(c.Context, order); {
 		case err == nil:
@@ -165,7 +173,7 @@ func giveFirstOrder(c *cli.Context, targets []drainTarget, order executors.Order
 	return ordered, nil
 }
 
-func orderAll(ctx context.Context, targets []drainTarget, order executors.Order) error {
+func orderAll(ctx context.Context, targets []*drainTarget, order executors.Order) error {
 	var errs []error
 	for _, target := range targets {
 		errs = append(errs, target.order(ctx, order))
@@ -173,11 +181,11 @@ func orderAll(ctx context.Context, targets []drainTarget, order executors.Order)
 	return errors.Join(errs...)
 }
 
-func resume(c *cli.Context, targets []drainTarget) error {
+func resume(c *cli.Context, targets []*drainTarget) error {
 	if _, err := giveFirstOrder(c, targets, executors.TakeJobs); err != nil {
 		return err
 	}
-	if slices.ContainsFunc(targets, func(t drainTarget) bool { return t.identity == "" }) {
+	if slices.ContainsFunc(targets, func(t *drainTarget) bool { return t.identity == "" }) {
 		return errors.New("a drain that was recorded under the runner's id may still be in force: repeat this when GitLab accepts the token")
 	}
 	fmt.Fprintln(c.App.Writer, "The replicas take jobs again")
@@ -185,7 +193,7 @@ func resume(c *cli.Context, targets []drainTarget) error {
 }
 
 // awaitJobs shows the running jobs whenever their number changes. It outlasts an outage of the cluster.
-func awaitJobs(c *cli.Context, targets []drainTarget) error {
+func awaitJobs(c *cli.Context, targets []*drainTarget) error {
 	began, shown := time.Now(), 0
 	for {
 		settled := time.Since(began) >= orderHeard+lastAnswer
@@ -214,13 +222,12 @@ func awaitJobs(c *cli.Context, targets []drainTarget) error {
 	}
 }
 
-func runningJobs(ctx context.Context, targets []drainTarget) (jobs []kubernetes.Job, err error) {
+func runningJobs(ctx context.Context, targets []*drainTarget) (jobs []kubernetes.Job, err error) {
 	for _, t := range targets {
-		servedOn, err := t.servedOn(ctx)
-		if err != nil {
+		if err := t.lookForOtherRelease(ctx); err != nil {
 			return nil, err
 		}
-		if servedOn {
+		if t.handedOver {
 			continue
 		}
 		found, err := kubernetes.Jobs(ctx, &t.runner.Kubernetes)
@@ -234,37 +241,39 @@ func runningJobs(ctx context.Context, targets []drainTarget) (jobs []kubernetes.
 	return jobs, nil
 }
 
-// uninstall has the replicas clean up while they have their rights.
-func uninstall(c *cli.Context, targets []drainTarget) error {
-	ctx := c.Context
-	var last []drainTarget
+// removeLeftovers looks again first, as a release may have been installed since the wait.
+func removeLeftovers(ctx context.Context, targets []*drainTarget) error {
+	var errs []error
 	for _, t := range targets {
-		switch servedOn, err := t.servedOn(ctx); {
-		case err != nil:
-			return err
-		case servedOn:
-			fmt.Fprintf(c.App.Writer, "Another release goes on with the jobs and workspaces of %s\n", describeRunner(t.runner))
-		default:
-			fmt.Fprintf(c.App.Writer, "Drained: no job of %s is running\n", describeRunner(t.runner))
-			if t.identity != "" {
-				last = append(last, t)
-			}
+		err := t.lookForOtherRelease(ctx)
+		if err == nil && t.isLast() {
+			err = kubernetes.RemoveRunner(ctx, &t.runner.Kubernetes, t.identity)
 		}
+		errs = append(errs, err)
 	}
-	remove := func() (errs []error) {
-		for _, t := range last {
-			errs = append(errs, kubernetes.RemoveRunner(ctx, &t.runner.Kubernetes, t.identity, t.release))
+	return errors.Join(errs...)
+}
+
+// uninstall has the replicas clean up while they have their rights.
+func uninstall(c *cli.Context, targets []*drainTarget) error {
+	ctx := c.Context
+	for _, t := range targets {
+		if t.handedOver {
+			fmt.Fprintf(c.App.Writer, "Another release goes on with the jobs and workspaces of %s\n", describeRunner(t.runner))
+		} else {
+			fmt.Fprintf(c.App.Writer, "Drained: no job of %s is running\n", describeRunner(t.runner))
 		}
-		return errs
 	}
 	stopped := orderAll(ctx, targets, executors.Stop)
-	// A replica keeps its heartbeat for as long as it holds a failed job's pod, so such pods go first.
-	remove()
+	// A replica keeps its heartbeat for as long as it holds a failed job's pod, so such pods go first. What fails is tried again.
+	_ = removeLeftovers(ctx, targets)
 	latch.Sleep(ctx, orderHeard)
-	errs := append(remove(), stopped, orderAll(ctx, targets, executors.TakeJobs))
+	errs := []error{stopped, removeLeftovers(ctx, targets), orderAll(ctx, targets, executors.TakeJobs)}
 	// An earlier drain of all releases ends with the last of them.
-	for _, t := range last {
-		errs = append(errs, t.orderAs(ctx, executors.TakeJobs, t.identity, t.byToken))
+	for _, t := range targets {
+		if t.isLast() {
+			errs = append(errs, t.orderAs(ctx, executors.TakeJobs, t.identity, t.byToken))
+		}
 	}
 	return errors.Join(errs...)
 }

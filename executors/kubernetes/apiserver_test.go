@@ -142,8 +142,9 @@ func TestAgainstAnAPIServer(t *testing.T) {
 		require.NoError(t, GiveOrder(t.Context(), settings, executors.Drain, executors.InRelease("r", "green")))
 		assert.False(t, outlasted("blue"))
 		require.NoError(t, GiveOrder(t.Context(), settings, executors.TakeJobs, "r"+AnyRelease))
-		require.NoError(t, RemoveRunner(t.Context(), settings, "r", "blue"))
 		assert.True(t, outlasted("blue"))
+		require.NoError(t, RemoveRunner(t.Context(), settings, "r"))
+		assert.False(t, outlasted("blue"))
 	})
 
 	t.Run("jobs are found in other namespaces with no right to search", func(t *testing.T) {

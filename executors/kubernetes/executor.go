@@ -8,7 +8,6 @@ import (
 	"context"
 	"errors"
 	"slices"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -42,6 +41,7 @@ type executor struct {
 	identity, holder string
 	// served means by `run`, and not by a command that ends with its jobs.
 	served     bool
+	inRelease  bool
 	log        *logrus.Entry
 	observer   executors.Observer
 	client     *cluster.Client
@@ -107,12 +107,7 @@ func (s *shared) join(e *executor, host string) *replicas.Group {
 		store, _ := s.histories.LoadOrStore(place, history.New())
 		e.history = store.(*history.Store)
 	}
-	// Only one executor of a group has a heartbeat while it is idle, and without one another release's uninstall would delete the workspaces.
-	apart := ""
-	if k.Workspaces.Enabled() {
-		apart = e.identity
-	}
-	group, _ := s.groups.LoadOrStore([...]string{strings.Join(place[:], "\n"), apart}, replicas.NewGroup(newLock))
+	group, _ := s.groups.LoadOrStore(place, replicas.NewGroup(newLock))
 	return group.(*replicas.Group)
 }
 
@@ -135,8 +130,8 @@ func newExecutor(options executors.Options) (*executor, error) {
 	e := &executor{
 		runner: options.Runner, settings: settings, home: settings.EffectiveNamespace(), identity: options.Identity,
 		holder: executors.ReleaseTag(options.Release) + rand.String(12),
-		served: options.Identity != "",
-		log:    options.Logger, observer: cmp.Or[executors.Observer](options.Observer, executors.Unobserved{}),
+		served: options.Identity != "", inRelease: options.Release != "",
+		log: options.Logger, observer: cmp.Or[executors.Observer](options.Observer, executors.Unobserved{}),
 		client: client, dialer: &stream.Dialer{Program: helpers.Open},
 		orphans: make(chan executors.Run), health: newHealth(), connected: make(chan struct{}), lapses: map[chan struct{}]bool{},
 		starting: newStartingPods(),
@@ -165,7 +160,8 @@ func (e *executor) run(life, open context.Context, group *replicas.Group) {
 	}
 
 	replica := replicas.Replica{
-		API: e.client, Home: e.home, Runner: e.identity, Holder: e.holder, Kind: cluster.Secrets, Group: group, Now: time.Now, NewLock: newLock,
+		API: e.client, Home: e.home, Runner: e.identity, Holder: e.holder, Kind: cluster.Secrets, InRelease: e.inRelease,
+		Group: group, Now: time.Now, NewLock: newLock,
 	}
 	if served && e.access.Can(rbac.HandOver) {
 		if e.access.Can(rbac.UseLeases) {

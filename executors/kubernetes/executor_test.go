@@ -6,7 +6,6 @@ import (
 	"github.com/stretchr/testify/assert"
 
 	"github.com/podrunner/gitlab-runner/executors/kubernetes/internal/jobstore"
-	"github.com/podrunner/gitlab-runner/executors/kubernetes/internal/replicas"
 )
 
 func TestTheBoundOnHeldPodsOutlastsAReload(t *testing.T) {
@@ -25,15 +24,4 @@ func TestTheBoundOnHeldPodsOutlastsAReload(t *testing.T) {
 	assert.Empty(t, underNewExecutor("b").reserveHold())
 	first.stopWork()
 	assert.Empty(t, second.reserveHold())
-}
-
-func TestEachRunnerWithWorkspacesKeepsAHeartbeat(t *testing.T) {
-	var all shared
-	group := func(identity, workspaces string) *replicas.Group {
-		e := newSite().executor
-		e.identity, e.settings.Workspaces.Size = identity, workspaces
-		return all.join(e, "host")
-	}
-	assert.Same(t, group("a", ""), group("b", ""))
-	assert.NotSame(t, group("a", ""), group("b", "1Gi"))
 }

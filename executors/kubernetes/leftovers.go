@@ -75,8 +75,8 @@ func (l Leftovers) list(ctx context.Context, kind cluster.Kind, selector string)
 }
 
 // RemoveRunner deletes the pods, Secrets, heartbeats and workspaces that the replicas of a runner have left in the configured namespace.
-// Call it only once they are drained. With a release, it leaves what another one has made.
-func RemoveRunner(ctx context.Context, settings *config.Kubernetes, identity, release string) error {
+// Call it only once those of all releases are drained.
+func RemoveRunner(ctx context.Context, settings *config.Kubernetes, identity string) error {
 	client, err := cluster.Connect(settings)
 	if err != nil {
 		return err
@@ -92,9 +92,6 @@ func RemoveRunner(ctx context.Context, settings *config.Kubernetes, identity, re
 		objects, err := client.List(ctx, left.kind, settings.EffectiveNamespace(), left.label+"="+identity)
 		errs = append(errs, cluster.Ignore(err, apierrors.IsForbidden))
 		for _, object := range objects {
-			if left.kind != cluster.Claims && ofOtherRelease(object, release) {
-				continue
-			}
 			err := client.Delete(ctx, left.kind, object.Namespace, object.Name, metav1.DeleteOptions{GracePeriodSeconds: new(placer.Grace(settings))})
 			errs = append(errs, cluster.Ignore(err, apierrors.IsNotFound))
 		}

@@ -31,7 +31,7 @@ func OtherReleaseStays(ctx context.Context, settings *config.Kubernetes, identit
 		return false, err
 	}
 	for _, kind := range []cluster.Kind{cluster.Leases, cluster.Secrets} {
-		heartbeats, err := client.List(ctx, kind, settings.EffectiveNamespace(), replicas.HeartbeatLabel+"="+identity)
+		heartbeats, err := client.List(ctx, kind, settings.EffectiveNamespace(), replicas.HeartbeatLabel)
 		if cluster.Ignore(err, apierrors.IsForbidden) != nil {
 			return false, fmt.Errorf("looking for other releases of the runner at %s: %w", client.Host(), err)
 		}
@@ -49,10 +49,5 @@ func outlasts(heartbeat metav1.ObjectMeta, identity, release string, orders map[
 			return false
 		}
 	}
-	return ofOtherRelease(heartbeat, release)
-}
-
-func ofOtherRelease(object metav1.ObjectMeta, release string) bool {
-	holder := object.Labels[pod.HolderLabel]
-	return holder != "" && !strings.HasPrefix(holder, executors.ReleaseTag(release))
+	return replicas.Serves(heartbeat, identity) && !strings.HasPrefix(heartbeat.Labels[pod.HolderLabel], executors.ReleaseTag(release))
 }

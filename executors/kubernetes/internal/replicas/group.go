@@ -2,6 +2,8 @@ package replicas
 
 import (
 	"context"
+	"maps"
+	"slices"
 	"sync"
 	"time"
 
@@ -18,24 +20,46 @@ type Group struct {
 
 	mu    sync.Mutex
 	first string
+	// open has the runner of each holder that still takes jobs over.
+	open map[string]string
 }
 
 // NewGroup takes the maker of locks that its replicas have.
 func NewGroup(newLock func() sync.Locker) *Group {
-	g := &Group{}
+	g := &Group{open: map[string]string{}}
 	g.leases.lock, g.ping.lock = newLock(), newLock()
 	return g
 }
 
-// keepsLease picks the one entry whose Lease stays while it is idle. Most processes have
+func (g *Group) join(r Replica) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.open[r.Holder] = r.Runner
+}
+
+func (g *Group) leave(holder string) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	delete(g.open, holder)
+	if g.first == holder {
+		g.first = ""
+	}
+}
+
+// runners are named in each of the group's heartbeats, since most idle entries have none of their own.
+func (g *Group) runners() []string {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	return slices.Compact(slices.Sorted(maps.Values(g.open)))
+}
+
+// keepsHeartbeat picks the one entry whose heartbeat stays while it is idle. Most processes have
 // no other, and so a job's record is their first write after GitLab's hand-out.
-func (g *Group) keepsLease(holder string, wanted bool) bool {
+func (g *Group) keepsHeartbeat(holder string, wanted bool) bool {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	if wanted && g.first == "" {
 		g.first = holder
-	} else if !wanted && g.first == holder {
-		g.first = ""
 	}
 	return g.first == holder
 }

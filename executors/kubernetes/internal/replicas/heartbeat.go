@@ -39,8 +39,18 @@ type Heartbeat struct {
 	beaten, lapsed time.Time
 }
 
+// Serves reports that the process which wrote a heartbeat takes over the runner's jobs. One that only finishes its own does not.
+func Serves(heartbeat metav1.ObjectMeta, runner string) bool {
+	runners, listed := heartbeat.Annotations[servesAnnotation]
+	if !listed {
+		runners = heartbeat.Labels[runnerLabel]
+	}
+	return heartbeat.Annotations[leftAnnotation] == "" && slices.Contains(strings.Fields(runners), runner)
+}
+
 // NewHeartbeat writes nothing yet.
 func NewHeartbeat(replica Replica, onLapse func()) *Heartbeat {
+	replica.Group.join(replica)
 	return &Heartbeat{
 		replica: replica, onLapse: onLapse, writing: replica.NewLock(),
 		held: map[types.NamespacedName]int{}, unswept: map[string]int{}, visited: map[string]time.Time{},
@@ -90,7 +100,7 @@ func (h *Heartbeat) Drain() {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	h.draining = true
-	h.replica.Group.keepsLease(h.replica.Holder, false)
+	h.replica.Group.leave(h.replica.Holder)
 }
 
 // Publish makes sure that a successor would look in a namespace that is held.
@@ -160,7 +170,7 @@ func (h *Heartbeat) write(ctx context.Context, leaving bool) error {
 	r, began := h.replica, h.replica.Now()
 	h.mu.Lock()
 	namespaces := h.namespaces()
-	needed := r.Group.keepsLease(r.Holder, r.Kind == cluster.Leases && !h.draining) || len(namespaces) > 0
+	needed := r.Group.keepsHeartbeat(r.Holder, (r.Kind == cluster.Leases || r.InRelease) && !h.draining) || len(namespaces) > 0
 	// What this write drops must count as dropped from now on, whether or not it is answered.
 	h.published = slices.DeleteFunc(h.published, func(namespace string) bool { return !slices.Contains(namespaces, namespace) })
 	if !needed {
@@ -203,6 +213,8 @@ func (h *Heartbeat) put(ctx context.Context, namespaces []string, leaving bool) 
 		}
 		if leaving {
 			meta.Annotations[leftAnnotation] = "true"
+		} else {
+			meta.Annotations[servesAnnotation] = strings.Join(r.Group.runners(), " ")
 		}
 		if r.Kind == cluster.Leases {
 			return r.API.PutLease(ctx, meta, r.Holder, silence)

@@ -29,6 +29,7 @@ const (
 	timeAnnotation       = "podrunner.dev/time"
 	namespacesAnnotation = "podrunner.dev/namespaces"
 	leftAnnotation       = "podrunner.dev/left"
+	servesAnnotation     = "podrunner.dev/serves"
 )
 
 // API is the part of the API server that this package uses.
@@ -46,9 +47,11 @@ type Replica struct {
 	// Home is the configured namespace. Runner is the same for all replicas, and Holder is this one's alone.
 	Home, Runner, Holder string
 	// Kind is that of its heartbeat: Leases, or Secrets where the Role grants none.
-	Kind  cluster.Kind
-	Group *Group
-	Now   func() time.Time
+	Kind cluster.Kind
+	// InRelease means that another release's uninstall must find this process, even when it is idle and has no Leases.
+	InRelease bool
+	Group     *Group
+	Now       func() time.Time
 	// NewLock makes a lock that is held during calls.
 	NewLock func() sync.Locker
 }

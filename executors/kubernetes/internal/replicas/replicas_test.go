@@ -220,6 +220,40 @@ func TestHoldersSeeHeartbeatsOfTheOtherKind(t *testing.T) {
 	}
 }
 
+func TestOneIdleHeartbeatNamesTheRunnersThatAreServed(t *testing.T) {
+	for _, kind := range []cluster.Kind{cluster.Leases, cluster.Secrets} {
+		s := newSite(t)
+		var entries []*Heartbeat
+		for _, runner := range []string{"a", "b"} {
+			entries = append(entries, NewHeartbeat(Replica{
+				API: s, Home: "ci", Runner: runner, Holder: runner, Kind: kind, InRelease: true, Group: s.group, Now: time.Now, NewLock: newLock,
+			}, func() {}))
+		}
+		served := func() (runners []string) {
+			for _, entry := range entries {
+				require.NoError(t, entry.Beat(t.Context()))
+			}
+			for _, runner := range []string{"a", "b", "c"} {
+				if slices.ContainsFunc(s.objects, func(o object) bool { return Serves(o.meta, runner) }) {
+					runners = append(runners, runner)
+				}
+			}
+			return runners
+		}
+		assert.Equal(t, []string{"a", "b"}, served(), kind)
+		assert.Len(t, s.objects, 1, kind)
+
+		entries[0].Hold(inNamespace("ci", "job"))
+		entries[0].Drain()
+		assert.Equal(t, []string{"b"}, served(), kind)
+		entries[1].Drain()
+		assert.Empty(t, served(), kind)
+		require.NoError(t, entries[0].Leave(t.Context()))
+		require.Len(t, s.objects, 1, "the job keeps its heartbeat")
+		assert.False(t, Serves(s.objects[0].meta, "a"), kind)
+	}
+}
+
 func TestIdleCost(t *testing.T) {
 	for name, c := range map[string]struct {
 		kind           cluster.Kind
