@@ -83,6 +83,8 @@ type selector struct {
 	warned map[string]bool
 	// lastFolder is that of the last file added, and lastResolved the same without links.
 	lastFolder, lastResolved string
+	// followsSlash means that the files being added are behind a link that a slash has followed.
+	followsSlash bool
 }
 
 func (s *selector) warnf(format string, args ...any) {
@@ -167,6 +169,8 @@ func (s *selector) addThroughLink(ctx context.Context, name string) error {
 		s.warnf("%s: packed as a link, because it leads outside the project folder %s: move the files into it", name, s.dir)
 		return s.addTree(ctx, name)
 	}
+	s.followsSlash = true
+	defer func() { s.followsSlash = false }()
 	if s.isExcluded(folder, target) {
 		return nil
 	}
@@ -259,11 +263,12 @@ func (s *selector) addUntracked(ctx context.Context) error {
 	return nil
 }
 
-// isExcluded counts the file under the first exclusion that covers its name, or its path without links.
+// isExcluded counts the file under the first exclusion that covers its name. A slash takes files that
+// the job has not named, so for those the path without links counts too.
 func (s *selector) isExcluded(f *File, direct string) bool {
 	other, inside := strings.CutPrefix(direct, s.private.project+"/")
 	i := slices.IndexFunc(s.exclusions, func(e *exclusion) bool {
-		return e.covers(f.Name, f.Mode) || inside && other != f.Name && e.covers(other, f.Mode)
+		return e.covers(f.Name, f.Mode) || s.followsSlash && inside && e.covers(other, f.Mode)
 	})
 	if i >= 0 {
 		s.exclusions[i].count++

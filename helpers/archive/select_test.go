@@ -48,7 +48,7 @@ func TestSelect(t *testing.T) {
 		{paths: "link/", want: strings.ReplaceAll(out, "out", "link")},
 		{paths: "link link/", exclude: "link/sub", want: "link link/.hidden link/a.o"},
 		{paths: "link/ out/", exclude: "out/sub/", want: "link link/.hidden link/a.o out out/.hidden out/a.o"},
-		{paths: "link/*", exclude: "out/**/*.o", want: "link/.hidden link/sub link/sub/c"},
+		{paths: "link/a.o", exclude: "out", want: "link/a.o"},
 		{paths: "link/ top.o", exclude: "out", want: "top.o"},
 		{paths: "link", exclude: "out", want: "link"},
 		{paths: "broken/ loop/", want: "broken loop loop/up"},
