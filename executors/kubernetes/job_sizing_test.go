@@ -14,6 +14,7 @@ import (
 	"github.com/podrunner/gitlab-runner/common/planner"
 	"github.com/podrunner/gitlab-runner/common/sizing"
 	"github.com/podrunner/gitlab-runner/executors/kubernetes/internal/history"
+	"github.com/podrunner/gitlab-runner/test/virtualclock"
 )
 
 func TestALimitFromTheClusterIsOnlyRaised(t *testing.T) {
@@ -31,7 +32,7 @@ func TestALimitFromTheClusterIsOnlyRaised(t *testing.T) {
 		"not known, at the maximum":   {killedAt: 4096, defaultLimit: 512, refused: true, want: 4096},
 		"not known, above it":         {killedAt: 8192, defaultLimit: 8192, refused: true},
 	} {
-		onVirtualClock(t, func(t *testing.T) {
+		virtualclock.Test(t, func(t *testing.T) {
 			s := newSite()
 			e := s.executor
 			s.defaultLimit, e.history, e.settings.Sizing = c.defaultLimit*mib, history.New(), config.Sizing{Apply: true, MaxMemory: "4Gi"}

@@ -5,7 +5,6 @@ import (
 	"context"
 	"io"
 	"net"
-	"runtime"
 	"strings"
 	"sync"
 	"testing"
@@ -32,6 +31,7 @@ import (
 	"github.com/podrunner/gitlab-runner/executors/kubernetes/internal/placer"
 	"github.com/podrunner/gitlab-runner/executors/kubernetes/internal/podstatus/podtest"
 	"github.com/podrunner/gitlab-runner/executors/kubernetes/internal/stream"
+	"github.com/podrunner/gitlab-runner/test/virtualclock"
 )
 
 // site is a cluster whose pods start at once, and whose helpers print one line. It notes what is asked of it.
@@ -182,7 +182,7 @@ func playHelper(conn net.Conn) {
 }
 
 func TestTheRecordComesFirstAndGoesLast(t *testing.T) {
-	onVirtualClock(t, func(t *testing.T) {
+	virtualclock.Test(t, func(t *testing.T) {
 		s := newSite()
 		require.Nil(t, s.runJob(t.Context()))
 		assert.Equal(t, "save log plan save create save dial stage delete forget", strings.Join(s.steps, " "))
@@ -195,7 +195,7 @@ func TestAJobHearsWhyItHasNoWorkspace(t *testing.T) {
 		served   bool
 		strategy string
 	}{"only `gitlab-runner run` keeps them": {false, "fetch"}, "the job's GIT_STRATEGY is clone": {true, "clone"}} {
-		onVirtualClock(t, func(t *testing.T) {
+		virtualclock.Test(t, func(t *testing.T) {
 			s := newSite()
 			s.executor.served, s.executor.settings.Workspaces.Size = c.served, "1Gi"
 			require.Nil(t, s.runJob(t.Context(), job.Variable{Key: "GIT_STRATEGY", Value: c.strategy}))
@@ -206,7 +206,7 @@ func TestAJobHearsWhyItHasNoWorkspace(t *testing.T) {
 
 func TestAPanicEndsOnlyItsJob(t *testing.T) {
 	for _, where := range []string{"plan", "create", "dial", "stage"} {
-		onVirtualClock(t, func(t *testing.T) {
+		virtualclock.Test(t, func(t *testing.T) {
 			s := newSite()
 			s.on = func(step string) error {
 				if step == where {
@@ -259,7 +259,7 @@ func TestOnlyAFullQuotaAtHomeStopsOtherJobs(t *testing.T) {
 		"in another namespace":    {"team", "1", true},
 		"for a job that is large": {"", "3", true},
 	} {
-		onVirtualClock(t, func(t *testing.T) {
+		virtualclock.Test(t, func(t *testing.T) {
 			s := newSite()
 			s.on = func(step string) error {
 				if step != "create" {
@@ -278,11 +278,4 @@ func TestOnlyAFullQuotaAtHomeStopsOtherJobs(t *testing.T) {
 			assert.NoError(t, s.executor.Ready(t.Context()), name)
 		})
 	}
-}
-
-// onVirtualClock first empties yamux's pool of timers, which must not pass from one clock to the next.
-func onVirtualClock(t *testing.T, test func(*testing.T)) {
-	runtime.GC()
-	runtime.GC()
-	synctest.Test(t, test)
 }

@@ -15,6 +15,7 @@ import (
 	"github.com/podrunner/gitlab-runner/executors"
 	"github.com/podrunner/gitlab-runner/executors/kubernetes/internal/lifecycle"
 	"github.com/podrunner/gitlab-runner/executors/kubernetes/internal/runnerlog"
+	"github.com/podrunner/gitlab-runner/test/virtualclock"
 )
 
 // bill has each project's last cost.
@@ -47,7 +48,7 @@ func TestOnlyAPublicProjectIsCountedByItsPath(t *testing.T) {
 		for _, visibility := range c.visibilities {
 			variables = append(variables, job.Variable{Key: "CI_PROJECT_VISIBILITY", Value: visibility})
 		}
-		onVirtualClock(t, func(t *testing.T) {
+		virtualclock.Test(t, func(t *testing.T) {
 			s := newSite()
 			costs := s.keepBill()
 			s.executor.runner.MetricsProjectPaths = c.allPaths
@@ -58,7 +59,7 @@ func TestOnlyAPublicProjectIsCountedByItsPath(t *testing.T) {
 }
 
 func TestALostPodIsCountedAndItsTimeIsNoWait(t *testing.T) {
-	onVirtualClock(t, func(t *testing.T) {
+	virtualclock.Test(t, func(t *testing.T) {
 		s := newSite()
 		require.Nil(t, s.runJob(t.Context()))
 		costs, stored := s.keepBill(), s.saved

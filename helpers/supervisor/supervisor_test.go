@@ -23,6 +23,7 @@ import (
 	"github.com/podrunner/gitlab-runner/common/plan"
 	"github.com/podrunner/gitlab-runner/common/wire"
 	"github.com/podrunner/gitlab-runner/helpers/stages"
+	"github.com/podrunner/gitlab-runner/test/virtualclock"
 )
 
 const timeout = time.Hour
@@ -80,7 +81,7 @@ func (w *world) planned(start bool) *world {
 }
 
 func TestTheJobWaitsForItsStart(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	virtualclock.Test(t, func(t *testing.T) {
 		w := newWorld(t, false).planned(false)
 		assert.Zero(t, w.plays)
 		w.execute(wire.Command{Start: true, Cancel: true})
@@ -99,7 +100,7 @@ func TestALonePodEnds(t *testing.T) {
 		"not in a drain's grace yet": {terminateAfter: time.Minute, wanted: timeout},
 	} {
 		t.Run(name, func(t *testing.T) {
-			synctest.Test(t, func(t *testing.T) {
+			virtualclock.Test(t, func(t *testing.T) {
 				began, w := time.Now(), newWorld(t, false).planned(true)
 				if c.terminateAfter > 0 {
 					time.AfterFunc(c.terminateAfter, w.terminate)
@@ -109,7 +110,7 @@ func TestALonePodEnds(t *testing.T) {
 			})
 		})
 	}
-	synctest.Test(t, func(t *testing.T) {
+	virtualclock.Test(t, func(t *testing.T) {
 		began := time.Now()
 		assert.Equal(t, warmTimeout, (<-newWorld(t, true).exited).Sub(began), "a warm one")
 	})
@@ -168,44 +169,46 @@ func (r runner) read(size int) string {
 }
 
 func TestASuccessorGoesOnFromGitLabsSize(t *testing.T) {
-	w := newWorld(t, false)
-	encoded, err := (&plan.Plan{Log: plan.Log{Masks: []string{"secret"}}}).Encode()
-	require.NoError(t, err)
+	virtualclock.Test(t, func(t *testing.T) {
+		w := newWorld(t, false)
+		encoded, err := (&plan.Plan{Log: plan.Log{Masks: []string{"secret"}}}).Encode()
+		require.NoError(t, err)
 
-	// GitLab has "Running", and the first runner dies with the rest of that line unsent.
-	first := w.attach(wire.Hello{Offset: 7, Unsent: []byte(" with us\n")})
-	first.await(func(r wire.Report) bool { return r.NeedsPlan })
-	require.NoError(t, first.Send(wire.Command{Plan: encoded}))
-	const printed = "the [MASKED]\n"
-	assert.Equal(t, printed, first.read(len(printed)))
+		// GitLab has "Running", and the first runner dies with the rest of that line unsent.
+		first := w.attach(wire.Hello{Offset: 7, Unsent: []byte(" with us\n")})
+		first.await(func(r wire.Report) bool { return r.NeedsPlan })
+		require.NoError(t, first.Send(wire.Command{Plan: encoded}))
+		const printed = "the [MASKED]\n"
+		assert.Equal(t, printed, first.read(len(printed)))
 
-	news := wire.Command{Say: &wire.Line{Text: "db ended", Once: "db"}}
-	require.NoError(t, first.Send(news))
-	assert.Equal(t, "db ended\n", first.read(len("db ended\n")))
+		news := wire.Command{Say: &wire.Line{Text: "db ended", Once: "db"}}
+		require.NoError(t, first.Send(news))
+		assert.Equal(t, "db ended\n", first.read(len("db ended\n")))
 
-	second := w.attach(wire.Hello{Epoch: 1, Offset: 12})
-	require.NoError(t, second.Send(news))
-	<-first.session.CloseChan()
-	assert.True(t, w.attach(wire.Hello{}).await(func(wire.Report) bool { return true }).Refused)
+		second := w.attach(wire.Hello{Epoch: 1, Offset: 12})
+		require.NoError(t, second.Send(news))
+		<-first.session.CloseChan()
+		assert.True(t, w.attach(wire.Hello{}).await(func(wire.Report) bool { return true }).Refused)
 
-	w.finish <- job.Failf(job.ScriptFailure, "exit code 137")
-	second.await(func(r wire.Report) bool { return r.Result != nil })
-	explained := job.Failf(job.ScriptFailure, "out of memory")
-	require.NoError(t, second.Send(wire.Command{Seal: &wire.Result{Failure: explained}}))
-	end := second.await(func(r wire.Report) bool { return r.Result.Sealed }).LogEnd
-	assert.Regexp(t, `^ us\nthe \[MASKED\]\ndb ended\n.*Job failed: out of memory.*\n$`, second.read(int(end)-12))
+		w.finish <- job.Failf(job.ScriptFailure, "exit code 137")
+		second.await(func(r wire.Report) bool { return r.Result != nil })
+		explained := job.Failf(job.ScriptFailure, "out of memory")
+		require.NoError(t, second.Send(wire.Command{Seal: &wire.Result{Failure: explained}}))
+		end := second.await(func(r wire.Report) bool { return r.Result.Sealed }).LogEnd
+		assert.Regexp(t, `^ us\nthe \[MASKED\]\ndb ended\n.*Job failed: out of memory.*\n$`, second.read(int(end)-12))
 
-	// The result that the log ends with is the one that stands.
-	third := w.attach(wire.Hello{Epoch: 2, Offset: end})
-	require.NoError(t, third.Send(wire.Command{Seal: &wire.Result{}}))
-	assert.Equal(t, wire.Report{Result: &wire.Result{Failure: explained, Sealed: true}, LogEnd: end}, third.await(func(wire.Report) bool { return true }))
-	require.NoError(t, third.Send(wire.Command{Release: true}))
-	<-w.exited
-	assert.Equal(t, 1, w.plays)
+		// The result that the log ends with is the one that stands.
+		third := w.attach(wire.Hello{Epoch: 2, Offset: end})
+		require.NoError(t, third.Send(wire.Command{Seal: &wire.Result{}}))
+		assert.Equal(t, wire.Report{Result: &wire.Result{Failure: explained, Sealed: true}, LogEnd: end}, third.await(func(wire.Report) bool { return true }))
+		require.NoError(t, third.Send(wire.Command{Release: true}))
+		<-w.exited
+		assert.Equal(t, 1, w.plays)
+	})
 }
 
 func TestOnlyAHelloSaysThatAllContainersHaveStarted(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	virtualclock.Test(t, func(t *testing.T) {
 		w := newWorld(t, false).planned(true)
 		require.Equal(t, 1, w.plays)
 		assert.False(t, latch.Closed(w.setup.AllStarted), "the build image may still be on its way")
@@ -216,7 +219,7 @@ func TestOnlyAHelloSaysThatAllContainersHaveStarted(t *testing.T) {
 }
 
 func TestAJobMayBeStartedBeforeTheHello(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	virtualclock.Test(t, func(t *testing.T) {
 		w := newWorld(t, false).planned(false)
 		r := w.connect()
 		require.NoError(t, r.Send(wire.Command{Start: true}))

@@ -9,11 +9,9 @@ import (
 	"io"
 	"io/fs"
 	"net"
-	"runtime"
 	"strings"
 	"testing"
 	"testing/fstest"
-	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/assert"
@@ -25,6 +23,7 @@ import (
 	"github.com/podrunner/gitlab-runner/executors/kubernetes/internal/boot"
 	"github.com/podrunner/gitlab-runner/executors/kubernetes/internal/lifecycle"
 	"github.com/podrunner/gitlab-runner/executors/kubernetes/internal/runnerlog"
+	"github.com/podrunner/gitlab-runner/test/virtualclock"
 )
 
 const programSize = 1 << 20
@@ -52,7 +51,7 @@ func TestTheHelpersProgramIsSent(t *testing.T) {
 		"not for ever if frozen": {"x86_64", 2, 0, "the pod did not answer"},
 		"not to another machine": {"riscv64", 0, 0, "riscv64"},
 	} {
-		onVirtualClock(t, func(t *testing.T) {
+		virtualclock.Test(t, func(t *testing.T) {
 			began := time.Now()
 			dialer, connection, err := dial(t, func(conn net.Conn) {
 				fmt.Fprintln(conn, boot.NeedBinary+c.machine)
@@ -110,7 +109,7 @@ type memoryLog struct{ strings.Builder }
 func (l *memoryLog) Unsent() (int64, []byte) { return int64(l.Len()), nil }
 
 func TestALogThatNeverReachesItsEndDoesNotHoldTheResult(t *testing.T) {
-	onVirtualClock(t, func(t *testing.T) {
+	virtualclock.Test(t, func(t *testing.T) {
 		_, connection, err := dial(t, func(conn net.Conn) {
 			session, _ := wire.Server(conn)
 			commands, _ := session.Accept()
@@ -130,11 +129,4 @@ func TestALogThatNeverReachesItsEndDoesNotHoldTheResult(t *testing.T) {
 		})
 		assert.Equal(t, logEndPatience, waited)
 	})
-}
-
-// onVirtualClock first empties yamux's pool of timers, which must not pass from one clock to the next.
-func onVirtualClock(t *testing.T, test func(*testing.T)) {
-	runtime.GC()
-	runtime.GC()
-	synctest.Test(t, test)
 }
