@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"runtime"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -17,6 +18,7 @@ import (
 	"github.com/klauspost/compress/zip"
 	"github.com/klauspost/compress/zstd"
 	"golang.org/x/sync/errgroup"
+	"golang.org/x/sys/unix"
 )
 
 const (
@@ -24,6 +26,8 @@ const (
 	maxWindow = 64 << 20
 	// maxLinkTarget is Linux's PATH_MAX.
 	maxLinkTarget = 4096
+	// lowPriority is a nice value, with which a thread gets a tenth of a core that another wants too.
+	lowPriority = 10
 	// These are from PKWARE's APPNOTE.
 	madeOnUnix, madeOnMacOS = 3, 19
 )
@@ -40,6 +44,8 @@ type ExtractOptions struct {
 	Workers int
 	// Protect may be nil.
 	Protect Protect
+	// LowPriority lets the container's other programs have a core before the workers on a zip do.
+	LowPriority bool
 
 	// umask is taken off the archive's modes.
 	umask fs.FileMode
@@ -58,7 +64,7 @@ type Extraction struct {
 // Extract unpacks a zip, or a tar in zstd, into dir. No entry can reach outside dir, by its name
 // or through a symlink. After an error dir holds what it held before, unless that is ErrNotUndone.
 func Extract(ctx context.Context, dir string, archive *io.SectionReader, options ExtractOptions) (Extraction, error) {
-	return extractInto(dir, options, func(x *extractor) error { return read(ctx, x, archive, options.Workers) })
+	return extractInto(dir, options, func(x *extractor) error { return read(ctx, x, archive, options) })
 }
 
 // destination takes an archive's entries, through a writer for each worker.
@@ -70,10 +76,10 @@ type entryWriter interface {
 	close()
 }
 
-func read(ctx context.Context, to destination, archive *io.SectionReader, wantedWorkers int) error {
+func read(ctx context.Context, to destination, archive *io.SectionReader, options ExtractOptions) error {
 	magic := make([]byte, len(zstdMagic))
 	if _, err := archive.ReadAt(magic, 0); err != nil || !bytes.Equal(magic, zstdMagic) {
-		return extractZip(ctx, to, archive, workers(wantedWorkers))
+		return extractZip(ctx, to, archive, options)
 	}
 	plain, err := zstd.NewReader(io.NewSectionReader(archive, 0, archive.Size()),
 		zstd.WithDecoderMaxWindow(maxWindow), zstd.WithDecoderConcurrency(2))
@@ -93,7 +99,7 @@ func ExtractTarGzip(ctx context.Context, dir string, archive io.Reader) (Extract
 	return extractInto(dir, ExtractOptions{umask: usualUmask}, func(x *extractor) error { return extractTar(ctx, x, plain) })
 }
 
-func extractZip(ctx context.Context, x destination, archive *io.SectionReader, workerCount int) error {
+func extractZip(ctx context.Context, x destination, archive *io.SectionReader, options ExtractOptions) error {
 	index, err := zip.NewReaderWithOptions(archive, archive.Size(), zip.ReaderOptions{NameDecoder: func(h *zip.FileHeader) error {
 		h.Extra = append([]byte(nil), h.Extra...) // Its buffer holds a second copy of the name.
 		return context.Cause(ctx)
@@ -127,12 +133,16 @@ func extractZip(ctx context.Context, x destination, archive *io.SectionReader, w
 	slices.SortStableFunc(files, func(a, b *zip.File) int { return strings.Compare(a.Name, b.Name) })
 	files = slices.CompactFunc(files, func(a, b *zip.File) bool { return a.Name == b.Name })
 
+	workerCount := workers(options.Workers)
 	// Workers take runs of neighbours: those share a folder, and so do not contend for its lock.
 	runs := slices.Collect(slices.Chunk(files, min(max(len(files)/(8*workerCount), 1), batchPieces)))
 	var taken atomic.Int64
 	group, ctx := errgroup.WithContext(ctx)
 	for range workerCount {
 		group.Go(func() error {
+			if options.LowPriority {
+				lowerPriority()
+			}
 			w := x.newWriter()
 			defer w.close()
 			for next := taken.Add(1); next <= int64(len(runs)); next = taken.Add(1) {
@@ -147,6 +157,13 @@ func extractZip(ctx context.Context, x destination, archive *io.SectionReader, w
 		})
 	}
 	return group.Wait()
+}
+
+// lowerPriority gives the goroutine a thread of its own, since Linux keeps a priority for each thread.
+// Raising it again takes a capability, so the thread stays locked, and ends with the goroutine.
+func lowerPriority() {
+	runtime.LockOSThread()
+	_ = unix.Setpriority(unix.PRIO_PROCESS, 0, lowPriority) // It only saves time.
 }
 
 func zipEntry(f *zip.File) entry {

@@ -43,7 +43,7 @@ func Stage(ctx context.Context, dir string, archive *io.SectionReader, options E
 	if err := s.survey(dir); err != nil {
 		return Staged{}, err
 	}
-	if err := read(ctx, s, archive, options.Workers); err != nil {
+	if err := read(ctx, s, archive, options); err != nil {
 		return Staged{}, err
 	}
 	return s.staged, s.finish()

@@ -97,7 +97,8 @@ func (s *Sources) configure() error {
 // speedSettings are further defaults.
 func (s *Sources) speedSettings() (config settings) {
 	const memoryEach = 48 << 20
-	workers := min(runtime.GOMAXPROCS(0), 8)
+	// Git gives each worker as many files, whatever their size, so with one for each core some cores end early.
+	workers := min(2*runtime.GOMAXPROCS(0), 8)
 	if s.Memory.Limit > 0 {
 		workers = min(workers, int(max(s.Memory.Limit/memoryEach, 1)))
 	}

@@ -120,9 +120,12 @@ func (u *Unpacker) start(ctx context.Context, content func(context.Context) *io.
 	s := &staging{turn: u.turn}
 	ctx, s.cancel = context.WithCancel(ctx)
 	u.staging = s
+	// Git indexes what it has fetched on one core, and the job waits for that in any case.
+	options := u.options
+	options.LowPriority = u.turn.BesideSources()
 	s.running.Go(func() {
 		defer s.cancel()
-		s.result, s.err = u.area.Stage(ctx, content(ctx), u.options)
+		s.result, s.err = u.area.Stage(ctx, content(ctx), options)
 		if s.err == nil && !u.lasting {
 			s.err = s.turn.Wait(ctx) // The files take memory too, if the volume is in memory.
 		}
