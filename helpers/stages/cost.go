@@ -4,12 +4,17 @@ package stages
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"time"
 
 	"github.com/podrunner/gitlab-runner/common/job"
+	"github.com/podrunner/gitlab-runner/common/latch"
 	"github.com/podrunner/gitlab-runner/common/plan"
 )
+
+// helloPatience covers a kubelet that is slow to report the pod, as in a burst.
+const helloPatience = 10 * time.Second
 
 type stageTime struct {
 	name string
@@ -26,12 +31,11 @@ type cost struct {
 }
 
 // reportCost helps the job's owner to size its requests and limits.
-func (p *player) reportCost(began time.Time, failure *job.Failure) {
-	var waited time.Duration
-	if p.Deadline != nil && p.Plan.Timeout > 0 {
-		waited = max(began.Sub(p.Deadline().Add(p.Plan.RerunAfter-p.Plan.Timeout)), 0)
-	}
-	c := cost{times: p.times, usage: p.measures.finish(waited), resources: p.Plan.Resources}
+func (p *player) reportCost(ctx context.Context, began time.Time, failure *job.Failure) {
+	p.measures.finish()
+	waited := p.waitedUntil(ctx, began)
+	p.measures.update(func(u *job.Usage) { u.Waited = waited })
+	c := cost{times: p.times, usage: p.measures.usage, resources: p.Plan.Resources}
 	if len(c.times) == 0 {
 		return
 	}
@@ -43,6 +47,24 @@ func (p *player) reportCost(began time.Time, failure *job.Failure) {
 	for _, line := range c.lines() {
 		p.notices.Printf("%s", line)
 	}
+}
+
+// waitedUntil gives the time from GitLab's hand-out to began, or 0 if that is not known. Only a runner's
+// hello tells it, and a short job can end before that. No runner takes a result before its hello either.
+func (p *player) waitedUntil(ctx context.Context, began time.Time) time.Duration {
+	if p.Deadline == nil || p.Plan.Timeout == 0 {
+		return 0
+	}
+	select {
+	case <-p.AllStarted:
+	case <-p.Terminated:
+	case <-ctx.Done():
+	case <-time.After(helloPatience):
+	}
+	if !latch.Closed(p.AllStarted) {
+		return 0
+	}
+	return max(began.Sub(p.Deadline().Add(p.Plan.RerunAfter-p.Plan.Timeout)), 0)
 }
 
 func (c cost) lines() (lines []string) {

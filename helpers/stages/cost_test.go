@@ -7,12 +7,14 @@ import (
 	"os"
 	"path/filepath"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/podrunner/gitlab-runner/common/job"
+	"github.com/podrunner/gitlab-runner/common/latch"
 	"github.com/podrunner/gitlab-runner/common/plan"
 )
 
@@ -66,4 +68,24 @@ func TestALostPodsTimeIsNoWait(t *testing.T) {
 	p.OnUsage = func(u job.Usage) { usage = u }
 	require.Nil(t, p.play())
 	assert.Equal(t, 2*time.Minute, usage.Waited.Truncate(time.Minute))
+}
+
+func TestAJobThatEndsBeforeTheHelloLearnsItsWaitFromIt(t *testing.T) {
+	for name, row := range map[string]struct{ helloAfter, took, waited time.Duration }{
+		"a late hello": {3 * time.Second, 3 * time.Second, time.Minute},
+		"no runner":    {time.Hour, helloPatience, 0},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			began, hello := time.Now(), latch.New()
+			defer time.AfterFunc(row.helloAfter, hello.Set).Stop()
+			p := &player{Setup: Setup{Plan: &plan.Plan{Timeout: time.Hour}, AllStarted: hello.Done, Deadline: func() time.Time {
+				if hello.IsSet() {
+					return began.Add(59 * time.Minute)
+				}
+				return began.Add(time.Hour - time.Second)
+			}}}
+			assert.Equal(t, row.waited, p.waitedUntil(t.Context(), began), name)
+			assert.Equal(t, row.took, time.Since(began), name)
+		})
+	}
 }

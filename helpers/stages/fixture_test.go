@@ -70,7 +70,8 @@ func newPodIn(t testing.TB, builds string, script ...string) *pod {
 }
 
 func newPodOf(t testing.TB, server *gitlab.Server, builds string, script ...string) *pod {
-	canceled := make(chan struct{})
+	canceled, started := make(chan struct{}), make(chan struct{})
+	close(started)
 	p := &pod{t: t, gitlab: server, cancel: func() { close(canceled) }, triggers: map[string]func(){}}
 	p.job = p.gitlab.Take(gitlab.JobSpec{})
 	p.ctx, p.abort = context.WithCancelCause(t.Context())
@@ -82,7 +83,8 @@ func newPodOf(t testing.TB, server *gitlab.Server, builds string, script ...stri
 			ProjectDir: filepath.Join(builds, "group/app"),
 			Steps:      []job.Step{{Name: "script", Script: script}},
 		},
-		Cancel: canceled, ScriptsDir: t.TempDir(), Home: t.TempDir(), Notice: NewNotice(), Deadline: func() time.Time { return time.Now().Add(time.Hour) },
+		AllStarted: started,
+		Cancel:     canceled, ScriptsDir: t.TempDir(), Home: t.TempDir(), Notice: NewNotice(), Deadline: func() time.Time { return time.Now().Add(time.Hour) },
 		OnStage: func(name string) { p.stages = append(p.stages, name) },
 		OnPlace: func(place shell.Place) { p.places = append(p.places, place) },
 	}

@@ -74,15 +74,13 @@ func (m *measures) countDisk(dir string) {
 	})
 }
 
-func (m *measures) finish(waited time.Duration) job.Usage {
+func (m *measures) finish() {
 	if m.stopCounting != nil {
 		defer time.AfterFunc(diskPatience, m.stopCounting).Stop()
 		m.counting.Wait()
 	}
 	m.stop()
 	m.sampling.Wait()
-	m.update(func(u *job.Usage) { u.Waited = waited })
-	return m.usage
 }
 
 // diskUsed counts blocks as du does, until ctx ends.

@@ -48,7 +48,8 @@ type Setup struct {
 	Notice     *Notice
 	// MayUpload is asked under Plan.MayRerun, with the result so far. It is false for a job that will run again.
 	MayUpload func(context.Context, *job.Failure) bool
-	// Deadline is the job's by this node's clock, which the plan's is not.
+	// Deadline is the job's by this node's clock, which the plan's is not. Until
+	// AllStarted, it lacks the correction for the time that the pod took to start.
 	Deadline func() time.Time
 	// Private and Memory are those of jobenv.Job.
 	Private []string
@@ -75,7 +76,7 @@ func Play(ctx context.Context, setup Setup) *job.Failure {
 	failure := job.AsFailure(p.play(ctx))
 	p.endProcesses(ctx)
 	p.cleanUp(ctx, failure)
-	p.reportCost(began, failure)
+	p.reportCost(ctx, began, failure)
 	p.closeWorkspace()
 	return failure
 }
