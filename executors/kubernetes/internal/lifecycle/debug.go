@@ -32,7 +32,11 @@ func (t *turn) awaitsTerminal() bool {
 // withHold decides whether the pod stays. It says so in the failure, which is the log's last line.
 func (t *turn) withHold(failure *job.Failure) (_ *job.Failure, settled bool) {
 	debug, until := &t.s.Debug, t.now.Add(t.s.Hold)
-	debug.HeldUntil = time.Time{} // An earlier runner's decision did not reach the log.
+	if !debug.HeldUntil.IsZero() {
+		// An earlier runner's decision reached the record, but not the log.
+		debug.HeldUntil = time.Time{}
+		t.enqueue(t.save())
+	}
 	if deadline := t.s.Attempt.Pod.Deadline(); !deadline.IsZero() {
 		until = earlier(until, deadline)
 	}

@@ -62,6 +62,11 @@ func TestHolding(t *testing.T) {
 			assert.Equal(t, "exit code 1. The pod is not held: no room", s.state.Attempt.Explained.Failure.Message)
 			assert.Zero(t, s.state.Debug.HeldUntil)
 		},
+		"an earlier runner's hold that is not in the log leaves the record": func(t *testing.T) {
+			s := wishing(t)
+			s.state.Debug.HeldUntil = start.Add(time.Minute)
+			s.reports(result(exitOne)).expect("AskToHold Save:bound").on(HoldAnswered{"no room"}, Saved{}).expect("Send:seal")
+		},
 		"not after a success": func(t *testing.T) { wishing(t).reports(result(nil)).expect("Send:seal") },
 		"a timeout":           func(t *testing.T) { wishing(t).reports(result(job.TimedOut(time.Hour))).expect("Send:seal") },
 		"a cancel":            func(t *testing.T) { wishing(t).on(Cancel{}).forget().reports(result(exitOne)).expect("Send:seal") },
