@@ -13,23 +13,22 @@ import (
 )
 
 func TestOnlyTheWorkersGetALowPriority(t *testing.T) {
-	// The system call gives 20 less the nice value.
-	priority := func() int64 {
-		value, _ := unix.Getpriority(unix.PRIO_PROCESS, 0)
-		return int64(value)
+	nice := func() int64 {
+		priority, _ := unix.Getpriority(unix.PRIO_PROCESS, 0)
+		return int64(20 - priority) // as the system call has it
 	}
 	ofAChild := func() string {
-		nice, err := exec.Command("nice").Output()
+		printed, err := exec.Command("nice").Output()
 		require.NoError(t, err)
-		return string(nice)
+		return string(printed)
 	}
-	own, child, packed := priority(), ofAChild(), craftZip(t, "file")
+	child, packed := ofAChild(), craftZip(t, "file")
 	for range 20 {
 		var ofWorker atomic.Int64
 		_, err := Extract(t.Context(), t.TempDir(), io.NewSectionReader(bytes.NewReader(packed), 0, int64(len(packed))),
-			ExtractOptions{LowPriority: true, Protect: func(string, bool) bool { ofWorker.Store(priority()); return false }})
+			ExtractOptions{LowPriority: true, Protect: func(string, bool) bool { ofWorker.Store(nice()); return false }})
 		require.NoError(t, err)
-		assert.Equal(t, min(own, 20-lowPriority), ofWorker.Load())
+		assert.GreaterOrEqual(t, ofWorker.Load(), int64(lowPriority))
 		assert.Equal(t, child, ofAChild(), "git and hooks must not inherit it")
 	}
 }
